@@ -1,0 +1,130 @@
+//! A store's settings, and what they point to.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::sync::atomic::AtomicU64;
+
+use crate::input::{self, Invalid};
+use crate::store::Notices;
+use crate::store::local::{Attached, Attachment, Local, Seed, Segment, Size};
+use crate::store::location::{DEFAULT_SEGMENT, Location, Login};
+use crate::store::redis::{Budget, Redis, Route, TlsOptions};
+use crate::time::Micros;
+
+/// Not `Debug`: it holds passwords.
+pub struct Settings<'a> {
+    pub url: &'a [u8],
+    pub prefix: &'a [u8],
+    pub timeout_seconds: f64,
+    pub connect_timeout_seconds: f64,
+    pub denial_cache_seconds: f64,
+    /// Each field that is not empty replaces the URL's.
+    pub login: Login,
+    pub sentinel_login: Login,
+    pub tls: TlsOptions,
+    pub local_size: Size,
+}
+
+impl Default for Settings<'_> {
+    fn default() -> Self {
+        Self {
+            url: b"local://",
+            prefix: b"weir:",
+            timeout_seconds: 0.25,
+            connect_timeout_seconds: 1.0,
+            denial_cache_seconds: 1.0,
+            login: Login::default(),
+            sentinel_login: Login::default(),
+            tls: TlsOptions::default(),
+            local_size: Size::DEFAULT,
+        }
+    }
+}
+
+pub struct Store {
+    /// The URL in its clean form, without a login.
+    pub(super) url: String,
+    pub(super) prefix: Vec<u8>,
+    /// None if the state is in `host`.
+    pub(super) redis: Option<Redis>,
+    /// Holds the counters, breakers, denial cache and stand-in limits too.
+    pub(super) host: Attachment,
+    timeout: Micros,
+    connect_timeout: Micros,
+    pub(super) denial_cache: Micros,
+    tag: Cell<Option<(Seed, u64)>>,
+    pub notices: Notices,
+}
+
+pub(super) struct Counters<'a> {
+    pub admitted: &'a AtomicU64,
+    pub denied: &'a AtomicU64,
+    pub denied_from_cache: &'a AtomicU64,
+    pub degraded: &'a AtomicU64,
+}
+
+impl Store {
+    /// Does no I/O.
+    pub fn new(settings: Settings) -> Result<Rc<Self>, Invalid> {
+        let (url, segment, redis) = match Location::parse(settings.url)? {
+            Location::Memory => ("memory://".to_owned(), None, None),
+            Location::Local(name) => (format!("local://{name}"), Some(name), None),
+            Location::Redis(mut url) => {
+                let Login { username, password } = settings.login;
+                for (given, field) in [(username, &mut url.login.username), (password, &mut url.login.password)] {
+                    if !given.is_empty() {
+                        *field = given;
+                    }
+                }
+                let shown = url.to_string();
+                (shown, Some(DEFAULT_SEGMENT.to_owned()), Some(Redis::new(url, settings.sentinel_login, settings.tls)?))
+            }
+        };
+        Ok(Rc::new(Self {
+            url,
+            prefix: settings.prefix.to_vec(),
+            redis,
+            host: Attachment::new(segment, settings.local_size),
+            timeout: input::span("$timeoutSeconds", settings.timeout_seconds, 1)?,
+            connect_timeout: input::span("$connectTimeoutSeconds", settings.connect_timeout_seconds, 1)?,
+            denial_cache: input::span("$denialCacheSeconds", settings.denial_cache_seconds, 0)?,
+            tag: Cell::new(None),
+            notices: Notices::default(),
+        }))
+    }
+
+    pub(super) fn budget(&self) -> Budget {
+        Budget::new(self.timeout, self.connect_timeout)
+    }
+
+    pub(super) fn route<'a>(&'a self, segment: &'a Segment, insists: bool) -> Option<Route<'a>> {
+        self.redis.as_ref().map(|redis| Route { redis, segment, notices: &self.notices, insists })
+    }
+
+    /// The table that holds this store's state or, if that is elsewhere or out of reach, stands in for it.
+    #[inline]
+    pub(super) fn local<'a>(&self, host: &'a Attached) -> Local<'a> {
+        let stands_in = self.redis.is_some() || host.refusal.is_some();
+        let salt = if stands_in { u128::from(self.tag(&host.segment)) } else { 0 };
+        Local { segment: &host.segment, timeout: self.timeout, salt }
+    }
+
+    #[inline]
+    pub(super) fn counters<'a>(&self, segment: &'a Segment) -> Counters<'a> {
+        let [admitted, denied, denied_from_cache, degraded, ..] = segment.row(self.tag(segment)).cells();
+        Counters { admitted, denied, denied_from_cache, degraded }
+    }
+
+    /// Stands for this URL and prefix in a segment.
+    #[inline]
+    fn tag(&self, segment: &Segment) -> u64 {
+        match self.tag.get() {
+            Some((seed, tag)) if seed == segment.seed() => tag,
+            _ => {
+                let tag = segment.seed().tag(&[b"store", self.url.as_bytes(), &self.prefix]);
+                self.tag.set(Some((segment.seed(), tag)));
+                tag
+            }
+        }
+    }
+}

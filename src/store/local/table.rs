@@ -1,0 +1,202 @@
+//! A chained hash table of records, one for each key of each limit.
+//!
+//! Nothing live is evicted. To find what has expired without a scan, each group of buckets keeps a bound: a
+//! time before which none of its records expires, or 0 if it has none.
+
+use super::blocks::{Block, NoRoom};
+use super::journal::Transaction;
+use super::layout::{self, BUCKETS_PER_GROUP, LAST_GENERATION, SWEEP_CURSOR};
+use super::log::Log;
+use crate::algorithm::State;
+use crate::time::Micros;
+
+// A record's words.
+const ID: usize = 0;
+/// The next record in the chain; in the high half, the generation and `IS_LOG`.
+const NEXT: usize = 2;
+const EXPIRES: usize = 3;
+/// Four words: a meter's `State`, or a log's fields.
+const STATE: usize = 4;
+const LOCKED_UNTIL: usize = 8;
+const IS_LOG: u32 = 1 << 16;
+
+#[derive(Clone, Copy)]
+pub struct Record<'a> {
+    table: &'a Transaction<'a>,
+    block: Block,
+    offset: usize,
+}
+
+impl<'a> Record<'a> {
+    #[inline]
+    fn id(self) -> u128 {
+        u128::from(self.table.get(self.offset + ID)) | u128::from(self.table.get(self.offset + ID + 1)) << 64
+    }
+
+    #[inline]
+    fn next(self) -> Option<Self> {
+        self.table.record(self.table.get_half(self.offset + NEXT, 0))
+    }
+
+    #[inline]
+    pub fn generation(self) -> u16 {
+        self.table.get_half(self.offset + NEXT, 1) as u16
+    }
+
+    #[inline]
+    pub fn expires(self) -> Micros {
+        self.table.get(self.offset + EXPIRES)
+    }
+
+    #[inline]
+    pub fn set_expires(self, expires: Micros) {
+        if expires < self.expires() {
+            self.table.lower_bound(self.table.bucket_of(self.id()) / BUCKETS_PER_GROUP, expires);
+        }
+        self.table.set(self.offset + EXPIRES, expires);
+    }
+
+    #[inline]
+    pub fn locked_until(self) -> Micros {
+        self.table.get(self.offset + LOCKED_UNTIL)
+    }
+
+    #[inline]
+    pub fn set_locked_until(self, time: Micros) {
+        self.table.set(self.offset + LOCKED_UNTIL, time);
+    }
+
+    #[inline]
+    pub fn meter(self) -> State {
+        let word = |index| self.table.get(self.offset + STATE + index);
+        State { stamp: word(0), used: word(1), carry: word(2), period: word(3) }
+    }
+
+    #[inline]
+    pub fn set_meter(self, state: State) {
+        for (index, word) in [state.stamp, state.used, state.carry, state.period].into_iter().enumerate() {
+            self.table.set(self.offset + STATE + index, word);
+        }
+    }
+
+    #[inline]
+    pub fn log(self) -> Log<'a> {
+        Log::at(self.table, self.offset + STATE)
+    }
+
+    /// Makes it the record of a key never seen, in a new generation.
+    pub fn renew(self) {
+        self.drop_entries();
+        let generation = self.table.get(LAST_GENERATION) + 1;
+        self.table.set(LAST_GENERATION, generation);
+        let kind = self.table.get_half(self.offset + NEXT, 1) & IS_LOG;
+        self.table.set_half(self.offset + NEXT, 1, kind | u32::from(generation as u16));
+        self.set_meter(State::default());
+        self.set_locked_until(0);
+    }
+
+    fn drop_entries(self) {
+        if self.table.get_half(self.offset + NEXT, 1) & IS_LOG != 0 {
+            self.log().clear();
+        }
+    }
+
+    pub fn remove(self) {
+        let (table, bucket) = (self.table, self.table.bucket_of(self.id()));
+        let next = table.get_half(self.offset + NEXT, 0);
+        match table.chain(bucket).take_while(|record| record.block != self.block).last() {
+            Some(previous) => table.set_half(previous.offset + NEXT, 0, next),
+            None => table.set_half(table.layout.buckets.start, bucket, next),
+        }
+        self.drop_entries();
+        table.free(self.block, self.block, 1);
+    }
+}
+
+impl<'a> Transaction<'a> {
+    /// The record, which may have expired.
+    #[inline]
+    pub fn find(&'a self, id: u128) -> Option<Record<'a>> {
+        self.chain(self.bucket_of(id)).find(|record| record.id() == id)
+    }
+
+    /// The caller sets its expiry.
+    pub fn insert(&'a self, id: u128, is_log: bool) -> Result<Record<'a>, NoRoom> {
+        let (block, bucket) = (self.allocate()?, self.bucket_of(id));
+        let record = Record { table: self, block, offset: self.offset_of(block) };
+        self.set(record.offset + ID, id as u64);
+        self.set(record.offset + ID + 1, (id >> 64) as u64);
+        let (next, kind) = (self.get_half(self.layout.buckets.start, bucket), if is_log { IS_LOG } else { 0 });
+        self.set(record.offset + NEXT, u64::from(next) | u64::from(kind) << 32);
+        self.set(record.offset + EXPIRES, Micros::MAX);
+        self.set_half(self.layout.buckets.start, bucket, block.get());
+        record.set_meter(State::default());
+        record.renew();
+        Ok(record)
+    }
+
+    pub fn group_count(&self) -> usize {
+        self.layout.bounds.len()
+    }
+
+    /// Frees what has expired in the next of at most `groups` groups that has any, and commits. Says whether
+    /// there was one.
+    pub fn reclaim(&'a self, now: Micros, groups: usize) -> bool {
+        let (mut group, count) = (self.get(SWEEP_CURSOR) as usize, self.group_count());
+        let freed = (0..groups).any(|_| {
+            group = if group + 1 < count { group + 1 } else { 0 };
+            self.sweep(group, now)
+        });
+        self.set(SWEEP_CURSOR, group as u64);
+        self.commit();
+        freed
+    }
+
+    /// Frees what has expired in one group, and commits. Says whether there was any.
+    #[inline]
+    pub fn sweep(&'a self, group: usize, now: Micros) -> bool {
+        (1..=now).contains(&self.get(self.layout.bounds.start + group)) && self.sweep_buckets(group, now)
+    }
+
+    fn sweep_buckets(&'a self, group: usize, now: Micros) -> bool {
+        let (mut earliest, mut freed) = (None, false);
+        for bucket in group * BUCKETS_PER_GROUP..(group + 1) * BUCKETS_PER_GROUP {
+            // The chain has read each record's successor before it yields the record.
+            for record in self.chain(bucket) {
+                let expires = record.expires();
+                if expires <= now {
+                    record.remove();
+                    self.commit();
+                    freed = true;
+                } else {
+                    earliest = Some(expires.min(earliest.unwrap_or(expires)));
+                }
+            }
+        }
+        self.set(self.layout.bounds.start + group, earliest.unwrap_or(0));
+        self.commit();
+        freed
+    }
+
+    fn lower_bound(&self, group: usize, expires: Micros) {
+        let bound = self.layout.bounds.start + group;
+        if !(1..=expires).contains(&self.get(bound)) {
+            self.set(bound, expires);
+        }
+    }
+
+    #[inline]
+    fn bucket_of(&self, id: u128) -> usize {
+        layout::spread(id as u64, self.layout.buckets.len() * 2)
+    }
+
+    #[inline]
+    fn chain(&'a self, bucket: usize) -> impl Iterator<Item = Record<'a>> {
+        std::iter::successors(self.record(self.get_half(self.layout.buckets.start, bucket)), |record| record.next())
+    }
+
+    #[inline]
+    fn record(&'a self, block: u32) -> Option<Record<'a>> {
+        Block::new(block).map(|block| Record { table: self, block, offset: self.offset_of(block) })
+    }
+}

@@ -1,0 +1,155 @@
+//! The Lua scripts, their packed requests and their packed replies.
+//!
+//! One string each way costs Redis and the client far less than a list of numbers would.
+
+use once_cell::race::OnceBox;
+use redis::{Cmd, Value};
+use ring::digest;
+
+use crate::algorithm::{Algorithm, Reading, Rule, State};
+use crate::store::{Action, Check, Failure, Reach, Receipt, Selection};
+use crate::time::Micros;
+
+/// Every function that a script defines costs time on every call, so each script has only the pieces it needs.
+const PIECES: [&str; 6] = [
+    include_str!("meter.lua"),
+    include_str!("../../algorithm/exact.lua"),
+    include_str!("../../algorithm/sliding_log.lua"),
+    include_str!("../../algorithm/sliding_counter.lua"),
+    include_str!("../../algorithm/fixed_window.lua"),
+    include_str!("../../algorithm/token_bucket.lua"),
+];
+const METER: usize = 1 << 0;
+const EXACT: usize = 1 << 1;
+const LOG: usize = 1 << 2;
+const COUNTER: usize = 1 << 3;
+const FIXED: usize = 1 << 4;
+const BUCKET: usize = 1 << 5;
+
+const READING_BYTES: usize = 7 * 8;
+/// Where a request says whether the script has to prove that the server takes writes.
+const MUST_WRITE: usize = 1;
+
+pub struct Script {
+    source: String,
+    sha1: String,
+}
+
+impl Script {
+    fn of(pieces: usize, ending: &[&str]) -> Box<Self> {
+        let chosen = PIECES.iter().enumerate().filter(|(bit, _)| pieces >> bit & 1 == 1).map(|(_, piece)| piece);
+        let source: String = chosen.chain(ending).copied().collect();
+        let sha1 = digest::digest(&digest::SHA1_FOR_LEGACY_USE_ONLY, source.as_bytes());
+        Box::new(Self { sha1: sha1.as_ref().iter().map(|byte| format!("{byte:02x}")).collect(), source })
+    }
+}
+
+/// One call of a script.
+pub struct Invocation {
+    script: &'static Script,
+    pub keys: Vec<Vec<u8>>,
+    request: Vec<u8>,
+    /// False for a refund, which would admit too many if it ran twice.
+    pub may_run_twice: bool,
+}
+
+impl Invocation {
+    pub fn decide(checks: &[Check], selection: Selection, action: Action, clock: Option<Micros>) -> Self {
+        static SCRIPTS: [OnceBox<Script>; 1 << PIECES.len()] = [const { OnceBox::new() }; _];
+
+        let mut request = Vec::with_capacity(10 + 41 * selection.count());
+        request.extend([action as u8, 0]);
+        request.extend(clock.map_or(-1.0, |now| now as f64).to_le_bytes());
+        let mut pieces = 0;
+        for Check { rule, cost, lockout, .. } in selection.map(|index| &checks[index]) {
+            let (kind, needs, span, tokens) = describe(rule);
+            pieces |= needs;
+            pack(&mut request, kind, &[rule.limit, *cost, span, tokens, *lockout]);
+        }
+        Self {
+            script: SCRIPTS[pieces].get_or_init(|| Script::of(pieces, &[include_str!("decide.lua")])),
+            keys: selection.map(|index| checks[index].limit.redis_key(checks[index].key)).collect(),
+            request,
+            may_run_twice: true,
+        }
+    }
+
+    pub fn refund(key: Vec<u8>, rule: &Rule, receipt: Receipt) -> Self {
+        static SCRIPT: OnceBox<Script> = OnceBox::new();
+        let ending = [include_str!("../../algorithm/sliding_log_refund.lua"), include_str!("refund.lua")];
+
+        let (kind, _, span, _) = describe(rule);
+        let mut request = Vec::new();
+        pack(&mut request, kind, &[span, receipt.cost, receipt.stamp, receipt.generation.into()]);
+        Self {
+            script: SCRIPT.get_or_init(|| Script::of(METER | LOG, &ending)),
+            keys: vec![key],
+            request,
+            may_run_twice: false,
+        }
+    }
+
+    /// Makes a decision fail on a server that refuses writes, even if it has nothing to write.
+    pub fn require_write(&mut self) {
+        self.request[MUST_WRITE] = 1;
+    }
+
+    pub fn by_hash(&self) -> Vec<u8> {
+        self.command("EVALSHA", &self.script.sha1)
+    }
+
+    pub fn by_source(&self) -> Vec<u8> {
+        self.command("EVAL", &self.script.source)
+    }
+
+    fn command(&self, name: &str, script: &str) -> Vec<u8> {
+        let bytes = self.keys.iter().map(Vec::len).sum::<usize>() + self.request.len() + script.len() + 16;
+        let mut command = Cmd::with_capacity(4 + self.keys.len(), bytes);
+        command.arg(name).arg(script).arg(self.keys.len());
+        for argument in self.keys.iter().chain([&self.request]) {
+            command.arg(argument.as_slice());
+        }
+        command.get_packed_command()
+    }
+}
+
+/// The kind's number, the pieces it needs, and its two parameters.
+fn describe(rule: &Rule) -> (u8, usize, Micros, u64) {
+    match rule.algorithm {
+        Algorithm::SlidingLog { window } => (1, LOG, window, 0),
+        Algorithm::SlidingCounter { window } => (2, METER | EXACT | COUNTER, window, 0),
+        Algorithm::FixedWindow { window, aligned } => (if aligned { 3 } else { 4 }, METER | FIXED, window, 0),
+        Algorithm::TokenBucket { rate } => (5, METER | EXACT | BUCKET, rate.period, rate.tokens),
+    }
+}
+
+fn pack(request: &mut Vec<u8>, kind: u8, numbers: &[u64]) {
+    request.push(kind);
+    for &number in numbers {
+        request.extend((number as f64).to_le_bytes());
+    }
+}
+
+/// Fills in the checks from the reply to `Invocation::decide`.
+pub fn read_reply(reply: Value, checks: &mut [Check], selection: Selection, action: Action) -> Result<(), Failure> {
+    let unexpected = || Failure::new("Redis gave a reply that Weir's script cannot have sent");
+    let packed = match reply {
+        Value::BulkString(packed) if packed.len() == READING_BYTES * selection.count() => packed,
+        Value::Int(number @ 1..) => {
+            let index = { selection }.nth(number as usize - 1).ok_or_else(unexpected)?;
+            let cause = format!("a Redis key of the form {} holds foreign data", checks[index].limit.key_pattern());
+            return Err(Failure::new(cause).reaching(Reach::One(index)));
+        }
+        _ => return Err(unexpected()),
+    };
+    for (index, reading) in selection.zip(packed.chunks(READING_BYTES)) {
+        let [now, stamp, used, carry, period, locked_until, generation] =
+            std::array::from_fn(|field| f64::from_le_bytes(reading.as_chunks().0[field]) as u64);
+        let state = State { stamp, used, carry, period };
+        checks[index].reading = Reading { now, state, locked_until, generation: generation as u16 };
+    }
+    if action.charges() && { selection }.all(|index| checks[index].is_admitted()) {
+        selection.for_each(|index| checks[index].charged = checks[index].cost > 0);
+    }
+    Ok(())
+}

@@ -1,0 +1,79 @@
+//! Asks the sentinels where the primary is.
+
+use std::cell::{Cell, RefCell};
+
+use super::budget::Budget;
+use super::connection::Handshake;
+use super::fault::{Fault, Kind};
+use super::pool::Pool;
+use crate::store::location::Address;
+use crate::time::{self, Micros, SECOND};
+
+/// A demoted primary goes on taking writes for several seconds, so waiting for an error would split the counts.
+const ASK_AGAIN_AFTER: Micros = SECOND;
+
+#[derive(Default)]
+pub struct Watch {
+    primary: RefCell<Option<Address>>,
+    asked_at: Cell<Micros>,
+    /// Stays on a sentinel that answers, so a silent one costs its wait once.
+    turn: Cell<usize>,
+}
+
+pub struct Sentinels<'a> {
+    pub addresses: &'a [Address],
+    pub service: &'a [u8],
+    pub handshake: Handshake<'a>,
+    pub pool: &'a Pool,
+}
+
+impl Sentinels<'_> {
+    pub fn primary(&self, budget: &mut Budget) -> Result<Address, Fault> {
+        let watch = &self.pool.watch;
+        let known = watch.primary.borrow().clone();
+        let Some(known) = known else { return self.discover(budget) };
+        if time::monotonic_now() < watch.asked_at.get() + ASK_AGAIN_AFTER {
+            return Ok(known);
+        }
+        // The known primary probably still serves, so this may neither take long nor fail the call.
+        let answer = budget.on_the_side(|budget| self.ask_next(budget));
+        watch.asked_at.set(time::monotonic_now());
+        Ok(answer.unwrap_or(known))
+    }
+
+    /// The primary failed: the next call asks again, and asks another sentinel in case this one is behind.
+    pub fn doubt(&self) {
+        self.pool.watch.primary.take();
+        self.pool.watch.turn.update(|turn| turn + 1);
+    }
+
+    fn discover(&self, budget: &mut Budget) -> Result<Address, Fault> {
+        let mut left = self.addresses.len() as u32;
+        loop {
+            match budget.with_share((left + 1).min(4), |budget| self.ask_next(budget)) {
+                Err(_) if left > 1 => left -= 1,
+                answer => return answer,
+            }
+        }
+    }
+
+    fn ask_next(&self, budget: &mut Budget) -> Result<Address, Fault> {
+        let watch = &self.pool.watch;
+        let sentinel = &self.addresses[watch.turn.get() % self.addresses.len()];
+        let mut command = redis::cmd("SENTINEL");
+        command.arg("GET-MASTER-ADDR-BY-NAME").arg(self.service);
+        let answer = self.pool.ask(sentinel, self.handshake, budget, &command).and_then(|reply| {
+            redis::from_redis_value(reply).map_err(|_| Fault::new(Kind::Refusing, "it knows no service of that name"))
+        });
+        let (host, port): (String, u16) = answer.map_err(|fault| {
+            watch.turn.update(|turn| turn + 1);
+            Fault { kind: Kind::Refusing, ..fault.within(format_args!("sentinel {sentinel}")) }
+        })?;
+
+        let primary = sentinel.neighbour(&host, port);
+        self.pool.keep_only(|address| address == sentinel || *address == primary);
+        watch.primary.replace(Some(primary.clone()));
+        watch.asked_at.set(time::monotonic_now());
+        Ok(primary)
+    }
+}

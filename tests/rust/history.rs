@@ -1,0 +1,153 @@
+//! Plays one random history against a store and the model, and compares every answer.
+
+use fastrand::Rng;
+use weir::algorithm::Rule;
+use weir::limiter::{self, Decision, Limiter, OnFailure, Part, Settings, Store};
+use weir::store::Action;
+use weir::time::{SECOND, TEN_YEARS, seconds};
+
+use crate::model::{Model, Plan};
+
+const LATEST_TIME: u64 = 8_000_000_000 * SECOND;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Log,
+    Counter,
+    Aligned,
+    Unaligned,
+    Bucket,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scale {
+    /// Limits so low that every edge is met often.
+    Small,
+    /// The ends of the stated ranges, where doubles run out of digits.
+    Extreme,
+    /// Hundreds of admissions in a window, so that a log spans many blocks and chunks.
+    Busy,
+}
+
+fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
+    choices[random.usize(..choices.len())]
+}
+
+fn gcd(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { gcd(b, a % b) }
+}
+
+fn draw_plan(random: &mut Rng, kind: Kind, scale: Scale, window: u64) -> (Plan, Rule) {
+    let largest = if kind == Kind::Log { 1_000_000 } else { 1_000_000_000_000 };
+    let any = random.u64(1..=largest);
+    let limit = match scale {
+        Scale::Small => random.u64(0..12),
+        Scale::Extreme => pick(random, &[1, largest, largest - 1, any, any]),
+        Scale::Busy => random.u64(300..1500),
+    };
+    let lockout = if random.u8(..4) == 0 && scale != Scale::Busy { random.u64(1..=window) } else { 0 };
+    let plan = Plan { kind, limit, span: window, tokens: 0, lockout };
+    let rule = match kind {
+        Kind::Log => Rule::sliding_log(limit as i64, seconds(window)),
+        Kind::Counter => Rule::sliding_counter(limit as i64, seconds(window)),
+        Kind::Aligned | Kind::Unaligned => Rule::fixed_window(limit as i64, seconds(window), kind == Kind::Aligned),
+        Kind::Bucket => {
+            let (some, many) = (random.u64(1..1000), random.u64(1..10_000_000));
+            let (tokens, every) = match scale {
+                Scale::Extreme => {
+                    pick(random, &[(1_000_000_000, 1), (limit, 1000), (1, TEN_YEARS / SECOND), (many, some * 997)])
+                }
+                _ => (some, random.u64(1..100)),
+            };
+            let Ok(rule) = Rule::token_bucket(limit as i64, tokens as f64 / every as f64) else {
+                return draw_plan(random, kind, scale, window);
+            };
+            let common = gcd(tokens, every * SECOND);
+            return (Plan { span: every * SECOND / common, tokens: tokens / common, ..plan }, rule);
+        }
+    };
+    (plan, rule.unwrap())
+}
+
+pub fn replay(url: &str, kind: Kind, scale: Scale, seed: u64, steps: usize) {
+    let random = &mut Rng::with_seed(seed);
+    let store = Store::new(Settings { url: url.as_bytes(), timeout_seconds: 30.0, ..Settings::default() }).unwrap();
+    let any = random.u64(1000..TEN_YEARS);
+    let window = match scale {
+        Scale::Extreme => pick(random, &[1000, TEN_YEARS, TEN_YEARS - 1, any]),
+        _ => pick(random, &[1000, 250_000, 7 * SECOND, 60 * SECOND]),
+    };
+    // One name, so that they share state as a customer's old and new plans do.
+    let plans = [(); 3].map(|()| {
+        let (plan, rule) = draw_plan(random, kind, scale, window);
+        (plan, Limiter::new(store.clone(), rule, Some(b"plan"), OnFailure::Throw, seconds(plan.lockout)).unwrap())
+    });
+
+    let (key, mut model) = (seed.to_string(), Model::default());
+    let mut decisions: Vec<(usize, Decision)> = Vec::new();
+    let (mut now, mut current, mut last_wait) = (1_800_000_000 * SECOND + random.u64(..window), 0, 0);
+    let rarity = if scale == Scale::Busy { 60 } else { 1 };
+    for step in 0..steps {
+        if random.u32(..12 * rarity) == 0 {
+            current = random.usize(..plans.len());
+        }
+        let (plan, limiter) = (plans[current].0, &plans[current].1);
+        let span = if kind == Kind::Bucket {
+            (plan.limit as f64 * plan.span as f64 / plan.tokens as f64) as u64
+        } else {
+            window
+        };
+        now = match random.u32(..16 * rarity) {
+            0 => now.saturating_sub(random.u64(..=span)),
+            1 => now + random.u64(..=2 * span),
+            2 | 3 => now + last_wait,
+            4 => now + last_wait.saturating_sub(1),
+            _ if random.bool() => now,
+            _ => now + random.u64(..=span / u64::from(4 * rarity)),
+        }
+        .min(LATEST_TIME);
+        let (any, few) = (random.u64(..=plan.limit), random.u64(1..4));
+        let cost = match random.u32(..10 * rarity) {
+            0 => pick(random, &[0, plan.limit, plan.limit + 1, i64::MAX as u64]),
+            1..4 => any,
+            _ if scale == Scale::Extreme => any / few,
+            _ => few,
+        };
+
+        let context = format!("{url} {scale:?} seed {seed} step {step}: {plan:?}, cost {cost}");
+        let decide =
+            |action| limiter::decide(&[Part { limiter, key: key.as_bytes(), cost }], action, Some(now)).unwrap();
+        match random.u32(..50 * rarity) {
+            0 => {
+                limiter.reset(key.as_bytes()).unwrap();
+                model = Model::default();
+            }
+            1 => {
+                let duration = random.u64(..=window);
+                limiter.block(key.as_bytes(), duration, Some(now)).unwrap();
+                model.block(now, duration);
+            }
+            _ if random.u8(..6) == 0 && !decisions.is_empty() => {
+                let reach = pick(random, &[1, 4, 40, 400]).min(decisions.len());
+                let (made_in, decision) = &decisions[decisions.len() - 1 - random.usize(..reach)];
+                decision.refund();
+                model.refund(*made_in);
+            }
+            _ if random.u8(..8) == 0 => {
+                assert_eq!(*decide(Action::Peek).verdict(), model.peek(plan, now, cost), "{context}")
+            }
+            _ => {
+                let decision = decide(Action::Attempt);
+                assert_eq!(*decision.verdict(), model.attempt(step, plan, now, cost), "{context}");
+                last_wait =
+                    decision.verdict().retry_after.filter(|&wait| wait > 0).unwrap_or(decision.verdict().reset_after);
+                decisions.push((step, decision));
+            }
+        }
+    }
+
+    plans[0].1.reset(key.as_bytes()).unwrap();
+    if url == "memory://" {
+        assert_eq!(store.stats().unwrap().bytes_used, 0, "seed {seed} leaked blocks");
+    }
+}
