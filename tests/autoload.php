@@ -1,0 +1,34 @@
+<?php
+
+// Loads the tests' helpers and the package and, where scripts/get-laravel has run, Laravel and PHPUnit.
+
+declare(strict_types=1);
+
+(static function (): void {
+    $root = dirname(__DIR__);
+    $folders = [
+        'Weir\\Laravel\\' => 'php/src',
+        'Weir\\Tests\\Support\\' => 'tests/support',
+        'Weir\\Tests\\Chaos\\' => 'tests/chaos',
+        'Weir\\Tests\\' => 'tests/php',
+        'Weir\\Bench\\' => 'bench',
+    ];
+    spl_autoload_register(static function (string $class) use ($root, $folders): void {
+        foreach ($folders as $namespace => $folder) {
+            $file = "{$root}/{$folder}/" . strtr(substr($class, strlen($namespace)), '\\', '/') . '.php';
+            if (str_starts_with($class, $namespace) && is_file($file)) {
+                require $file;
+
+                return;
+            }
+        }
+    });
+
+    $unpacked = "{$root}/build/" . (PHP_VERSION_ID < 80_400 ? 'trixie' : 'forky') . '/usr/share/php';
+    if (is_file("{$root}/vendor/autoload.php")) {
+        require_once "{$root}/vendor/autoload.php";
+    } elseif (is_dir($unpacked)) {
+        set_include_path($unpacked);
+        require_once 'Illuminate/autoload.php';
+    }
+})();

@@ -1,0 +1,15 @@
+<?php
+
+declare(strict_types=1);
+
+require __DIR__ . '/autoload.php';
+
+if (!class_exists(PHPUnit\TextUI\Application::class)) {
+    require 'PHPUnit/Autoload.php';
+    require 'Mockery/autoload.php';
+}
+
+$redis = strtok((string) shell_exec(escapeshellarg(Weir\Tests\Support\Redis::program()) . ' --version'), "\n");
+printf("Weir %s, Laravel %s, %s\n", phpversion('weir'), Illuminate\Foundation\Application::VERSION, $redis);
+
+exit((new PHPUnit\TextUI\Application())->run([...$_SERVER['argv'], '--configuration', __DIR__ . '/phpunit.xml']));

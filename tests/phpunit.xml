@@ -1,0 +1,16 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<phpunit cacheDirectory="../build/phpunit" defaultTestSuite="extension,redis,web,laravel"
+         failOnWarning="true" failOnRisky="true" failOnSkipped="true" failOnIncomplete="true" failOnEmptyTestSuite="true"
+         displayDetailsOnTestsThatTriggerWarnings="true" displayDetailsOnTestsThatTriggerDeprecations="true">
+    <testsuites>
+        <testsuite name="extension"><directory>php/Extension</directory></testsuite>
+        <testsuite name="redis"><directory>php/Redis</directory></testsuite>
+        <!-- Needs PHP-FPM, phpredis and APCu. -->
+        <testsuite name="web"><directory>php/Web</directory></testsuite>
+        <testsuite name="laravel"><directory>php/Laravel</directory></testsuite>
+        <testsuite name="install"><directory>php/Install</directory></testsuite>
+    </testsuites>
+    <php>
+        <ini name="memory_limit" value="1G"/>
+    </php>
+</phpunit>
