@@ -12,7 +12,7 @@ final class Redis
 {
     public readonly int $port;
     public readonly string $socket;
-    public Process $process;
+    private Process $process;
     private readonly string $folder;
 
     /** @param list<string> $settings Lines of its configuration file. */
@@ -64,6 +64,12 @@ final class Redis
     public function kill(): void
     {
         $this->process->stop(SIGKILL);
+    }
+
+    public function shutDownAndSave(): void
+    {
+        $this->call('CONFIG', 'SET', 'save', '3600 1');
+        $this->process->stop();
     }
 
     public function freeze(): void

@@ -15,7 +15,7 @@ final class Site
 
     public static function onFpm(string $script, array $environment, int $workers = 4, array $settings = []): self
     {
-        [$folder, $port] = [Scratch::folder(), Scratch::port()];
+        [$folder, $port, $script] = [Scratch::folder(), Scratch::port(), realpath($script)];
         $user = posix_getpwuid(posix_geteuid())['name'];
         file_put_contents("{$folder}/fpm.conf", implode("\n", [
             "[global]\nerror_log = {$folder}/fpm.log\n[site]\nlisten = {$folder}/fpm.sock\nuser = {$user}",

@@ -1,0 +1,125 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Tests\Redis;
+
+use Weir\CombinedLimit;
+use Weir\OnFailure;
+use Weir\SlidingWindowLimiter;
+use Weir\Store;
+use Weir\StoreException;
+use Weir\Tests\Support\Cluster;
+use Weir\Tests\Support\Fork;
+use Weir\Tests\Support\Redis;
+use Weir\Tests\Support\Scratch;
+use Weir\Tests\Support\WeirTestCase;
+
+final class ClusterTest extends WeirTestCase
+{
+    private static ?Cluster $cluster;
+
+    public static function setUpBeforeClass(): void
+    {
+        self::$cluster = new Cluster('secret');
+    }
+
+    public static function tearDownAfterClass(): void
+    {
+        self::$cluster = null;
+    }
+
+    private static function clusterStore(mixed ...$arguments): Store
+    {
+        return self::$cluster->store(...$arguments, password: 'secret', timeoutSeconds: 10);
+    }
+
+    private static function strict(Store $store, int $limit, ?string $name = null): SlidingWindowLimiter
+    {
+        return new SlidingWindowLimiter($store, $limit, 3600, $name, OnFailure::Throw);
+    }
+
+    public function testClientsSpreadAndOneKeysLimitsStayAtomicWhateverItsBraces(): void
+    {
+        $primaries = array_slice(self::$cluster->nodes, 0, 3);
+        $calls = static fn() => array_map(static fn(Redis $node) => $node->scriptCalls(), $primaries);
+        foreach (['a:', '{b}:', 'c{}:', 'd{', 'e}'] as $prefix) {
+            $store = self::clusterStore(prefix: Scratch::name() . $prefix);
+            $before = $calls();
+            $keys = ['', '}', '{', '{}', '}{x}', 'a{b}c', str_repeat('}', 200), ...range(1, 33)];
+            foreach ($keys as $key) {
+                $both = (new CombinedLimit())->add(self::strict($store, 5, '{x}'), $key)->add(self::strict($store, 5, 'y'), $key);
+                self::assertTrue($both->attempt()->allowed);
+            }
+            $made = array_map(static fn($after, $earlier) => $after - $earlier, $calls(), $before);
+            self::assertSame(count($keys), array_sum($made), 'one script call each, and no redirect');
+            self::assertGreaterThan(0, min($made));
+        }
+    }
+
+    public function testALimitAcrossSlotsNeverAdmitsTooManyAndRefundsOnDenial(): void
+    {
+        $store = self::clusterStore();
+        $all = (new CombinedLimit())
+            ->add(self::strict($store, 1000), self::$cluster->keyOn(0))
+            ->add(self::strict($store, 100), self::$cluster->keyOn(1))
+            ->add(self::strict($store, 1000), self::$cluster->keyOn(2));
+        $admitted = Fork::race(16, static fn() => count(array_filter(range(1, 50), static fn() => $all->attempt()->allowed)));
+        self::assertSame(100, array_sum($admitted));
+        self::assertSame([900, 0, 900], array_column($all->peek()->parts(), 'remaining'));
+    }
+
+    public function testItFollowsASlotWhileAndAfterItMoves(): void
+    {
+        [, $source, $target] = self::$cluster->nodes;
+        $store = self::clusterStore();
+        $key = self::$cluster->keyOn(1);
+        $slot = self::$cluster->slotOf($key);
+        $both = (new CombinedLimit())->add(self::strict($store, 10, 'old'), $key)->add(self::strict($store, 10, 'new'), $key);
+        $used = static fn() => array_map(static fn($part) => $part->used(), $both->attempt()->parts());
+        self::strict($store, 10, 'old')->allow($key);
+
+        $target->call('CLUSTER', 'SETSLOT', $slot, 'IMPORTING', $source->call('CLUSTER', 'MYID'));
+        $source->call('CLUSTER', 'SETSLOT', $slot, 'MIGRATING', $target->call('CLUSTER', 'MYID'));
+        $target->call('SCRIPT', 'FLUSH');
+        self::assertSame([2, 1], $used(), 'one key here, one there');
+
+        $keys = $source->call('CLUSTER', 'GETKEYSINSLOT', $slot, 100);
+        $source->call('MIGRATE', '127.0.0.1', $target->port, '', 0, 5000, 'AUTH', 'secret', 'KEYS', ...$keys);
+        self::assertSame([3, 2], $used(), 'ASK');
+
+        foreach ([$target, $source] as $node) {
+            $node->call('CLUSTER', 'SETSLOT', $slot, 'NODE', $target->call('CLUSTER', 'MYID'));
+        }
+        self::assertSame([4, 3], $used(), 'MOVED');
+    }
+
+    public function testANodeUnderThePlainSchemeSaysWhatToUse(): void
+    {
+        $this->captureLog();
+        $limiter = self::strict(self::$cluster->nodes[0]->store(password: 'secret'), 1);
+        self::assertThrows(StoreException::class, 'use redis+cluster://', static fn() => $limiter->allow(self::$cluster->keyOn(2)));
+    }
+
+    public function testADeadShardDegradesOnlyItsKeysUntilItsReplicaIsPromoted(): void
+    {
+        $this->captureLog();
+        $cluster = new Cluster();
+        [$lost, $kept] = [$cluster->keyOn(0), $cluster->keyOn(1)];
+        $limiter = new SlidingWindowLimiter($store = $cluster->store(), 5, 3600);
+        $both = (new CombinedLimit())->add($limiter, $lost)->add($limiter, $kept);
+        $both->attempt();
+        Scratch::waitUntil('replication', static fn() => $cluster->nodes[3]->call('DBSIZE') === 1);
+
+        $cluster->nodes[0]->freeze();
+        self::assertSame([true, false], array_column($both->attempt()->parts(), 'degraded'));
+        $cluster->nodes[0]->kill();
+        self::assertSame([true, false], array_column($both->attempt()->parts(), 'degraded'));
+        self::assertTrue($store->stats()['breakerOpen']);
+
+        Scratch::waitUntil('the promotion', static fn() => !$limiter->peek($lost)->degraded);
+        self::assertSame([3, 1], array_column($both->attempt()->parts(), 'remaining'));
+        self::assertFalse($store->stats()['breakerOpen']);
+        $store->ping();
+    }
+}
