@@ -13,12 +13,12 @@ mod object;
 mod store;
 mod value;
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_void};
 
 use ext_php_rs::args::Arg;
 use ext_php_rs::builders::{FunctionBuilder, ModuleBuilder};
 use ext_php_rs::flags::{DataType, IniEntryPermission};
-use ext_php_rs::types::Zval;
+use ext_php_rs::types::{ZendStr, Zval};
 use ext_php_rs::zend::{ExecuteData, IniEntryDef, IniEntryDefs, ModuleEntry};
 use ext_php_rs::{info_table_end, info_table_row, info_table_start, php_module};
 
@@ -27,8 +27,10 @@ use self::declare::Class;
 
 const LOCAL_SIZE: &CStr = c"weir.local_size";
 
-static SETTINGS: IniEntryDefs<2> =
-    IniEntryDefs::new([IniEntryDef::new(LOCAL_SIZE, c"32M", IniEntryPermission::All), IniEntryDef::end()]);
+static SETTINGS: IniEntryDefs<2> = IniEntryDefs::new([
+    IniEntryDef { on_modify: Some(accept), ..IniEntryDef::new(LOCAL_SIZE, c"32M", IniEntryPermission::All) },
+    IniEntryDef::end(),
+]);
 
 static STORE_EXCEPTION: Class = Class::named("Weir\\StoreException");
 
@@ -51,6 +53,18 @@ fn start(_kind: i32, module_number: i32) -> i32 {
     decision::declare();
     limiter::declare();
     combined::declare();
+    0
+}
+
+/// Without a handler, `ini_restore` does nothing. A wrong value is refused by `new Store`, which can say why.
+extern "C" fn accept<Entry>(
+    _: *mut Entry,
+    _: *mut ZendStr,
+    _: *mut c_void,
+    _: *mut c_void,
+    _: *mut c_void,
+    _: i32,
+) -> i32 {
     0
 }
 

@@ -58,7 +58,7 @@ final class Scratch
     }
 
     /** Asks by binding, so that nothing is sent to a server that is not ours. */
-    public static function isListening(int $port): bool
+    private static function isListening(int $port): bool
     {
         return self::quietly(static fn() => stream_socket_server("tcp://127.0.0.1:{$port}")) === false;
     }

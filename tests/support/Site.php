@@ -10,7 +10,7 @@ final class Site
     /** @param list<Process> $processes */
     private function __construct(public readonly int $port, private readonly array $processes)
     {
-        Scratch::waitUntil('the web server', static fn() => Scratch::isListening($port));
+        Scratch::waitUntil('the web server', static fn() => Scratch::quietly(static fn() => stream_socket_client("tcp://127.0.0.1:{$port}")) !== false);
     }
 
     public static function onFpm(string $script, array $environment, int $workers = 4, array $settings = []): self

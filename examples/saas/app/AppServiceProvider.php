@@ -1,0 +1,40 @@
+<?php
+
+declare(strict_types=1);
+
+namespace App;
+
+use Illuminate\Foundation\Support\Providers\RouteServiceProvider;
+use Illuminate\Http\Request;
+use Illuminate\Support\Facades\RateLimiter;
+use Illuminate\Support\Facades\Route;
+use Symfony\Component\HttpFoundation\Response;
+use Weir\Laravel\Limit;
+
+final class AppServiceProvider extends RouteServiceProvider
+{
+    public function boot(): void
+    {
+        RateLimiter::for('ip', static fn(): Limit => Limit::perMinute(100)->byIp());
+
+        // One atomic call: a request that either limit denies is charged to neither.
+        RateLimiter::for('plan', static function (Request $request): array {
+            /** @var User $user */
+            $user = $request->user();
+            $rows = $user->plan->rowsPerDay();
+
+            return [
+                Limit::perMinute($user->plan->perMinute())->tokenBucket(burst: $user->plan->burst())->by($user->id)->named('rate'),
+                $rows === null ? Limit::none() : Limit::perDay($rows)->by($user->id)->named('rows')->cost($request->integer('rows')),
+            ];
+        });
+
+        // Only wrong passwords count, yet parallel guesses can't outrun the limit.
+        RateLimiter::for('login', static fn(Request $request): Limit => Limit::perMinute(5)
+            ->by(strtolower((string) filter_var($request->input('email'))))
+            ->after(static fn(Response $response): bool => $response->getStatusCode() === 401)
+            ->lockout(300));
+
+        $this->routes(static fn(): mixed => Route::middleware('api')->prefix('api')->group(base_path('routes/api.php')));
+    }
+}

@@ -1,0 +1,23 @@
+<?php
+
+declare(strict_types=1);
+
+use App\User;
+use Illuminate\Http\Request;
+use Illuminate\Support\Facades\Route;
+use Weir\Laravel\Facades\Weir;
+
+// `weir.early` runs before `auth`, so guessing tokens is limited too.
+Route::middleware(['weir.early:ip', 'auth', 'weir:plan'])->group(static function (): void {
+    Route::get('reports', static fn(): array => ['reports' => []])->name('reports');
+    Route::get('export', static fn(Request $request): array => ['rows' => max(1, $request->integer('rows'))]);
+});
+
+Route::post('login', static function (Request $request): array {
+    $given = $request->validate(['email' => 'required|string', 'password' => 'required|string']);
+    $user = User::query()->where('email', strtolower($given['email']))->first();
+    abort_unless($user !== null && password_verify($given['password'], $user->password), 401, 'Wrong email or password.');
+    Weir::reset('login');
+
+    return ['token' => $user->api_token];
+})->middleware(['weir.early:ip', 'weir:login']);

@@ -1,0 +1,47 @@
+<?php
+
+declare(strict_types=1);
+
+return [
+    // Runs every `throttle` route on Weir.
+    'replace_throttle' => env('WEIR_REPLACE_THROTTLE', false),
+
+    // Where counts are kept. The first of these that is set applies:
+    //   1. url: local://, redis://, rediss://, unix://, redis+sentinel:// or redis+cluster://
+    //   2. connection: the name of a Redis connection or cluster in config/database.php
+    //   3. the Redis connection behind the limiter cache (cache.limiter, else cache.default)
+    //   4. local://, this host's shared memory
+    'url' => env('WEIR_URL'),
+    'connection' => env('WEIR_CONNECTION'),
+
+    // These go with `url`. A connection brings its own.
+    'username' => env('WEIR_USERNAME'),
+    'password' => env('WEIR_PASSWORD'),
+    'sentinel_username' => env('WEIR_SENTINEL_USERNAME'),
+    'sentinel_password' => env('WEIR_SENTINEL_PASSWORD'),
+    'tls' => [], // cafile, local_cert, local_pk, peer_name, verify_peer, verify_peer_name
+
+    // Keeps applications apart. By default it comes from APP_NAME and APP_KEY, so changing either starts
+    // every count anew.
+    'prefix' => env('WEIR_PREFIX'),
+
+    // The longest wait for Redis's reply, and for a connection.
+    'timeout_seconds' => env('WEIR_TIMEOUT_SECONDS', 0.25),
+    'connect_timeout_seconds' => env('WEIR_CONNECT_TIMEOUT_SECONDS', 1.0),
+
+    // How long this host may repeat a denial without asking Redis. 0 always asks.
+    'denial_cache_seconds' => env('WEIR_DENIAL_CACHE_SECONDS', 1.0),
+
+    // For limits that name none: sliding-window, sliding-window-counter, fixed-window or token-bucket.
+    'algorithm' => env('WEIR_ALGORITHM', 'sliding-window'),
+
+    // When the store cannot answer: local (count on this host), allow, deny (503) or throw.
+    'on_failure' => env('WEIR_ON_FAILURE', 'local'),
+
+    // Answers a denial with an RFC 9457 body, instead of throwing ThrottleRequestsException.
+    'problem_json' => env('WEIR_PROBLEM_JSON', false),
+
+    // The log channel for denials, if any, and the most lines that each host writes to it in a minute.
+    'log_channel' => env('WEIR_LOG_CHANNEL'),
+    'log_lines_per_minute' => env('WEIR_LOG_LINES_PER_MINUTE', 120),
+];

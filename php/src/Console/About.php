@@ -1,0 +1,40 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Laravel\Console;
+
+use Illuminate\Contracts\Container\Container;
+use Symfony\Component\Console\Formatter\OutputFormatter;
+use Throwable;
+use Weir\Laravel\Internal\Settings;
+use Weir\Store;
+
+/**
+ * Weir's section of `php artisan about`. It does no I/O, and shows a wrong setting instead of failing on it.
+ *
+ * @internal
+ */
+final readonly class About
+{
+    public function __construct(
+        private Container $app,
+        private Settings $settings,
+    ) {}
+
+    /** @return array<string, string> */
+    public function __invoke(): array
+    {
+        try {
+            $store = Command::describe($this->app->make(Store::class));
+        } catch (Throwable $problem) {
+            $store = $problem->getMessage();
+        }
+
+        return [
+            'Extension' => extension_loaded('weir') ? (string) phpversion('weir') : 'not loaded',
+            'Store' => OutputFormatter::escape($store),
+            'Replaces throttle' => $this->settings->flag('replace_throttle') ? 'yes' : 'no',
+        ];
+    }
+}

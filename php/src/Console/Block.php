@@ -1,0 +1,29 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Laravel\Console;
+
+use InvalidArgumentException;
+use Weir\Laravel\Internal\Check;
+use Weir\Store;
+
+/** @internal */
+final class Block extends ClientCommand
+{
+    protected $signature = 'weir:block' . self::CLIENT . ' {--seconds=3600 : How long the lock-out lasts}';
+    protected $description = 'Lock a client out of a limiter';
+
+    protected function act(Store $store): array
+    {
+        $given = $this->option('seconds');
+        $seconds = is_numeric($given) ? (float) $given : 0.0;
+        if ($seconds <= 0) {
+            throw new InvalidArgumentException('Give --seconds as a number above 0.');
+        }
+
+        return ['seconds' => $seconds] + $this->changeEach("blocked for {$seconds} s", static function (Check $check) use ($seconds): void {
+            $check->limiter->block($check->key, $seconds);
+        });
+    }
+}

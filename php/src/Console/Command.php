@@ -1,0 +1,95 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Laravel\Console;
+
+use Illuminate\Console\Command as LaravelCommand;
+use InvalidArgumentException;
+use RuntimeException;
+use Symfony\Component\Console\Output\OutputInterface;
+use Throwable;
+use ValueError;
+use Weir\Store;
+
+/**
+ * What Weir's commands share: they name their store, speak JSON on request, and exit with 0 if they did their
+ * job, 1 if they could not, and 2 if they were asked wrongly.
+ *
+ * @internal
+ */
+abstract class Command extends LaravelCommand
+{
+    /** @return array<string, mixed> What was found or done, for `--json`. An `error` in it fails the command. */
+    abstract protected function act(Store $store): array;
+
+    public function handle(): int
+    {
+        $heading = [];
+        try {
+            $store = $this->laravel->make(Store::class);
+            $about = $store->describe();
+            $heading = ['store' => $about['url'], 'host_only' => $about['hostOnly'], 'unix_user' => self::unixUser($store)];
+            $this->say('Store: ' . self::describe($store) . ", as the Unix user {$heading['unix_user']}");
+            self::refuseUnusedSegment($store);
+            $report = $this->act($store);
+            $status = isset($report['error']) ? self::FAILURE : self::SUCCESS;
+        } catch (Throwable $problem) {
+            $report = ['error' => $problem->getMessage()];
+            $status = $problem instanceof InvalidArgumentException || $problem instanceof ValueError ? self::INVALID : self::FAILURE;
+        }
+
+        if ($this->option('json')) {
+            $flags = JSON_PRETTY_PRINT | JSON_UNESCAPED_SLASHES | JSON_INVALID_UTF8_SUBSTITUTE | JSON_THROW_ON_ERROR;
+            $this->output->writeln(json_encode($heading + $report, $flags), OutputInterface::OUTPUT_RAW);
+        } elseif (isset($report['error'])) {
+            $this->say('Error: ' . (string) $report['error']);
+        }
+
+        return $status;
+    }
+
+    public static function describe(Store $store): string
+    {
+        $about = $store->describe();
+
+        return $about['url'] . ($about['hostOnly'] ? ' (this host only)' : '');
+    }
+
+    /** Prints one line as plain text, unless the output is JSON. */
+    protected function say(string $line): void
+    {
+        if (!$this->option('json')) {
+            $this->output->writeln(addcslashes($line, "\0..\37\177"), OutputInterface::OUTPUT_RAW);
+        }
+    }
+
+    private static function unixUser(Store $store): string
+    {
+        $id = $store->describe()['userId'];
+        $account = function_exists('posix_getpwuid') ? posix_getpwuid($id) : false;
+
+        return $account === false ? "uid {$id}" : $account['name'];
+    }
+
+    /** Each Unix user has a segment of their own, so the wrong user would see no counts and unblock nobody. */
+    private static function refuseUnusedSegment(Store $store): void
+    {
+        $about = $store->describe();
+        if (!$about['hostOnly'] || $about['segment'] === null) {
+            return;
+        }
+        if ($about['segmentExists']) {
+            $store->ping();
+            $stats = $store->stats();
+            if (($stats['admitted'] + $stats['denied']) > 0) {
+                return;
+            }
+        }
+
+        throw new RuntimeException(
+            "This application has limited nothing in {$about['url']} as the Unix user " . self::unixUser($store)
+            . '. Run this on the web host, as the user of its workers: sudo -u www-data php artisan ...',
+        );
+    }
+}

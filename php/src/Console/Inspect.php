@@ -1,0 +1,67 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Laravel\Console;
+
+use RuntimeException;
+use Weir\Laravel\Internal\Check;
+use Weir\Store;
+
+/** @internal */
+final class Inspect extends ClientCommand
+{
+    protected $signature = 'weir:inspect' . self::CLIENT;
+    protected $description = 'Show where a client stands with each limit, without charging anything';
+
+    protected function act(Store $store): array
+    {
+        $checks = $this->checks();
+        $store->ping();
+        $limits = array_map($this->inspect(...), $checks);
+        $allowed = !in_array(false, array_column($limits, 'allowed'), strict: true);
+        $this->say(match (true) {
+            $limits === [] => 'No limit applies to this client.',
+            $allowed => 'The limits that were checked would admit the next request.',
+            default => 'The next request would be denied.',
+        });
+
+        return ['allowed' => $allowed, 'limits' => $limits];
+    }
+
+    /** @return array<string, mixed> */
+    private function inspect(Check $check): array
+    {
+        $row = ['name' => $check->name, 'window_seconds' => $check->windowSeconds];
+        $label = "{$check->name} ({$check->windowSeconds} s)";
+        if ($this->lacksAddress($check)) {
+            $this->say("{$label}: not checked, as it goes by the address: pass --ip");
+
+            return $row + ['skipped' => 'it goes by the address: pass --ip'];
+        }
+        $decision = $check->limiter->peek($check->key, $check->cost);
+        // Only a lock-out denies a call that costs nothing.
+        $free = $check->limiter->peek($check->key, 0);
+        if ($decision->degraded || $free->degraded) {
+            throw new RuntimeException("The store gave no answer for {$label}. PHP's error log has the cause.");
+        }
+
+        $this->say("{$label}: {$decision->used()} of {$decision->limit} used; " . match (true) {
+            $decision->allowed => 'has room',
+            $decision->retryAfter === null => "DENIES a cost of {$check->cost} for good",
+            default => sprintf('DENIES for %.1f s', $decision->retryAfter),
+        } . ($free->allowed ? '' : sprintf('; locked out for %.1f s', $free->retryAfter ?? 0)));
+
+        return $row + [
+            'skipped' => null,
+            'allowed' => $decision->allowed,
+            'limit' => $decision->limit,
+            'used' => $decision->used(),
+            'remaining' => $decision->remaining,
+            'retry_after' => $decision->retryAfter,
+            'reset_after' => $decision->resetAfter,
+            'locked_out_for' => $free->retryAfter,
+            'key' => $check->key,
+        ];
+    }
+}

@@ -1,0 +1,75 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Laravel\Internal;
+
+use BackedEnum;
+use UnitEnum;
+use Weir\Laravel\Algorithm;
+use Weir\Laravel\ConfigurationException;
+
+/**
+ * What follows the colon in a route's middleware.
+ *
+ * @internal
+ */
+final readonly class Arguments
+{
+    /** The limiter's name or numeric form, for events and logs. */
+    public string $label;
+
+    /** @param list<string> $positional */
+    public function __construct(
+        public array $positional,
+        public ?int $cost = null,
+        public ?Algorithm $algorithm = null,
+        public bool $knowsUser = true,
+    ) {
+        $this->label = $positional === [] ? '60,1' : implode(',', $positional);
+    }
+
+    /** @param list<mixed> $arguments */
+    public static function withOptions(array $arguments): self
+    {
+        $positional = [];
+        $cost = null;
+        $algorithm = null;
+        foreach (array_map(strval(...), $arguments) as $argument) {
+            if (!str_contains($argument, '=')) {
+                $positional[] = trim($argument);
+                continue;
+            }
+            [$option, $value] = explode('=', $argument, 2);
+            match (strtolower(trim($option))) {
+                'cost' => $cost = max(1, Settings::whole('the option cost', $value)),
+                'algorithm' => $algorithm = Settings::choice('the option algorithm', $value, Algorithm::class),
+                default => throw new ConfigurationException(
+                    "Weir has no middleware option [{$option}]. It has cost and algorithm.",
+                ),
+            };
+        }
+        if (count($positional) > 3) {
+            throw new ConfigurationException(
+                "Weir does not know the argument [{$positional[3]}]: after limit, minutes and prefix come name=value options.",
+            );
+        }
+
+        return new self($positional, $cost, $algorithm);
+    }
+
+    /** As Laravel spells an enum that names a limiter. */
+    public static function nameOf(string|UnitEnum $limiter): string
+    {
+        return match (true) {
+            $limiter instanceof BackedEnum => (string) $limiter->value,
+            $limiter instanceof UnitEnum => $limiter->name,
+            default => $limiter,
+        };
+    }
+
+    public function beforeAuthentication(): self
+    {
+        return new self($this->positional, $this->cost, $this->algorithm, knowsUser: false);
+    }
+}

@@ -1,0 +1,77 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Laravel\Internal;
+
+use Illuminate\Container\Container;
+use Illuminate\Contracts\Auth\Authenticatable;
+use Illuminate\Contracts\Auth\Factory as Auth;
+use Illuminate\Log\LogManager;
+use Illuminate\Routing\Route;
+use Weir\CombinedLimit;
+use Weir\Laravel\Events\RateLimitExceeded;
+use Weir\Limiter;
+use Weir\SlidingWindowLimiter;
+
+/**
+ * Writes denied requests to the log channel of the user's choice.
+ *
+ * @internal
+ */
+final readonly class DenialLog
+{
+    /** So that one abuser cannot use up the lines in which others would show. */
+    private const LINES_PER_CLIENT = 5;
+
+    private Limiter $perHost;
+    private Limiter $perClient;
+
+    public function __construct(
+        private LogManager $logs,
+        private Settings $settings,
+        StoreFactory $stores,
+    ) {
+        $store = $stores->makeForLog();
+        $lines = (int) min(max($settings->number('log_lines_per_minute', 120), 0), 1_000_000);
+        $this->perHost = new SlidingWindowLimiter($store, $lines, 60, 'host');
+        $this->perClient = new SlidingWindowLimiter($store, self::LINES_PER_CLIENT, 60, 'client');
+    }
+
+    public function handle(RateLimitExceeded $event): void
+    {
+        $request = $event->request;
+        if ($request === null) {
+            return;
+        }
+        $user = self::knownUser();
+        // Colleagues behind one address, and so one key, still get lines of their own.
+        $client = implode(' ', [$event->limiter, (string) $event->limit->key, (string) $user?->getAuthIdentifier()]);
+        if (!(new CombinedLimit())->add($this->perHost, '')->add($this->perClient, $client)->attempt()->allowed) {
+            return;
+        }
+        $route = $request->route();
+        $peer = $request->server('REMOTE_ADDR');
+
+        $this->logs->channel($this->settings->text('log_channel'))->warning('Rate limit exceeded', [
+            'limiter' => $event->limiter,
+            'limit' => $event->decision->name,
+            'retry_after' => $event->decision->retryAfter,
+            // The pattern, not the path, which may hold a token.
+            'route' => $route instanceof Route ? $route->getName() ?? $route->uri() : null,
+            'user_id' => $user?->getAuthIdentifier(),
+            'address' => $request->ip(),
+            'proxy' => $peer === $request->ip() ? null : $peer,
+            'key' => $event->limit->key,
+            'degraded' => $event->decision->degraded,
+        ]);
+    }
+
+    /** Only one whom the request has authenticated already: a denied flood must not reach the database. */
+    private static function knownUser(): ?Authenticatable
+    {
+        $guard = Container::getInstance()->make(Auth::class)->guard();
+
+        return $guard->hasUser() ? $guard->user() : null;
+    }
+}

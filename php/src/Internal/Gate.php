@@ -1,0 +1,135 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Laravel\Internal;
+
+use Closure;
+use Illuminate\Http\Exceptions\HttpResponseException;
+use Illuminate\Http\Exceptions\ThrottleRequestsException;
+use Illuminate\Http\Request;
+use Illuminate\Http\Response as LaravelResponse;
+use RuntimeException;
+use Symfony\Component\HttpFoundation\Response;
+use Symfony\Component\HttpKernel\Exception\ServiceUnavailableHttpException;
+
+/**
+ * What the middleware does to a request and its response. It keeps nothing of either.
+ *
+ * @internal
+ */
+final readonly class Gate
+{
+    private const REMAINING = 'X-RateLimit-Remaining';
+    private const UNAVAILABLE = 'The rate limit cannot be checked just now.';
+
+    private bool $sendsProblemJson;
+
+    public function __construct(
+        private Resolver $resolver,
+        Settings $settings,
+    ) {
+        $this->sendsProblemJson = $settings->flag('problem_json');
+    }
+
+    public function pass(Request $request, Closure $next, Arguments $arguments): mixed
+    {
+        $checks = $this->resolver->forRequest($arguments, $request);
+        if ($checks instanceof Response) {
+            return $checks;
+        }
+        if ($checks === []) {
+            return $next($request);
+        }
+        $outcome = Outcome::attempt($checks);
+        $outcome->announce($arguments->label, $request);
+        if (!$outcome->decision->allowed) {
+            throw $this->refusal($outcome, $request);
+        }
+
+        $response = $next($request);
+        if ($response instanceof Response) {
+            self::addHeaders($response, self::settle($outcome, $checks, $response));
+        }
+
+        return $response;
+    }
+
+    /**
+     * Refunds the limits whose `after()` says that this response doesn't count.
+     *
+     * @param list<Check> $checks
+     * @return array<string, string> The headers of the limit that is then the tightest.
+     */
+    private static function settle(Outcome $outcome, array $checks, Response $response): array
+    {
+        $judged = false;
+        foreach ($checks as $check) {
+            $judged = $judged || isset($check->limit->afterCallback);
+        }
+        if (!$judged) {
+            return $outcome->decision->headers();
+        }
+
+        [$headers, $least] = [[], PHP_INT_MAX];
+        foreach ($outcome->parts() as [$check, $part]) {
+            $remaining = $part->remaining;
+            if (isset($check->limit->afterCallback) && !($check->limit->afterCallback)($response)) {
+                $part->refund();
+                $remaining = min($remaining + $check->cost, $part->limit);
+            }
+            if ($remaining < $least) {
+                [$headers, $least] = [array_replace($part->headers(), [self::REMAINING => "{$remaining}"]), $remaining];
+            }
+        }
+
+        return $headers;
+    }
+
+    /** @param array<string, string> $headers */
+    private static function addHeaders(Response $response, array $headers): void
+    {
+        $inner = $response->headers->get(self::REMAINING);
+        // An inner middleware's headers stay if its limit is tighter, or if it denied the request.
+        $innerDenied = $inner !== null && ($response->getStatusCode() === 429 || $response->headers->has('Retry-After'));
+        if ($inner === null || !$innerDenied && (int) $inner > (int) $headers[self::REMAINING]) {
+            $response->headers->add($headers);
+        }
+    }
+
+    private function refusal(Outcome $outcome, Request $request): RuntimeException
+    {
+        // Laravel's callbacks and exceptions carry numbers.
+        $headers = array_map(intval(...), $outcome->decision->headers());
+        if ($outcome->isOutage()) {
+            $problem = ['type' => 'about:blank', 'title' => 'Service Unavailable', 'status' => 503];
+            $problem += ['detail' => self::UNAVAILABLE, 'retry_after' => $outcome->secondsToWait()];
+
+            return $this->sendsProblemJson
+                ? self::problem(json_encode($problem, JSON_THROW_ON_ERROR), 503, $headers)
+                : new ServiceUnavailableHttpException(message: self::UNAVAILABLE, headers: $headers);
+        }
+
+        $callback = $outcome->denier()->limit->responseCallback;
+        if (is_callable($callback)) {
+            /** @var Response $response */
+            $response = $callback($request, $headers + ['Retry-After' => $outcome->secondsToWait()]);
+            $isMissing = static fn(string $name): bool => !$response->headers->has($name);
+            $response->headers->add(array_filter($outcome->decision->headers(), $isMissing, ARRAY_FILTER_USE_KEY));
+
+            return new HttpResponseException($response);
+        }
+
+        return $this->sendsProblemJson
+            ? self::problem($outcome->decision->problem(), 429, $headers)
+            : new ThrottleRequestsException('Too Many Attempts.', null, $headers);
+    }
+
+    /** @param array<string, int> $headers */
+    private static function problem(?string $json, int $status, array $headers): HttpResponseException
+    {
+        $headers += ['Content-Type' => 'application/problem+json'];
+
+        return new HttpResponseException(new LaravelResponse($json, $status, $headers));
+    }
+}

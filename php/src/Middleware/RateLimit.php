@@ -1,0 +1,67 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Laravel\Middleware;
+
+use Closure;
+use Illuminate\Http\Request;
+use Illuminate\Routing\Middleware\ThrottleRequests;
+use UnitEnum;
+use Weir\Laravel\Algorithm;
+use Weir\Laravel\Internal\Arguments;
+use Weir\Laravel\Internal\Gate;
+
+/** The `weir` middleware. Extending Laravel's gives it the same place in the priority list. */
+class RateLimit extends ThrottleRequests
+{
+    /** @internal */
+    public function __construct(
+        protected readonly Gate $gate,
+    ) {}
+
+    /** `RateLimit::limiter('api', cost: 10)` is `weir:api,cost=10`. */
+    public static function limiter(string|UnitEnum $name, ?int $cost = null, ?Algorithm $algorithm = null): string
+    {
+        return self::spell([Arguments::nameOf($name)], $cost, $algorithm);
+    }
+
+    /** `RateLimit::of(60, minutes: 1)` is `weir:60,1`. */
+    public static function of(
+        int|string $maxAttempts,
+        float $minutes = 1,
+        string $prefix = '',
+        ?int $cost = null,
+        ?Algorithm $algorithm = null,
+    ): string {
+        return self::spell([(string) $maxAttempts, (string) $minutes, ...($prefix === '' ? [] : [$prefix])], $cost, $algorithm);
+    }
+
+    /** @param Request $request */
+    public function handle(mixed $request, Closure $next, mixed ...$arguments): mixed
+    {
+        return $this->gate->pass($request, $next, $this->read(array_values($arguments)));
+    }
+
+    /**
+     * @internal
+     * @param list<mixed> $arguments
+     */
+    protected function read(array $arguments): Arguments
+    {
+        return Arguments::withOptions($arguments);
+    }
+
+    /** @param list<string> $arguments */
+    private static function spell(array $arguments, ?int $cost, ?Algorithm $algorithm): string
+    {
+        if ($cost !== null) {
+            $arguments[] = "cost={$cost}";
+        }
+        if ($algorithm !== null) {
+            $arguments[] = "algorithm={$algorithm->value}";
+        }
+
+        return static::class . ':' . implode(',', $arguments);
+    }
+}

@@ -1,0 +1,62 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Laravel;
+
+use Illuminate\Contracts\Container\Container;
+use Illuminate\Contracts\Events\Dispatcher;
+use Illuminate\Contracts\Http\Kernel as HttpKernel;
+use Illuminate\Foundation\Console\AboutCommand;
+use Illuminate\Foundation\Http\Kernel;
+use Illuminate\Routing\Middleware\ThrottleRequests;
+use Illuminate\Routing\Middleware\ThrottleRequestsWithRedis;
+use Illuminate\Routing\Router;
+use Illuminate\Support\ServiceProvider;
+use Weir\Laravel\Events\RateLimitExceeded;
+use Weir\Laravel\Internal\DenialLog;
+use Weir\Laravel\Internal\ReplacedThrottle;
+use Weir\Laravel\Internal\Resolver;
+use Weir\Laravel\Internal\Settings;
+use Weir\Laravel\Internal\StoreFactory;
+use Weir\Laravel\Middleware\RateLimit;
+use Weir\Laravel\Middleware\RateLimitEarly;
+use Weir\Store;
+
+final class WeirServiceProvider extends ServiceProvider
+{
+    private const CONFIG = __DIR__ . '/../config/weir.php';
+
+    public function register(): void
+    {
+        $this->mergeConfigFrom(self::CONFIG, 'weir');
+        $this->app->bind(Settings::class, static fn(): Settings => new Settings((array) config('weir')));
+        $this->app->singleton(Store::class, static fn(Container $app): Store => $app->make(StoreFactory::class)->make());
+        foreach ([Resolver::class, RateLimit::class, RateLimitEarly::class, DenialLog::class] as $class) {
+            $this->app->singleton($class);
+        }
+    }
+
+    public function boot(Router $router, Dispatcher $events, Settings $settings): void
+    {
+        $router->aliasMiddleware('weir', RateLimit::class);
+        $router->aliasMiddleware('weir.early', RateLimitEarly::class);
+        // Without a place in this list, `auth` would be sorted ahead of it.
+        $this->callAfterResolving(HttpKernel::class, static function (Kernel $kernel): void {
+            $kernel->prependToMiddlewarePriority(RateLimitEarly::class);
+        });
+        if ($settings->flag('replace_throttle')) {
+            $this->app->singletonIf(ThrottleRequests::class, ReplacedThrottle::class);
+            $this->app->singletonIf(ThrottleRequestsWithRedis::class, ReplacedThrottle::class);
+        }
+        if ($settings->text('log_channel') !== null) {
+            $events->listen(RateLimitExceeded::class, DenialLog::class);
+        }
+
+        if ($this->app->runningInConsole()) {
+            $this->publishes([self::CONFIG => $this->app->configPath('weir.php')], 'weir-config');
+            $this->commands([Console\Inspect::class, Console\Reset::class, Console\Block::class, Console\Status::class]);
+            AboutCommand::add('Weir', Console\About::class);
+        }
+    }
+}

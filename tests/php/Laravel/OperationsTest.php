@@ -1,0 +1,137 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Tests\Laravel;
+
+use PHPUnit\Framework\Attributes\TestWith;
+use PHPUnit\Framework\TestCase;
+use Weir\Store;
+use Weir\Tests\Support\Http;
+use Weir\Tests\Support\LaravelApp;
+use Weir\Tests\Support\Redis;
+use Weir\Tests\Support\Scratch;
+
+/** The artisan commands and the denial log, from processes other than the web workers. */
+final class OperationsTest extends TestCase
+{
+    private static function json(LaravelApp $app, string $command, int $status = 0): array
+    {
+        [$actual, $output] = $app->artisan(...explode(' ', $command), ...['--json']);
+        self::assertSame($status, $actual, $output);
+
+        return json_decode(strstr($output, '{'), associative: true, flags: JSON_THROW_ON_ERROR);
+    }
+
+    #[TestWith(['local'])]
+    #[TestWith(['redis'])]
+    public function testSupportFindsOutWhyThenUnblocksAndBlocks(string $store): void
+    {
+        $url = $store === 'redis' ? Redis::shared()->url() : Scratch::segment();
+        $app = new LaravelApp(['WEIR_URL' => $url, 'WEIR_DENIAL_CACHE_SECONDS' => '600']);
+        $get = static fn(string $token = 'free-token') => Http::send($app->url('/api/export?rows=1000'), ["Authorization: Bearer {$token}"])->status;
+        self::assertSame([200, 429, 429], [$get(), $get(), $get()]);
+
+        $why = self::json($app, 'weir:inspect plan --user=1');
+        self::assertSame([(new Store($url))->describe()['url'], false], [$why['store'], $why['allowed']]);
+        self::assertSame(['plan/rate' => true, 'plan/rows' => false], array_column($why['limits'], 'allowed', 'name'));
+        self::assertSame([1000, 0.0], [$why['limits'][1]['used'], (float) $why['limits'][1]['locked_out_for']]);
+        self::assertEqualsWithDelta(86_400, $why['limits'][1]['retry_after'], 100);
+
+        self::json($app, 'weir:reset plan --user=1');
+        self::assertTrue(self::json($app, 'weir:inspect plan --user=1 --input=rows=1000')['allowed']);
+        self::assertSame(200, $get(), 'inspecting charged nothing');
+
+        self::json($app, 'weir:block plan --user=2 --seconds=500');
+        self::assertSame([429, 200], [$get('pro-token'), $get('enterprise-token')]);
+        $text = $app->mustRun('weir:inspect', 'plan', '--user=2');
+        self::assertMatchesRegularExpression('~plan/rows \(86400 s\): 0 of 10000 used; DENIES for 4\d\d\.\d s; locked out for 4~', $text);
+        self::assertStringContainsString('Unix user ' . posix_getpwuid(posix_geteuid())['name'], $text);
+    }
+
+    public function testEveryWayToNameAClientReachesItsCount(): void
+    {
+        $app = new LaravelApp(['WEIR_URL' => Scratch::segment(), 'WEIR_REPLACE_THROTTLE' => 'true']);
+        $app->boot('
+            Illuminate\Support\Facades\RateLimiter::for("mixed", fn () => [
+                \Weir\Laravel\Limit::perMinute(9)->by(request()->header("X-Key")),
+                \Weir\Laravel\Limit::perMinute(9)->byIp(),
+                \Weir\Laravel\Limit::perMinute(9)->named("everyone"),
+            ]);
+            Route::get("all", fn () => abort(401))->middleware(["throttle:60,1", "weir:mixed", "weir:login"]);');
+        Http::send($app->url('/api/all?email=a@example.com', 1), ['X-Key: k1']);
+        Http::send($app->url('/api/all'), ['Authorization: Bearer pro-token']);
+
+        $used = static fn(string $options) => array_column(self::json($app, "weir:inspect {$options}")['limits'], 'used');
+        self::assertSame([[1], [0]], [$used('60,1 --ip=127.0.0.1'), $used('60,1 --ip=203.0.113.9')]);
+        self::assertSame([[1], [0]], [$used('60,1 --user=2'), $used('60,1 --user=3')]);
+        self::assertSame([1], $used('login --input=email=A@example.com'));
+        self::assertSame([1, 2], $used('mixed --header=X-Key:k1'));
+
+        $skipped = array_column(self::json($app, 'weir:block mixed --header=X-Key:k1')['limits'], 'skipped');
+        self::assertSame([false, true, true], array_map(is_string(...), $skipped), 'one client is blocked, not all');
+        self::assertSame([429, 401], array_map(static fn($key) => Http::send($app->url('/api/all'), ["X-Key: {$key}"])->status, ['k1', 'k2']));
+        self::assertArrayHasKey('error', self::json($app, 'weir:reset ip --user=1', status: 1));
+
+        $wrong = ['inspect plna --user=1', 'inspect plan --user=99', 'inspect ip --ip=here', 'reset ip', 'block plan --user=1 --seconds=soon', 'reset plan --user=1 --only=x'];
+        foreach ($wrong as $command) {
+            self::assertArrayHasKey('error', self::json($app, "weir:{$command}", status: 2));
+        }
+    }
+
+    public function testCommandsDoNotActOnANewEmptySegment(): void
+    {
+        $app = new LaravelApp(['WEIR_URL' => $url = Scratch::segment()]);
+        foreach (['inspect plan --user=1', 'reset plan --user=1', 'block plan --user=1', 'status'] as $command) {
+            self::assertStringContainsString('sudo -u', self::json($app, "weir:{$command}", status: 1)['error']);
+        }
+        $app->mustRun('about');
+        self::assertFalse((new Store($url))->describe()['segmentExists']);
+        (new Store($url))->ping();
+        self::json($app, 'weir:reset plan --user=1', status: 1);
+    }
+
+    public function testStatusWarnsOfWhatWillHurt(): void
+    {
+        $redis = new Redis();
+        $app = new LaravelApp(['WEIR_URL' => $redis->url()]);
+        Http::send($app->url('/api/reports', 1));
+        $status = self::json($app, 'weir:status');
+        self::assertSame([1, [], false], [$status['stats']['admitted'], $status['warnings'], $status['host_only']]);
+        $redis->call('CONFIG', 'SET', 'maxmemory', '100mb');
+        $redis->call('CONFIG', 'SET', 'maxmemory-policy', 'volatile-lru');
+        self::assertStringContainsString('volatile-lru', $app->mustRun('weir:status'));
+        $redis->kill();
+        self::assertTrue(self::json($app, 'weir:status', status: 1)['stats']['breakerOpen']);
+        self::json($app, 'weir:inspect plan --user=1', status: 1);
+        self::json($app, 'weir:reset plan --user=1', status: 1);
+
+        $app->environment = ['WEIR_URL' => $url = Scratch::segment(), 'WEIR_PREFIX' => 'shop:'] + $app->environment;
+        ini_set('weir.local_size', '64K');
+        array_map((new \Weir\FixedWindowLimiter(new Store($url, 'shop:'), 1, 600, aligned: false))->allow(...), range(1, 280));
+        ini_restore('weir.local_size');
+        self::assertMatchesRegularExpression('/this host only.*nearly full/s', implode(' ', self::json($app, 'weir:status')['warnings']));
+    }
+
+    public function testTheDenialLogTellsClientsApartAndCannotFillTheDisk(): void
+    {
+        $app = new LaravelApp(['WEIR_URL' => Scratch::segment(), 'WEIR_LOG_CHANNEL' => 'denials', 'WEIR_LOG_LINES_PER_MINUTE' => '12']);
+        $app->boot('Request::setTrustedProxies(["127.0.0.1"], Request::HEADER_X_FORWARDED_FOR);
+            Route::get("closed/{token}", fn () => "")->middleware("weir:0,1");');
+        $send = static fn(string $path, string $address) => Http::send($app->url($path, 2), ['Authorization: Bearer free-token', "X-Forwarded-For: {$address}"]);
+        $lines = static fn() => array_map(
+            static fn($line) => json_decode(strstr($line, '{'), associative: true),
+            file("{$app->folder}/storage/logs/denials.log"),
+        );
+
+        array_map(static fn() => $send('/api/export?rows=2000', '203.0.113.5'), range(1, 20));
+        self::assertCount(5, $lines());
+        self::assertSame(
+            ['limiter' => 'plan', 'limit' => 'plan/rows', 'retry_after' => null, 'route' => 'api/export', 'user_id' => 1, 'address' => '203.0.113.5', 'proxy' => '127.0.0.1'],
+            array_slice($lines()[0], 0, 7),
+        );
+        array_map(static fn($host) => Http::send($app->url('/api/closed/free-token'), ["X-Forwarded-For: 198.51.100.{$host}"]), range(1, 20));
+        self::assertCount(12, $lines());
+        self::assertStringNotContainsString('free-token', json_encode($lines()));
+    }
+}
