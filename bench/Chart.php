@@ -1,0 +1,46 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Bench;
+
+/** Draws tables of the report as bars. */
+final class Chart
+{
+    private const LABEL_WIDTH = 250;
+    private const BAR_WIDTH = 400;
+    private const ROW = 20;
+
+    /** @param array<string, array{string, array<string, Sample>}> $tables */
+    public static function draw(array $tables): string
+    {
+        [$shapes, $y] = ['', 4];
+        foreach ($tables as $title => [$unit, $samples]) {
+            $y += self::ROW + 6;
+            $shapes .= sprintf("<text x=\"10\" y=\"%d\" font-weight=\"bold\">%s (%s, less is better)</text>\n", $y, htmlspecialchars($title), $unit);
+            $longest = max(array_map(static fn(Sample $sample): float => $sample->median(), $samples));
+            foreach ($samples as $sample) {
+                $y += self::ROW;
+                $shapes .= self::bar($sample, $y, max(1, (self::BAR_WIDTH * $sample->median()) / $longest));
+            }
+            $y += 8;
+        }
+
+        return sprintf(
+            "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" font-family=\"sans-serif\" font-size=\"13\">\n"
+            . "<rect width=\"100%%\" height=\"100%%\" fill=\"white\"/>\n%s</svg>\n",
+            self::LABEL_WIDTH + self::BAR_WIDTH + 60,
+            $y + 8,
+            $shapes,
+        );
+    }
+
+    private static function bar(Sample $sample, int $y, float $width): string
+    {
+        $colour = str_starts_with($sample->name, 'Weir') ? '#1f77b4' : '#aaaaaa';
+
+        return sprintf('<text x="%d" y="%d" text-anchor="end">%s</text>', self::LABEL_WIDTH - 8, $y, htmlspecialchars($sample->name))
+            . sprintf('<rect x="%d" y="%d" width="%.0f" height="14" fill="%s"/>', self::LABEL_WIDTH, $y - 12, $width, $colour)
+            . sprintf("<text x=\"%.0f\" y=\"%d\">%s</text>\n", self::LABEL_WIDTH + $width + 6, $y, Report::number($sample->median()));
+    }
+}

@@ -1,0 +1,54 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Bench;
+
+/** One contender's results, a value for each round. */
+final readonly class Sample
+{
+    /** @param non-empty-list<float> $values */
+    public function __construct(public string $name, public array $values) {}
+
+    /**
+     * Runs the contenders in turn, round after round, so that a slow moment falls on all alike. The first round
+     * only warms up.
+     *
+     * @param array<string, callable(int): float> $contenders Each takes the round's number.
+     * @return array<string, self>
+     */
+    public static function race(array $contenders, int $rounds = 11): array
+    {
+        $values = [];
+        foreach (range(0, $rounds) as $round) {
+            foreach ($contenders as $name => $measure) {
+                $values[$name][] = $measure($round);
+            }
+        }
+        $samples = [];
+        foreach ($values as $name => $measured) {
+            $samples[$name] = new self($name, array_slice($measured, 1));
+        }
+
+        return $samples;
+    }
+
+    public function median(): float
+    {
+        return $this->quantile(0.5);
+    }
+
+    /** Half of the range in which the middle half of the rounds lie, as a share of the median. */
+    public function spread(): float
+    {
+        return ($this->quantile(0.75) - $this->quantile(0.25)) / 2 / $this->median();
+    }
+
+    private function quantile(float $share): float
+    {
+        $sorted = $this->values;
+        sort($sorted);
+
+        return $sorted[(int) round($share * (count($sorted) - 1))];
+    }
+}
