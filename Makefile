@@ -52,7 +52,7 @@ chaos: $(EXTENSION)
 	$(WITH_WEIR) tests/chaos/run.php
 
 bench: $(EXTENSION)
-	@scripts/need test bench
+	@PHP=php scripts/need test bench
 	@scripts/get-laravel $(PHP)
 	$(WITH_WEIR) -d apc.enable_cli=1 -d opcache.enable_cli=1 -d memory_limit=1G bench/run.php $(ARGS)
 

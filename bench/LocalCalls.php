@@ -17,15 +17,15 @@ final class LocalCalls
     {
         $limiters = Workload::limiters(new Store(Scratch::segment()));
         $calls = array_map(static fn(Limiter $limiter): Closure => $limiter->allow(...), $limiters);
-        $samples = Workload::race(['apcu_inc (no limiter)' => apcu_inc(...), ...$calls], clients: 1000);
+        $samples = Workload::race(['apcu_inc (no limiter)' => apcu_inc(...), ...$calls], clients: 200);
         $report->table('`allow` on local://', 'µs a call', $samples, 'apcu_inc (no limiter)');
         foreach (array_keys($limiters) as $name) {
-            $report->atMost("`allow` on local://: {$name}, against apcu_inc", $samples[$name]->median() / $samples['apcu_inc (no limiter)']->median(), 2);
+            $report->atMost("`allow` on local://: {$name}, against apcu_inc", $samples[$name]->against($samples['apcu_inc (no limiter)']), 2);
         }
 
         $servers = [];
-        self::scaling($report, 'local://', 100_000, static fn(): Store => new Store(Scratch::segment()));
-        self::scaling($report, 'Redis', 5000, static function () use (&$servers): Store {
+        self::scaling($report, 'local://', 50_000, static fn(): Store => new Store(Scratch::segment()));
+        self::scaling($report, 'Redis', 1000, static function () use (&$servers): Store {
             return ($servers[] = new Redis())->store();
         });
     }

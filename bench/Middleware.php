@@ -37,8 +37,8 @@ final class Middleware
             ]);
 
         $classes = ['Weir' => RateLimit::class, self::LARAVEL_REDIS => ThrottleRequestsWithRedis::class, self::LARAVEL => ThrottleRequests::class];
-        $speedUp = static fn(array $samples, string $peer): float => $samples[$peer]->median() / $samples['Weir']->median();
-        $race = static fn(string $limiter): array => Workload::race(array_map(static fn(string $class): Closure => self::call($app->make($class), $limiter), $classes), clients: 15);
+        $speedUp = static fn(array $samples, string $peer): float => $samples[$peer]->against($samples['Weir']);
+        $race = static fn(string $limiter): array => Workload::race(array_map(static fn(string $class): Closure => self::call($app->make($class), $limiter), $classes), clients: 3);
 
         $one = $race('one');
         $report->table('Laravel middleware, one limit', 'µs a request', $one, self::LARAVEL, chart: true);

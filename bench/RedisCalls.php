@@ -38,13 +38,13 @@ final class RedisCalls
             Workload::PEER => $peer->allow(...),
             'phpredis, four commands' => $peer->allowInFourCommands(...),
             'Symfony with its lock' => static fn(string $key): bool => $symfony->create($key)->consume()->isAccepted(),
-        ], clients: 30);
+        ], clients: 5);
 
         $report->table('Admitted on Redis', 'µs a call', $samples, Workload::PEER, chart: true);
         foreach (array_keys($limiters) as $name) {
-            $report->atMost("Admitted on Redis: {$name}, against " . Workload::PEER, $samples[$name]->median() / $samples[Workload::PEER]->median(), 1);
+            $report->atMost("Admitted on Redis: {$name}, against " . Workload::PEER, $samples[$name]->against($samples[Workload::PEER]), 1);
         }
-        $report->atMost('Three limits combined, against the log alone', $samples['Weir log + counter + bucket']->median() / $samples['Weir log']->median(), 1.6);
+        $report->atMost('Three limits combined, against the log alone', $samples['Weir log + counter + bucket']->against($samples['Weir log']), 1.6);
     }
 
     private static function flooded(Report $report, Redis $server): void
@@ -58,19 +58,19 @@ final class RedisCalls
         [$calls, $reached] = [0, 0];
         $counted = static function (Closure $call) use ($server, $keys, &$calls, &$reached): float {
             $before = $server->scriptCalls();
-            $micros = Workload::time($call, $keys, passes: 5000, expected: false);
-            [$calls, $reached] = [$calls + (5000 * count($keys)), $reached + $server->scriptCalls() - $before];
+            $micros = Workload::time($call, $keys, passes: 1000, expected: false);
+            [$calls, $reached] = [$calls + (1000 * count($keys)), $reached + $server->scriptCalls() - $before];
 
             return $micros;
         };
         $samples = Sample::race([
             'Weir allow' => static fn(): float => $counted($log->allow(...)),
             'Weir attempt' => static fn(): float => $counted(static fn(string $key): bool => $log->attempt($key)->allowed),
-            Workload::PEER => static fn(): float => Workload::time($peer->allow(...), $keys, passes: 30, expected: false),
+            Workload::PEER => static fn(): float => Workload::time($peer->allow(...), $keys, passes: 10, expected: false),
         ]);
 
         $report->table('Denied in a flood', 'µs a call', $samples, Workload::PEER, chart: true);
-        $report->atLeast('Denied in a flood: times faster than ' . Workload::PEER, $samples[Workload::PEER]->median() / $samples['Weir allow']->median(), 50);
+        $report->atLeast('Denied in a flood: times faster than ' . Workload::PEER, $samples[Workload::PEER]->against($samples['Weir allow']), 50);
         $report->atMost('Denied in a flood: calls that reach Redis', (100 * $reached) / $calls, 1, '%');
     }
 

@@ -35,23 +35,23 @@ final class RedisLoad
     private static function processorTime(Report $report, Redis $server, \Redis $redis): void
     {
         $race = static fn(array $calls, int $passes): array => Sample::race(array_map(
-            static fn(Closure $call): Closure => static fn(): float => self::timeInScripts($server, static fn(): float => Workload::time($call, Workload::keys(intdiv(5000, $passes)), $passes)),
+            static fn(Closure $call): Closure => static fn(): float => self::timeInScripts($server, static fn(): float => Workload::time($call, Workload::keys(intdiv(1000, $passes)), $passes)),
             $calls,
         ));
         $limiters = Workload::limiters($server->store());
         $filling = $race([...Workload::attempts($limiters), Workload::PEER => (new SortedSetLimiter($redis, Workload::LIMIT, 60_000))->allow(...)], Workload::LIMIT);
         $report->table("Redis's time for an admitted call", 'µs a call', $filling, Workload::PEER);
         foreach (array_keys($limiters) as $name) {
-            $report->atMost("Redis's time: {$name}, against the sorted set", $filling[$name]->median() / $filling[Workload::PEER]->median(), 0.75);
+            $report->atMost("Redis's time: {$name}, against the sorted set", $filling[$name]->against($filling[Workload::PEER]), 0.75);
         }
 
         // One key and a window of 2 ms, so that about one entry expires for each that is added.
         $sliding = $race([
             'Weir log' => (new SlidingWindowLimiter($server->store(), 100_000, 0.002))->allow(...),
             Workload::PEER => (new SortedSetLimiter($redis, 100_000, 2))->allow(...),
-        ], 5000);
+        ], 1000);
         $report->table("Redis's time while a log slides", 'µs a call', $sliding, Workload::PEER);
-        $report->atMost("Redis's time: Weir log while it slides, against the sorted set", $sliding['Weir log']->median() / $sliding[Workload::PEER]->median(), 0.75);
+        $report->atMost("Redis's time: Weir log while it slides, against the sorted set", $sliding['Weir log']->against($sliding[Workload::PEER]), 0.75);
     }
 
     private static function memory(Report $report, Redis $server, \Redis $redis): void
@@ -64,7 +64,7 @@ final class RedisLoad
             $samples[$name] = new Sample($name, [$server->call('MEMORY', 'USAGE', $server->call('RANDOMKEY'), 'SAMPLES', 0)]);
         }
         $report->table('Redis memory after 10,000 admissions on a key of 15 bytes', 'bytes', $samples, 'sorted set');
-        $report->atMost('Redis memory: a log of 10,000, against the sorted set', $samples['Weir log']->median() / $samples['sorted set']->median(), 0.1);
+        $report->atMost('Redis memory: a log of 10,000, against the sorted set', $samples['Weir log']->against($samples['sorted set']), 0.1);
         $report->atMost('Redis memory: a counter or a bucket', max($samples['Weir counter']->median(), $samples['Weir bucket']->median()), 128, ' bytes');
     }
 

@@ -17,7 +17,7 @@ final class Report
     {
         $text = "### {$title}\n\n| | {$unit} | spread | against {$peer} |\n|---|--:|--:|--:|\n";
         foreach ($samples as $sample) {
-            $ratio = $sample->median() / $samples[$peer]->median();
+            $ratio = $sample->against($samples[$peer]);
             $text .= sprintf("| %s | %s | ±%.0f%% | %sx |\n", $sample->name, self::number($sample->median()), 100 * $sample->spread(), self::number($ratio));
         }
         echo $text, "\n";
@@ -37,17 +37,19 @@ final class Report
         $this->target($measure, "at least {$bound}{$unit}", self::number($value) . $unit, $value >= $bound);
     }
 
-    public function finish(string $machine, ?string $docs): void
+    public function finish(string $machine, ?string $docs, bool $drawsChart): void
     {
         $summary = "{$machine}\n\n### Targets\n\n{$this->targets}\n";
         echo $summary;
         if ($docs === null) {
             return;
         }
-        file_put_contents("{$docs}/performance.svg", Chart::draw($this->charted));
-        $page = file_get_contents("{$docs}/performance.md");
-        $marker = "<!-- make bench ARGS=--publish writes the rest of this page. -->\n";
-        file_put_contents("{$docs}/performance.md", rtrim(strstr($page, $marker, before_needle: true) . "{$marker}\n{$summary}{$this->tables}") . "\n");
+        if ($drawsChart) {
+            file_put_contents("{$docs}/performance.svg", Chart::draw($this->charted));
+        }
+        $marker = sprintf("<!-- The benchmark's figures for PHP %d.%d -->\n", PHP_MAJOR_VERSION, PHP_MINOR_VERSION);
+        [$before, $rest] = explode($marker, file_get_contents("{$docs}/performance.md"));
+        file_put_contents("{$docs}/performance.md", "{$before}{$marker}\n{$summary}{$this->tables}" . strstr($rest, '<!-- End -->'));
     }
 
     /** Three significant digits. */

@@ -17,7 +17,7 @@ final readonly class Sample
      * @param array<string, callable(int): float> $contenders Each takes the round's number.
      * @return array<string, self>
      */
-    public static function race(array $contenders, int $rounds = 11): array
+    public static function race(array $contenders, int $rounds = 61): array
     {
         $values = [];
         foreach (range(0, $rounds) as $round) {
@@ -36,6 +36,14 @@ final readonly class Sample
     public function median(): float
     {
         return $this->quantile(0.5);
+    }
+
+    /** The median of each round's own ratio, which the machine's changes of pace disturb least. */
+    public function against(self $peer): float
+    {
+        $ratios = array_map(static fn(float $own, float $peers): float => $own / $peers, $this->values, $peer->values);
+
+        return (new self($this->name, $ratios))->median();
     }
 
     /** Half of the range in which the middle half of the rounds lie, as a share of the median. */

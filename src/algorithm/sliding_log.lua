@@ -1,5 +1,6 @@
--- A log is a list of chunks of 16 entries. Its last element, the tail, is a header and the unfinished chunk,
+-- A log is a list of chunks of 15 entries. Its last element, the tail, is a header and the unfinished chunk,
 -- so most admissions read one element and write one. Positions count entries from the start of the list.
+-- Chunks of 15 fill Redis's 8 KB list nodes without spilling into the allocator's next size.
 --
 --   entry    time, running total modulo 2^24                                                  10 bytes
 --   header   oldest time, newest time, total before the oldest entry, costs in the log,
@@ -8,19 +9,20 @@
 -- The first position from `low` on whose entry is later than `after` and brings the total since `base` to `needed`.
 -- Returns it (or `stop`), its entry's time, and the total before it. Strides double, as it is usually near `low`.
 local function search_log(key, tail, low, stop, base, after, needed)
-  local high, stride, found, before = stop, 0, 0, base
-  local start, tail_position, chunk, loaded = low, stop - stop % 16
+  local high, stride, found, before, start = stop, 0, 0, base, low
+  local chunk, chunk_start, offset = tail, stop - stop % 15, 36
   while low < high do
-    local half = (high - low - (high - low) % 2) / 2
-    local probe = low + (stride < half and stride or half)
-    local time, total
-    if probe >= tail_position then
-      time, total = struct.unpack('<I7I3', tail, 36 + probe % 16 * 10)
-    else
-      local index = (probe - probe % 16) / 16
-      if index ~= loaded then chunk, loaded = redis.call('LINDEX', key, index == 0 and '0' or index), index end
-      time, total = struct.unpack('<I7I3', chunk, 1 + probe % 16 * 10)
+    local probe = low + stride
+    if probe + stride >= high then probe = low + (high - low - (high - low) % 2) / 2 end
+    if probe < chunk_start or probe >= chunk_start + 15 then
+      chunk_start = probe - probe % 15
+      if chunk_start + 15 > stop then
+        chunk, offset = tail, 36
+      else
+        chunk, offset = redis.call('LINDEX', key, chunk_start == 0 and '0' or chunk_start / 15), 1
+      end
     end
+    local time, total = struct.unpack('<I7I3', chunk, offset + (probe - chunk_start) * 10)
     if time > after and (total - base) % 2 ^ 24 >= needed then
       high, found = probe, time
     else
@@ -34,7 +36,7 @@ end
 local function read_tail(tail)
   if #tail < 35 then return end
   local oldest, newest, base, used, first, stop, generation, locked_until = struct.unpack('<I7I7I3I3I3I3I2I7', tail)
-  if #tail == 35 + stop % 16 * 10 and first <= stop and newest < 2 ^ 53 and locked_until < 2 ^ 53 then
+  if #tail == 35 + stop % 15 * 10 and first <= stop and newest < 2 ^ 53 and locked_until < 2 ^ 53 then
     return oldest, newest, base, used, first, stop, generation, locked_until
   end
 end
@@ -59,22 +61,22 @@ end
 
 -- Appends an admission to a log whose expired entries `first` has passed over.
 local function charge_log(key, tail, time, cost, oldest, base, used, first, stop, generation)
-  local passed = first - first % 16
+  local passed = first - first % 15
   if used == 0 then
     if tail then redis.call('UNLINK', key) end
     tail, oldest, first, stop, passed = nil, time, 0, 0, 0
   end
 
   used, stop = used + cost, stop + 1
-  local header = struct.pack('<I7I7I3I3I3I3I2I7', oldest, time, base, used, first - passed, stop - passed, generation, 0)
-  local entry = struct.pack('<I7I3', time, (base + used) % 2 ^ 24)
+  local grown = struct.pack('<I7I7I3I3I3I3I2I7c0I7I3', oldest, time, base, used, first - passed, stop - passed,
+    generation, 0, tail and string.sub(tail, 36) or '', time, (base + used) % 2 ^ 24)
   if not tail then
-    redis.call('RPUSH', key, header .. entry)
-  elseif stop % 16 > 0 then
-    redis.call('LSET', key, '-1', header .. string.sub(tail, 36) .. entry)
+    redis.call('RPUSH', key, grown)
+  elseif stop % 15 > 0 then
+    redis.call('LSET', key, '-1', grown)
   else
-    redis.call('LSET', key, '-1', string.sub(tail, 36) .. entry)
-    redis.call('RPUSH', key, header)
+    redis.call('LSET', key, '-1', string.sub(grown, 36))
+    redis.call('RPUSH', key, string.sub(grown, 1, 35))
   end
-  if passed > 0 then redis.call('LTRIM', key, passed == 16 and '1' or passed / 16, '-1') end
+  if passed > 0 then redis.call('LTRIM', key, passed == 15 and '1' or passed / 15, '-1') end
 end

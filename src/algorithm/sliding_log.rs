@@ -27,13 +27,14 @@ pub trait Entries {
 
 /// The log as it stands at `now`, and how many of its entries have expired. `room` is the limit less the
 /// cost, or none if the cost can never fit.
-#[inline]
+#[inline(always)]
 pub fn plan(log: &impl Entries, now: Micros, window: Micros, room: Option<u64>) -> (State, usize) {
     let count = log.count();
     let Some(newest) = count.checked_sub(1).map(|last| log.get(last)).filter(|entry| entry.time + window > now) else {
         return (State::default(), count);
     };
-    let expired = first_where(log, 0, |entry| entry.time + window > now);
+    let is_live = |entry: Entry| entry.time + window > now;
+    let expired = if is_live(log.get(0)) { 0 } else { first_where(log, 1, is_live) };
     let used_after = |total: u32| u64::from(newest.total.wrapping_sub(total));
     let used = used_after(total_before(log, expired));
     let fits_at = room
@@ -43,7 +44,7 @@ pub fn plan(log: &impl Entries, now: Micros, window: Micros, room: Option<u64>) 
 }
 
 /// The entry to append for an admission.
-#[inline]
+#[inline(always)]
 pub fn next_entry(log: &impl Entries, time: Micros, cost: u64) -> Entry {
     Entry { time, total: total_before(log, log.count()).wrapping_add(cost as u32) }
 }
@@ -79,13 +80,12 @@ pub fn refund(log: &mut impl Entries, time: Micros, cost: u64) {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn total_before(log: &impl Entries, index: usize) -> u32 {
     if index == 0 { log.base() } else { log.get(index - 1).total }
 }
 
 /// The first index from `low` on whose entry passes, or the count. Strides double, as it is usually near `low`.
-#[inline]
 fn first_where(log: &impl Entries, mut low: usize, passes: impl Fn(Entry) -> bool) -> usize {
     let (mut high, mut stride) = (log.count(), 0);
     while low < high {
@@ -93,7 +93,7 @@ fn first_where(log: &impl Entries, mut low: usize, passes: impl Fn(Entry) -> boo
         if passes(log.get(probe)) {
             high = probe;
         } else {
-            stride = if probe == 0 { 0 } else { stride * 2 + 1 }.min(high);
+            stride = (stride * 2 + 1).min(high);
             low = probe + 1;
         }
     }

@@ -1,7 +1,7 @@
 -- Removes the admission of `cost` at `time`, by moving up the entries between it and the nearer end of the log.
 local function refund_log(key, tail, time, cost)
   local _, _, base, used, first, stop = read_tail(tail)
-  local open_index, open = math.floor(stop / 16), string.sub(tail, 36)
+  local open_index, open = math.floor(stop / 15), string.sub(tail, 36)
   local loaded, loaded_index
   local function chunk_at(index)
     if index == open_index then return open end
@@ -10,7 +10,7 @@ local function refund_log(key, tail, time, cost)
   end
   local function entry_at(position)
     if position < first then return 0, base end
-    local entry_time, total = struct.unpack('<I7I3', chunk_at(math.floor(position / 16)), 1 + position % 16 * 10)
+    local entry_time, total = struct.unpack('<I7I3', chunk_at(math.floor(position / 15)), 1 + position % 15 * 10)
     return entry_time, total
   end
 
@@ -24,11 +24,11 @@ local function refund_log(key, tail, time, cost)
   local from, step = stop - 1, -1
   if position - first < from - position then from, step = first, 1 end
   local moved_time, moved_total = 0, 0
-  for index = math.floor(from / 16), math.floor(position / 16), step do
+  for index = math.floor(from / 15), math.floor(position / 15), step do
     local chunk = chunk_at(index)
     local format = '<' .. string.rep('I7I3', #chunk / 10)
     local fields = { struct.unpack(format, chunk) }
-    local function slot(at) return math.min(math.max(at - index * 16, 0), 15) * 2 + 1 end
+    local function slot(at) return math.min(math.max(at - index * 15, 0), 14) * 2 + 1 end
     for field = slot(from), slot(position), 2 * step do
       fields[field], fields[field + 1], moved_time, moved_total =
         moved_time, (moved_total + step * cost) % 2 ^ 24, fields[field], fields[field + 1]

@@ -107,7 +107,7 @@ impl Round<'_> {
     }
 
     /// Returns the checks that the table could not answer.
-    #[inline]
+    #[inline(always)]
     fn ask_table(&mut self, checks: &mut [Check], mut left: Selection) -> Selection {
         let (local, mut failed) = (self.store.local(self.host), Selection::default());
         while !left.is_empty() {
@@ -122,6 +122,7 @@ impl Round<'_> {
         failed
     }
 
+    #[inline(never)]
     fn ask_redis(&mut self, route: &Route, checks: &mut [Check], budget: &mut Budget) {
         let all = Selection::all(checks.len());
         let (mut left, mut singly) = (all, Selection::default());

@@ -15,7 +15,7 @@ use std::io::Write;
 
 use percent_encoding::{AsciiSet, percent_encode_byte, utf8_percent_encode};
 use ring::digest;
-use siphasher::sip128::{Hasher128, SipHasher13};
+use siphasher::sip128::{Hash128, Hasher128, SipHasher13};
 
 use super::local::Seed;
 use crate::algorithm::{Algorithm, Rule};
@@ -33,8 +33,8 @@ pub struct Limit {
     pub lockout: Micros,
     head: Vec<u8>,
     tail: String,
-    /// The hasher for this limit's keys, and the segment's seed that it was derived from.
-    hasher: Cell<Option<(Seed, SipHasher13)>>,
+    /// A segment's seed, and the hash key for this limit's keys that was derived from it.
+    derived: Cell<Option<(Seed, Hash128)>>,
 }
 
 impl Limit {
@@ -46,7 +46,7 @@ impl Limit {
             head: head(prefix),
             tail: tail(rule, name.as_deref()),
             name,
-            hasher: Cell::new(None),
+            derived: Cell::new(None),
         })
     }
 
@@ -74,20 +74,21 @@ impl Limit {
     /// The state's name in the segment with this seed. The seed is secret, so keys can't be chosen to collide.
     #[inline]
     pub fn local_id(&self, seed: Seed, key: &[u8]) -> u128 {
-        let hasher = match self.hasher.get() {
-            Some((derived_from, hasher)) if derived_from == seed => hasher,
-            _ => self.derive_hasher(seed),
+        let derived = match self.derived.get() {
+            Some((from, derived)) if from == seed => derived,
+            _ => self.derive_from(seed),
         };
-        hasher.hash(key).as_u128()
+        SipHasher13::new_with_keys(derived.h1, derived.h2).hash(key).as_u128()
     }
 
-    fn derive_hasher(&self, seed: Seed) -> SipHasher13 {
+    #[cold]
+    fn derive_from(&self, seed: Seed) -> Hash128 {
         let mut scope = seed.hasher();
         scope.write(&self.head);
         scope.write(self.tail.as_bytes());
-        let hasher = SipHasher13::new_with_key(&scope.finish128().as_bytes());
-        self.hasher.set(Some((seed, hasher)));
-        hasher
+        let derived = scope.finish128();
+        self.derived.set(Some((seed, derived)));
+        derived
     }
 }
 

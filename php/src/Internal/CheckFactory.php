@@ -6,7 +6,6 @@ namespace Weir\Laravel\Internal;
 
 use Illuminate\Cache\RateLimiting\Limit;
 use Illuminate\Cache\RateLimiting\Unlimited;
-use Illuminate\Http\Request;
 use Stringable;
 use UnitEnum;
 use Weir\FixedWindowLimiter;
@@ -48,9 +47,10 @@ final class CheckFactory
     /**
      * @param string $scope The limiter's part of each state's name: printable ASCII.
      * @param iterable<mixed> $limits
+     * @param string|null $address The request's, as the trusted proxies give it.
      * @return list<Check>
      */
-    public function make(string $scope, iterable $limits, Arguments $arguments, ?Request $request): array
+    public function make(string $scope, iterable $limits, Arguments $arguments, ?string $address): array
     {
         $checks = [];
         $ofWindow = [];
@@ -60,7 +60,8 @@ final class CheckFactory
                 throw Settings::refusal("each limit of [{$arguments->label}]", 'a Limit', get_debug_type($limit));
             }
             $window = self::windowOf($limit);
-            $position = $ofWindow["{$window}"] = ($ofWindow["{$window}"] ?? 0) + 1;
+            $micros = (int) ($window * 1e6);
+            $position = $ofWindow[$micros] = ($ofWindow[$micros] ?? 0) + 1;
             // Laravel never denies in a window of no length.
             if ($limit instanceof Unlimited || $window <= 0) {
                 continue;
@@ -69,7 +70,7 @@ final class CheckFactory
             $name = "{$scope}#{$position}";
             if ($own?->name !== null) {
                 $name = $scope . '/' . rawurlencode($own->name);
-                $namesakes = $ofName["{$name} {$window}"] = ($ofName["{$name} {$window}"] ?? 0) + 1;
+                $namesakes = $ofName["{$name} {$micros}"] = ($ofName["{$name} {$micros}"] ?? 0) + 1;
                 $name .= $namesakes > 1 ? "#{$namesakes}" : '';
             }
             $onFailure = $own->onFailure ?? $this->onFailure;
@@ -78,7 +79,7 @@ final class CheckFactory
                 $limit,
                 $this->limiter($name, (int) $limit->maxAttempts, $window, $algorithm, $onFailure, $own),
                 $name,
-                self::digest($limit->key, $request),
+                self::digest($limit->key, $address),
                 $own->cost ?? $arguments->cost ?? 1,
                 $window,
                 $onFailure,
@@ -132,13 +133,13 @@ final class CheckFactory
     }
 
     /** Each kind of key is marked, so that text which spells someone's address is not their address. */
-    private static function digest(#[\SensitiveParameter] mixed $key, ?Request $request): string
+    private static function digest(#[\SensitiveParameter] mixed $key, ?string $address): string
     {
         $marked = match (true) {
             is_int($key) => "key:{$key}",
-            $key instanceof ClientAddress => 'address:' . ClientAddress::key($request?->ip()),
+            $key instanceof ClientAddress => 'address:' . ClientAddress::key($address),
             $key instanceof UnitEnum => 'key:' . Arguments::nameOf($key),
-            $key === null, is_scalar($key), $key instanceof Stringable => self::markText((string) $key, $request),
+            $key === null, is_scalar($key), $key instanceof Stringable => self::markText((string) $key, $address),
             // Input such as `email[]=...` has endless spellings, so all of them share one count.
             default => 'other',
         };
@@ -146,8 +147,8 @@ final class CheckFactory
         return bin2hex(substr(hash('sha256', $marked, binary: true), 0, 16));
     }
 
-    private static function markText(#[\SensitiveParameter] string $key, ?Request $request): string
+    private static function markText(#[\SensitiveParameter] string $key, ?string $address): string
     {
-        return $key !== '' && $key === $request?->ip() ? 'address:' . ClientAddress::key($key) : "key:{$key}";
+        return $key === $address ? 'address:' . ClientAddress::key($key) : "key:{$key}";
     }
 }

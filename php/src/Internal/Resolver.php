@@ -50,7 +50,7 @@ final class Resolver
         }
         $limits = $callback($request);
 
-        return $limits instanceof Response ? $limits : $this->named($arguments, $limits, $request);
+        return $limits instanceof Response ? $limits : $this->named($arguments, $limits, $request->ip());
     }
 
     /** @return list<Check> */
@@ -63,11 +63,11 @@ final class Resolver
     }
 
     /** @return list<Check> */
-    private function named(Arguments $arguments, mixed $limits, ?Request $request): array
+    private function named(Arguments $arguments, mixed $limits, ?string $address): array
     {
         $limits = is_iterable($limits) ? $limits : ($limits === null ? [] : [$limits]);
 
-        return $this->checks->make(rawurlencode($arguments->label), $limits, $arguments, $request);
+        return $this->checks->make(rawurlencode($arguments->label), $limits, $arguments, $address);
     }
 
     /** @return list<Check> */

@@ -15,6 +15,9 @@ use Weir\Laravel\Internal\Gate;
 /** The `weir` middleware. Extending Laravel's gives it the same place in the priority list. */
 class RateLimit extends ThrottleRequests
 {
+    /** @var array<string, Arguments> One for each form that the routes use. */
+    private array $known = [];
+
     /** @internal */
     public function __construct(
         protected readonly Gate $gate,
@@ -40,7 +43,9 @@ class RateLimit extends ThrottleRequests
     /** @param Request $request */
     public function handle(mixed $request, Closure $next, mixed ...$arguments): mixed
     {
-        return $this->gate->pass($request, $next, $this->read(array_values($arguments)));
+        $arguments = $this->known[implode(',', $arguments)] ??= $this->read(array_values($arguments));
+
+        return $this->gate->pass($request, $next, $arguments);
     }
 
     /**

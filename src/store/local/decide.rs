@@ -34,7 +34,7 @@ struct Pass<'a> {
 }
 
 impl Local<'_> {
-    #[inline]
+    #[inline(always)]
     pub fn decide(
         &self,
         checks: &mut [Check],
@@ -99,13 +99,14 @@ impl Local<'_> {
 impl<'a> Pass<'a> {
     /// Plans the first check, runs the rest, and applies the first once the outcome for all is known. Returns
     /// that outcome, or the index of the check that found no room.
+    #[inline(always)]
     fn run(&self, checks: &mut [Check], mut selection: Selection, admitted: bool) -> Result<bool, usize> {
         let Some(index) = selection.next() else { return Ok(admitted) };
         let record = self.table.find(checks[index].id ^ self.salt);
         let expired_entries = self.plan(&mut checks[index], record);
         let mut admitted = admitted && checks[index].is_admitted();
         if !selection.is_empty() {
-            admitted = self.run(checks, selection, admitted)?;
+            admitted = self.run_rest(checks, selection, admitted)?;
         }
         let check = &mut checks[index];
         let applied = if admitted && self.action.charges() {
@@ -116,8 +117,14 @@ impl<'a> Pass<'a> {
         applied.map(|()| admitted).map_err(|NoRoom| index)
     }
 
+    /// Keeps the recursion out of line, so that a single check pays nothing for it.
+    #[inline(never)]
+    fn run_rest(&self, checks: &mut [Check], selection: Selection, admitted: bool) -> Result<bool, usize> {
+        self.run(checks, selection, admitted)
+    }
+
     /// Fills in the reading. Returns how many of a log's entries have expired.
-    #[inline]
+    #[inline(always)]
     fn plan(&self, check: &mut Check, record: Option<Record>) -> usize {
         let (now, rule) = (self.now, &check.rule);
         let Some(record) = record.filter(|record| record.expires() > self.real_now) else {
@@ -134,7 +141,7 @@ impl<'a> Pass<'a> {
         expired_entries
     }
 
-    #[inline]
+    #[inline(always)]
     fn charge(&self, check: &mut Check, record: Option<Record<'a>>, expired_entries: usize) -> Result<(), NoRoom> {
         if check.cost == 0 {
             return Ok(());
@@ -178,7 +185,7 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn writable(&self, check: &Check, record: Option<Record<'a>>) -> Result<Record<'a>, NoRoom> {
         let Some(record) = record else {
             let is_log = matches!(check.rule.algorithm, Algorithm::SlidingLog { .. });
@@ -190,7 +197,7 @@ impl<'a> Pass<'a> {
         Ok(record)
     }
 
-    #[inline]
+    #[inline(always)]
     fn keep(&self, record: Record, until: Micros) {
         record.set_expires(self.real_now + until.saturating_sub(self.now).max(self.least_life));
     }

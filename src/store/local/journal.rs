@@ -16,55 +16,58 @@ use crate::time::Micros;
 /// The table, with its lock held. What is not committed when this is dropped never happened.
 pub struct Transaction<'a> {
     words: &'a [AtomicU64],
+    /// The header and the journal. Its fixed size spares a bounds check on every write.
+    front: &'a [AtomicU64; JOURNAL.end],
     pub layout: &'a Layout,
     length: Cell<usize>,
     _guard: Guard<'a>,
 }
 
 impl<'a> Transaction<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn begin(segment: &'a Segment, timeout: Micros) -> Result<Self, Failure> {
         let _guard = segment.lock(layout::TABLE_LOCK).acquire(timeout)?;
-        let transaction = Self { words: segment.words(), layout: &segment.layout, length: Cell::new(0), _guard };
+        let (words, front) = (segment.words(), segment.words().first_chunk().expect("every segment has a journal"));
+        let transaction = Self { words, front, layout: &segment.layout, length: Cell::new(0), _guard };
         if transaction.get(JOURNAL_LENGTH) != 0 {
             transaction.roll_back();
         }
         Ok(transaction)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, offset: usize) -> u64 {
         self.words[offset].load(Relaxed)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set(&self, offset: usize, value: u64) {
         let old = self.get(offset);
         if old == value {
             return;
         }
         let length = self.length.get();
-        let entry = &self.words[JOURNAL][length..length + 2];
-        entry[0].store(offset as u64, Relaxed);
-        entry[1].store(old, Relaxed);
+        assert!(length < JOURNAL.len() - 1, "the journal holds the largest decision");
+        self.front[JOURNAL.start + length].store(offset as u64, Relaxed);
+        self.front[JOURNAL.start + length + 1].store(old, Relaxed);
         self.set_length(length + 2);
         self.words[offset].store(value, Relaxed);
     }
 
     /// One of the 32-bit values that are packed from `offset` on.
-    #[inline]
+    #[inline(always)]
     pub fn get_half(&self, offset: usize, index: usize) -> u32 {
         (self.get(offset + index / 2) >> (index % 2 * 32)) as u32
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set_half(&self, offset: usize, index: usize, value: u32) {
         let (offset, shift) = (offset + index / 2, index % 2 * 32);
         self.set(offset, self.get(offset) & !(u64::from(u32::MAX) << shift) | u64::from(value) << shift);
     }
 
     /// Keeps the changes so far. The lock stays held.
-    #[inline]
+    #[inline(always)]
     pub fn commit(&self) {
         self.set_length(0);
     }
@@ -72,17 +75,17 @@ impl<'a> Transaction<'a> {
     /// Safe to interrupt: the next holder just does it again.
     #[cold]
     pub fn roll_back(&self) {
-        for entry in self.words[JOURNAL][..self.get(JOURNAL_LENGTH) as usize].rchunks(2) {
+        for entry in self.front[JOURNAL][..self.get(JOURNAL_LENGTH) as usize].rchunks(2) {
             self.words[entry[0].load(Relaxed) as usize].store(entry[1].load(Relaxed), Relaxed);
         }
         self.commit();
     }
 
-    #[inline]
+    #[inline(always)]
     fn set_length(&self, length: usize) {
         // A kill stops the thread between instructions, so only the compiler could reorder what is left behind.
         compiler_fence(SeqCst);
-        self.words[JOURNAL_LENGTH].store(length as u64, Relaxed);
+        self.front[JOURNAL_LENGTH].store(length as u64, Relaxed);
         compiler_fence(SeqCst);
         self.length.set(length);
     }

@@ -32,13 +32,13 @@ pub struct Log<'a> {
 }
 
 impl<'a> Log<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn at(table: &'a Transaction<'a>, fields: usize) -> Self {
         let (start, stop) = (table.get(fields + START) as usize, table.get(fields + STOP) as usize);
         Self { table, fields, start, stop, last_located: Cell::new(None) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, entry: Entry) -> Result<(), NoRoom> {
         if self.stop.is_multiple_of(PER_BLOCK) {
             self.add_block()?;
@@ -64,7 +64,7 @@ impl<'a> Log<'a> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn locate(&self, wanted: usize) -> Block {
         if wanted == self.start / PER_BLOCK {
             self.end(HEAD)
@@ -87,12 +87,12 @@ impl<'a> Log<'a> {
         block
     }
 
-    #[inline]
+    #[inline(always)]
     fn link(&self, block: Block, which: usize) -> Block {
         Block::new(self.table.get_half(self.table.offset_of(block) + LINKS, which)).expect("live blocks are linked")
     }
 
-    #[inline]
+    #[inline(always)]
     fn end(&self, which: usize) -> Block {
         Block::new(self.table.get_half(self.fields + ENDS, which)).expect("a log with entries has blocks")
     }
@@ -101,7 +101,7 @@ impl<'a> Log<'a> {
         self.table.set_half(self.fields + ENDS, which, block.get());
     }
 
-    #[inline]
+    #[inline(always)]
     fn set_range(&mut self, start: usize, stop: usize) {
         (self.start, self.stop) = (start, stop);
         self.table.set(self.fields + START, start as u64);
@@ -109,7 +109,7 @@ impl<'a> Log<'a> {
         self.last_located.set(None);
     }
 
-    #[inline]
+    #[inline(always)]
     fn write(&self, block: Block, position: usize, entry: Entry) {
         let (block, slot) = (self.table.offset_of(block), position % PER_BLOCK);
         self.table.set(block + slot, entry.time);
@@ -125,19 +125,19 @@ impl<'a> Log<'a> {
 }
 
 impl Entries for Log<'_> {
-    #[inline]
+    #[inline(always)]
     fn count(&self) -> usize {
         self.stop - self.start
     }
 
-    #[inline]
+    #[inline(always)]
     fn get(&self, index: usize) -> Entry {
         let position = self.start + index;
         let (block, slot) = (self.table.offset_of(self.locate(position / PER_BLOCK)), position % PER_BLOCK);
         Entry { time: self.table.get(block + slot), total: self.table.get_half(block + TOTALS, slot) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn base(&self) -> u32 {
         self.table.get(self.fields + BASE) as u32
     }

@@ -28,27 +28,27 @@ pub struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
-    #[inline]
+    #[inline(always)]
     fn id(self) -> u128 {
         u128::from(self.table.get(self.offset + ID)) | u128::from(self.table.get(self.offset + ID + 1)) << 64
     }
 
-    #[inline]
+    #[inline(always)]
     fn next(self) -> Option<Self> {
         self.table.record(self.table.get_half(self.offset + NEXT, 0))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn generation(self) -> u16 {
         self.table.get_half(self.offset + NEXT, 1) as u16
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn expires(self) -> Micros {
         self.table.get(self.offset + EXPIRES)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set_expires(self, expires: Micros) {
         if expires < self.expires() {
             self.table.lower_bound(self.table.bucket_of(self.id()) / BUCKETS_PER_GROUP, expires);
@@ -56,30 +56,30 @@ impl<'a> Record<'a> {
         self.table.set(self.offset + EXPIRES, expires);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn locked_until(self) -> Micros {
         self.table.get(self.offset + LOCKED_UNTIL)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set_locked_until(self, time: Micros) {
         self.table.set(self.offset + LOCKED_UNTIL, time);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn meter(self) -> State {
         let word = |index| self.table.get(self.offset + STATE + index);
         State { stamp: word(0), used: word(1), carry: word(2), period: word(3) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set_meter(self, state: State) {
         for (index, word) in [state.stamp, state.used, state.carry, state.period].into_iter().enumerate() {
             self.table.set(self.offset + STATE + index, word);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn log(self) -> Log<'a> {
         Log::at(self.table, self.offset + STATE)
     }
@@ -115,7 +115,7 @@ impl<'a> Record<'a> {
 
 impl<'a> Transaction<'a> {
     /// The record, which may have expired.
-    #[inline]
+    #[inline(always)]
     pub fn find(&'a self, id: u128) -> Option<Record<'a>> {
         self.chain(self.bucket_of(id)).find(|record| record.id() == id)
     }
@@ -153,7 +153,7 @@ impl<'a> Transaction<'a> {
     }
 
     /// Frees what has expired in one group, and commits. Says whether there was any.
-    #[inline]
+    #[inline(always)]
     pub fn sweep(&'a self, group: usize, now: Micros) -> bool {
         (1..=now).contains(&self.get(self.layout.bounds.start + group)) && self.sweep_buckets(group, now)
     }
@@ -185,17 +185,17 @@ impl<'a> Transaction<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn bucket_of(&self, id: u128) -> usize {
         layout::spread(id as u64, self.layout.buckets.len() * 2)
     }
 
-    #[inline]
+    #[inline(always)]
     fn chain(&'a self, bucket: usize) -> impl Iterator<Item = Record<'a>> {
         std::iter::successors(self.record(self.get_half(self.layout.buckets.start, bucket)), |record| record.next())
     }
 
-    #[inline]
+    #[inline(always)]
     fn record(&'a self, block: u32) -> Option<Record<'a>> {
         Block::new(block).map(|block| Record { table: self, block, offset: self.offset_of(block) })
     }

@@ -2,7 +2,6 @@
 //! the crate's cannot keep one deadline over a handshake or resume a read after a signal.
 
 use std::io::{Read, Write};
-use std::time::Instant;
 
 use redis::{Parser, Value};
 use rustls::{ClientConnection, Stream};
@@ -11,6 +10,7 @@ use super::fault::{Fault, Kind};
 use super::socket::Socket;
 use super::tls::TlsOptions;
 use crate::store::location::{Address, Login};
+use crate::time::Micros;
 
 /// How to become usable once connected.
 #[derive(Clone, Copy)]
@@ -29,7 +29,7 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn open(address: &Address, handshake: Handshake, deadline: Instant) -> Result<Self, Fault> {
+    pub fn open(address: &Address, handshake: Handshake, deadline: Micros) -> Result<Self, Fault> {
         let tls = match (handshake.tls, address) {
             (Some(options), Address::Tcp { host, .. }) => Some(Box::new(
                 options.session(host).map_err(|error| Fault::new(Kind::Refusing, format!("TLS failed: {error}")))?,
@@ -46,7 +46,7 @@ impl Connection {
         Ok(connection)
     }
 
-    fn shake_hands(&mut self, Handshake { login, database, .. }: Handshake, deadline: Instant) -> Result<(), Fault> {
+    fn shake_hands(&mut self, Handshake { login, database, .. }: Handshake, deadline: Micros) -> Result<(), Fault> {
         if let Some(tls) = &mut self.tls {
             tls.complete_io(&mut self.socket).map_err(|error| Fault::of_io(&error))?;
         }
@@ -64,7 +64,7 @@ impl Connection {
         self.socket.is_readable()
     }
 
-    pub fn call(&mut self, command: &[u8], deadline: Instant) -> Result<Value, Fault> {
+    pub fn call(&mut self, command: &[u8], deadline: Micros) -> Result<Value, Fault> {
         self.socket.deadline = deadline;
         let reply = match &mut self.tls {
             Some(tls) => exchange(Stream::new(tls.as_mut(), &mut self.socket), &mut self.parser, command),
@@ -79,5 +79,17 @@ impl Connection {
 
 fn exchange(mut stream: impl Read + Write, parser: &mut Parser, command: &[u8]) -> Result<Value, Fault> {
     stream.write_all(command).and_then(|()| stream.flush()).map_err(|error| Fault::of_io(&error))?;
-    parser.parse_value(stream).map_err(|error| Fault::of_reading(&error))
+    let mut buffer = [0; 512];
+    let length = stream.read(&mut buffer).map_err(|error| Fault::of_io(&error))?;
+    match whole_string(&buffer[..length]) {
+        Some(string) => Ok(Value::BulkString(string.to_vec())),
+        None => parser.parse_value(buffer[..length].chain(stream)).map_err(|error| Fault::of_reading(&error)),
+    }
+}
+
+/// A decision's reply is one short string. The general parser would take half of the call's instructions.
+fn whole_string(reply: &[u8]) -> Option<&[u8]> {
+    let reply = reply.strip_prefix(b"$")?.strip_suffix(b"\r\n")?;
+    let (length, rest) = reply.split_at(reply.iter().position(|&byte| byte == b'\r')?);
+    rest.strip_prefix(b"\r\n").filter(|string| itoa::Buffer::new().format(string.len()).as_bytes() == length)
 }

@@ -63,7 +63,12 @@ local function run(keys, index, request, offset, action, now, least_life, new_ge
       end
     elseif cost > 0 then
       local meter = struct.pack('<I7I5I7I7I2', stamp, used + cost, carry, period, generation)
-      redis.call('SET', key, meter, 'PX', life(horizon - now, least_life))
+      if kind < 5 and used > 0 and least_life == 0 then
+        -- The window's first charge has set its expiry.
+        redis.call('SET', key, meter, 'KEEPTTL')
+      else
+        redis.call('SET', key, meter, 'PX', life(horizon - now, least_life))
+      end
     end
   elseif action == 5 then
     if stored then redis.call('UNLINK', key) end

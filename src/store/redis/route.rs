@@ -152,7 +152,7 @@ impl Route<'_> {
                 failure.get_or_insert_with(|| breaker.refusal());
                 continue;
             }
-            let reply = budget.with_share((nodes.len() - asked + 1).min(4) as u32, |budget| {
+            let reply = budget.with_share((nodes.len() - asked + 1).min(4) as u64, |budget| {
                 pool.ask(node, self.redis.handshake(), budget, redis::cmd("CLUSTER").arg("SLOTS"))
             });
             let fault = match reply.map(|reply| pool.slots.learn(reply, node)) {

@@ -48,7 +48,7 @@ impl Sentinels<'_> {
     }
 
     fn discover(&self, budget: &mut Budget) -> Result<Address, Fault> {
-        let mut left = self.addresses.len() as u32;
+        let mut left = self.addresses.len() as u64;
         loop {
             match budget.with_share((left + 1).min(4), |budget| self.ask_next(budget)) {
                 Err(_) if left > 1 => left -= 1,

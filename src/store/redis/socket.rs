@@ -3,31 +3,32 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::ToSocketAddrs;
 use std::os::fd::AsRawFd;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use socket2::{SockAddr, TcpKeepalive, Type};
 
 use crate::store::location::Address;
+use crate::time::{self, Micros};
 
 /// Shorter than the time after which load balancers and NAT gateways forget an idle connection.
 const KEEPALIVE: Duration = Duration::from_secs(60);
 
 pub struct Socket {
     inner: socket2::Socket,
-    pub deadline: Instant,
+    pub deadline: Micros,
 }
 
 impl Socket {
     /// The name lookup is the one step that the deadline cannot bound.
-    pub fn connect(address: &Address, deadline: Instant) -> io::Result<Self> {
+    pub fn connect(address: &Address, deadline: Micros) -> io::Result<Self> {
         let candidates: Vec<SockAddr> = match address {
             Address::Unix(path) => vec![SockAddr::unix(path)?],
             Address::Tcp { host, port } => (host.as_str(), *port).to_socket_addrs()?.map(SockAddr::from).collect(),
         };
         let mut failure = ErrorKind::AddrNotAvailable.into();
         for (tried, candidate) in candidates.iter().enumerate() {
-            let share = deadline.saturating_duration_since(Instant::now()) / (candidates.len() - tried) as u32;
-            match Self::dial(candidate, Instant::now() + share) {
+            let share = deadline.saturating_sub(time::monotonic_now()) / (candidates.len() - tried) as u64;
+            match Self::dial(candidate, time::monotonic_now() + share) {
                 Ok(socket) => return Ok(Self { deadline, ..socket }),
                 Err(error) => failure = error,
             }
@@ -35,7 +36,7 @@ impl Socket {
         Err(failure)
     }
 
-    fn dial(address: &SockAddr, deadline: Instant) -> io::Result<Self> {
+    fn dial(address: &SockAddr, deadline: Micros) -> io::Result<Self> {
         let socket = Self { inner: socket2::Socket::new(address.domain(), Type::STREAM, None)?, deadline };
         socket.inner.set_nonblocking(true)?;
         if !address.is_unix() {
@@ -51,23 +52,23 @@ impl Socket {
 
     /// On an idle connection, anything to read means that the server has closed it.
     pub fn is_readable(&self) -> bool {
-        !matches!(self.poll(libc::POLLIN, Duration::ZERO), Ok(false))
+        !matches!(self.poll(libc::POLLIN, 0), Ok(false))
     }
 
     fn wait_for(&self, events: i16) -> io::Result<()> {
         loop {
-            match self.poll(events, self.deadline.saturating_duration_since(Instant::now())) {
+            match self.poll(events, self.deadline.saturating_sub(time::monotonic_now())) {
                 Ok(true) => return Ok(()),
                 Err(error) if error.kind() != ErrorKind::Interrupted => return Err(error),
-                _ if Instant::now() >= self.deadline => return Err(ErrorKind::TimedOut.into()),
+                _ if time::monotonic_now() >= self.deadline => return Err(ErrorKind::TimedOut.into()),
                 _ => {}
             }
         }
     }
 
-    fn poll(&self, events: i16, wait: Duration) -> io::Result<bool> {
+    fn poll(&self, events: i16, wait: Micros) -> io::Result<bool> {
         let mut watched = libc::pollfd { fd: self.inner.as_raw_fd(), events, revents: 0 };
-        let milliseconds = wait.as_micros().div_ceil(1000).try_into().unwrap_or(i32::MAX);
+        let milliseconds = wait.div_ceil(1000).try_into().unwrap_or(i32::MAX);
         // SAFETY: the pointer is to exactly one live pollfd.
         match unsafe { libc::poll(&mut watched, 1, milliseconds) } {
             -1 => Err(io::Error::last_os_error()),
