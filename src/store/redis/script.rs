@@ -10,21 +10,19 @@ use crate::algorithm::{Algorithm, Reading, Rule, State};
 use crate::store::{Action, Check, Failure, Reach, Receipt, Selection};
 use crate::time::Micros;
 
-/// Every function that a script defines costs time on every call, so each script has only the pieces it needs.
-const PIECES: [&str; 6] = [
-    include_str!("meter.lua"),
-    include_str!("../../algorithm/exact.lua"),
-    include_str!("../../algorithm/sliding_log.lua"),
-    include_str!("../../algorithm/sliding_counter.lua"),
-    include_str!("../../algorithm/fixed_window.lua"),
-    include_str!("../../algorithm/token_bucket.lua"),
+/// What a line `-- include NAME` may name.
+const BLOCKS: [(&str, &str); 10] = [
+    ("meter.lua", include_str!("meter.lua")),
+    ("exact.lua", include_str!("../../algorithm/exact.lua")),
+    ("fixed_window.lua", include_str!("../../algorithm/fixed_window.lua")),
+    ("sliding_counter.lua", include_str!("../../algorithm/sliding_counter.lua")),
+    ("token_bucket.lua", include_str!("../../algorithm/token_bucket.lua")),
+    ("sliding_log/header.lua", include_str!("../../algorithm/sliding_log/header.lua")),
+    ("sliding_log/search.lua", include_str!("../../algorithm/sliding_log/search.lua")),
+    ("sliding_log/plan.lua", include_str!("../../algorithm/sliding_log/plan.lua")),
+    ("sliding_log/charge.lua", include_str!("../../algorithm/sliding_log/charge.lua")),
+    ("sliding_log/refund.lua", include_str!("../../algorithm/sliding_log/refund.lua")),
 ];
-const METER: usize = 1 << 0;
-const EXACT: usize = 1 << 1;
-const LOG: usize = 1 << 2;
-const COUNTER: usize = 1 << 3;
-const FIXED: usize = 1 << 4;
-const BUCKET: usize = 1 << 5;
 
 const READING_BYTES: usize = 7 * 8;
 /// Where a request says whether the script has to prove that the server takes writes.
@@ -36,12 +34,19 @@ pub struct Script {
 }
 
 impl Script {
-    fn of(pieces: usize, ending: &[&str]) -> Box<Self> {
-        let chosen = PIECES.iter().enumerate().filter(|(bit, _)| pieces >> bit & 1 == 1).map(|(_, piece)| piece);
-        let source: String = chosen.chain(ending).copied().collect();
+    fn of(template: &str) -> Box<Self> {
+        let source = expand(template);
         let sha1 = digest::digest(&digest::SHA1_FOR_LEGACY_USE_ONLY, source.as_bytes());
         Box::new(Self { sha1: sha1.as_ref().iter().map(|byte| format!("{byte:02x}")).collect(), source })
     }
+}
+
+fn expand(template: &str) -> String {
+    let expand_line = |line: &str| match line.trim().strip_prefix("-- include ") {
+        Some(name) => expand(BLOCKS.iter().find(|(known, _)| *known == name).expect("every block is listed").1),
+        None => format!("{line}\n"),
+    };
+    template.lines().map(expand_line).collect()
 }
 
 /// One call of a script.
@@ -55,19 +60,17 @@ pub struct Invocation {
 
 impl Invocation {
     pub fn decide(checks: &[Check], selection: Selection, action: Action, clock: Option<Micros>) -> Self {
-        static SCRIPTS: [OnceBox<Script>; 1 << PIECES.len()] = [const { OnceBox::new() }; _];
+        static SCRIPT: OnceBox<Script> = OnceBox::new();
 
         let mut request = Vec::with_capacity(10 + 41 * selection.count());
         request.extend([action as u8, 0]);
         request.extend(clock.map_or(-1.0, |now| now as f64).to_le_bytes());
-        let mut pieces = 0;
         for Check { rule, cost, lockout, .. } in selection.map(|index| &checks[index]) {
-            let (kind, needs, span, tokens) = describe(rule);
-            pieces |= needs;
+            let (kind, span, tokens) = describe(rule);
             pack(&mut request, kind, &[rule.limit, *cost, span, tokens, *lockout]);
         }
         Self {
-            script: SCRIPTS[pieces].get_or_init(|| Script::of(pieces, &[include_str!("decide.lua")])),
+            script: SCRIPT.get_or_init(|| Script::of(include_str!("decide.lua"))),
             keys: selection.map(|index| checks[index].limit.redis_key(checks[index].key)).collect(),
             request,
             may_run_twice: true,
@@ -76,13 +79,12 @@ impl Invocation {
 
     pub fn refund(key: Vec<u8>, rule: &Rule, receipt: Receipt) -> Self {
         static SCRIPT: OnceBox<Script> = OnceBox::new();
-        let ending = [include_str!("../../algorithm/sliding_log_refund.lua"), include_str!("refund.lua")];
 
-        let (kind, _, span, _) = describe(rule);
+        let (kind, span, _) = describe(rule);
         let mut request = Vec::new();
         pack(&mut request, kind, &[span, receipt.cost, receipt.stamp, receipt.generation.into()]);
         Self {
-            script: SCRIPT.get_or_init(|| Script::of(METER | LOG, &ending)),
+            script: SCRIPT.get_or_init(|| Script::of(include_str!("refund.lua"))),
             keys: vec![key],
             request,
             may_run_twice: false,
@@ -113,13 +115,13 @@ impl Invocation {
     }
 }
 
-/// The kind's number, the pieces it needs, and its two parameters.
-fn describe(rule: &Rule) -> (u8, usize, Micros, u64) {
+/// The kind's number and its two parameters.
+fn describe(rule: &Rule) -> (u8, Micros, u64) {
     match rule.algorithm {
-        Algorithm::SlidingLog { window } => (1, LOG, window, 0),
-        Algorithm::SlidingCounter { window } => (2, METER | EXACT | COUNTER, window, 0),
-        Algorithm::FixedWindow { window, aligned } => (if aligned { 3 } else { 4 }, METER | FIXED, window, 0),
-        Algorithm::TokenBucket { rate } => (5, METER | EXACT | BUCKET, rate.period, rate.tokens),
+        Algorithm::SlidingLog { window } => (1, window, 0),
+        Algorithm::SlidingCounter { window } => (2, window, 0),
+        Algorithm::FixedWindow { window, aligned } => (if aligned { 3 } else { 4 }, window, 0),
+        Algorithm::TokenBucket { rate } => (5, rate.period, rate.tokens),
     }
 }
 

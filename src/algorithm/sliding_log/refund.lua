@@ -1,6 +1,6 @@
 -- Removes the admission of `cost` at `time`, by moving up the entries between it and the nearer end of the log.
-local function refund_log(key, tail, time, cost)
-  local _, _, base, used, first, stop = read_tail(tail)
+local function refund_log(key, tail, time, cost, base, used, first, stop)
+  -- include sliding_log/search.lua
   local open_index, open = math.floor(stop / 15), string.sub(tail, 36)
   local loaded, loaded_index
   local function chunk_at(index)

@@ -1,0 +1,13 @@
+-- A log is a list of chunks of 15 entries. Its last element, the tail, is a header and the unfinished chunk,
+-- so most admissions read one element and write one. Positions count entries from the start of the list.
+-- Chunks of 15 fill Redis's 8 KB list nodes without spilling into the allocator's next size.
+--
+--   entry    time, running total modulo 2^24                                                  10 bytes
+--   header   oldest time, newest time, total before the oldest entry, costs in the log,
+--            position of the oldest entry, position after the newest, generation, lock-out    35 bytes
+--
+-- Reads the tail in `stored`.
+if #stored >= 35 then
+  oldest, stamp, base, used, first, stop, generation, locked_until = struct.unpack('<I7I7I3I3I3I3I2I7', stored)
+  is_ours = #stored == 35 + stop % 15 * 10 and first <= stop and stamp < 2 ^ 53 and locked_until < 2 ^ 53
+end
