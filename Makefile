@@ -58,7 +58,7 @@ bench: $(EXTENSION)
 
 lint:
 	@scripts/need build lint
-	@scripts/get-laravel $(PHP)
+	@scripts/get-laravel --latest
 	CARGO='$(CARGO)' scripts/lint
 
 install: $(EXTENSION)

@@ -17,7 +17,12 @@ final class Chart
         [$shapes, $y] = ['', 4];
         foreach ($tables as $title => [$unit, $samples]) {
             $y += self::ROW + 6;
-            $shapes .= sprintf("<text x=\"10\" y=\"%d\" font-weight=\"bold\">%s (%s, less is better)</text>\n", $y, htmlspecialchars($title), $unit);
+            $shapes .= sprintf(
+                "<text x=\"10\" y=\"%d\" font-weight=\"bold\">%s (%s, less is better)</text>\n",
+                $y,
+                htmlspecialchars($title),
+                $unit,
+            );
             $longest = max(array_map(static fn(Sample $sample): float => $sample->median(), $samples));
             foreach ($samples as $sample) {
                 $y += self::ROW;
@@ -39,8 +44,26 @@ final class Chart
     {
         $colour = str_starts_with($sample->name, 'Weir') ? '#1f77b4' : '#aaaaaa';
 
-        return sprintf('<text x="%d" y="%d" text-anchor="end">%s</text>', self::LABEL_WIDTH - 8, $y, htmlspecialchars($sample->name))
-            . sprintf('<rect x="%d" y="%d" width="%.0f" height="14" fill="%s"/>', self::LABEL_WIDTH, $y - 12, $width, $colour)
-            . sprintf("<text x=\"%.0f\" y=\"%d\">%s</text>\n", self::LABEL_WIDTH + $width + 6, $y, Report::number($sample->median()));
+        return implode('', [
+            sprintf(
+                '<text x="%d" y="%d" text-anchor="end">%s</text>',
+                self::LABEL_WIDTH - 8,
+                $y,
+                htmlspecialchars($sample->name),
+            ),
+            sprintf(
+                '<rect x="%d" y="%d" width="%.0f" height="14" fill="%s"/>',
+                self::LABEL_WIDTH,
+                $y - 12,
+                $width,
+                $colour,
+            ),
+            sprintf(
+                "<text x=\"%.0f\" y=\"%d\">%s</text>\n",
+                self::LABEL_WIDTH + $width + 6,
+                $y,
+                Report::number($sample->median()),
+            ),
+        ]);
     }
 }

@@ -20,7 +20,11 @@ final class LocalCalls
         $samples = Workload::race(['apcu_inc (no limiter)' => apcu_inc(...), ...$calls], clients: 200);
         $report->table('`allow` on local://', 'µs a call', $samples, 'apcu_inc (no limiter)');
         foreach (array_keys($limiters) as $name) {
-            $report->atMost("`allow` on local://: {$name}, against apcu_inc", $samples[$name]->against($samples['apcu_inc (no limiter)']), 2);
+            $report->atMost(
+                "`allow` on local://: {$name}, against apcu_inc",
+                $samples[$name]->against($samples['apcu_inc (no limiter)']),
+                2,
+            );
         }
 
         $servers = [];

@@ -28,22 +28,33 @@ final class Middleware
     {
         $server = new Redis();
         $app = self::application($server);
-        $app->make(RateLimiter::class)
-            ->for('one', static fn(Request $request): Limit => Limit::perMinute(Workload::LIMIT)->by($request->attributes->get('client')))
-            ->for('three', static fn(Request $request): array => [
-                Limit::perMinute(Workload::LIMIT)->by('minute:' . $request->attributes->get('client')),
-                Limit::perHour(1000)->by('hour:' . $request->attributes->get('client')),
-                Limit::perDay(10_000)->by('day:' . $request->attributes->get('client')),
-            ]);
+        $app->make(RateLimiter::class)->for('one', static fn(Request $request): Limit => Limit::perMinute(Workload::LIMIT)->by($request->attributes->get(
+            'client',
+        )))->for('three', static fn(Request $request): array => [
+            Limit::perMinute(Workload::LIMIT)->by('minute:' . $request->attributes->get('client')),
+            Limit::perHour(1000)->by('hour:' . $request->attributes->get('client')),
+            Limit::perDay(10_000)->by('day:' . $request->attributes->get('client')),
+        ]);
 
-        $classes = ['Weir' => RateLimit::class, self::LARAVEL_REDIS => ThrottleRequestsWithRedis::class, self::LARAVEL => ThrottleRequests::class];
+        $classes = [
+            'Weir' => RateLimit::class,
+            self::LARAVEL_REDIS => ThrottleRequestsWithRedis::class,
+            self::LARAVEL => ThrottleRequests::class,
+        ];
         $speedUp = static fn(array $samples, string $peer): float => $samples[$peer]->against($samples['Weir']);
-        $race = static fn(string $limiter): array => Workload::race(array_map(static fn(string $class): Closure => self::call($app->make($class), $limiter), $classes), clients: 3);
+        $race = static fn(string $limiter): array => Workload::race(array_map(
+            static fn(string $class): Closure => self::call($app->make($class), $limiter),
+            $classes,
+        ), clients: 3);
 
         $one = $race('one');
         $report->table('Laravel middleware, one limit', 'µs a request', $one, self::LARAVEL, chart: true);
         $report->atLeast('Middleware, one limit: times faster than throttle', $speedUp($one, self::LARAVEL), 4);
-        $report->atLeast('Middleware, one limit: times faster than its Redis variant', $speedUp($one, self::LARAVEL_REDIS), 2);
+        $report->atLeast(
+            'Middleware, one limit: times faster than its Redis variant',
+            $speedUp($one, self::LARAVEL_REDIS),
+            2,
+        );
         $three = $race('three');
         $report->table('Laravel middleware, three limits', 'µs a request', $three, self::LARAVEL, chart: true);
         $report->atLeast('Middleware, three limits: times faster than throttle', $speedUp($three, self::LARAVEL), 8);
@@ -73,7 +84,10 @@ final class Middleware
         $app->afterBootstrapping(LoadConfiguration::class, static fn(Application $app) => $app['config']->set([
             'cache.default' => 'redis',
             'cache.stores.redis' => ['driver' => 'redis', 'connection' => 'default'],
-            'database.redis' => ['client' => 'phpredis', 'default' => ['host' => '127.0.0.1', 'port' => $server->port, 'persistent' => true]],
+            'database.redis' => [
+                'client' => 'phpredis',
+                'default' => ['host' => '127.0.0.1', 'port' => $server->port, 'persistent' => true],
+            ],
             'weir.on_failure' => 'throw',
         ]));
         $app->make(Kernel::class)->bootstrap();

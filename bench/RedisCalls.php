@@ -34,7 +34,12 @@ final class RedisCalls
         $samples = Workload::race([
             'phpredis INCR (no limiter)' => $redis->incr(...),
             ...Workload::attempts($limiters),
-            'Weir log + counter + bucket' => static fn(string $key): bool => (new CombinedLimit())->add($log, $key)->add($counter, $key)->add($bucket, $key)->attempt()->allowed,
+            'Weir log + counter + bucket' => static fn(string $key): bool => (new CombinedLimit())
+                ->add($log, $key)
+                ->add($counter, $key)
+                ->add($bucket, $key)
+                ->attempt()
+                ->allowed,
             Workload::PEER => $peer->allow(...),
             'phpredis, four commands' => $peer->allowInFourCommands(...),
             'Symfony with its lock' => static fn(string $key): bool => $symfony->create($key)->consume()->isAccepted(),
@@ -42,9 +47,17 @@ final class RedisCalls
 
         $report->table('Admitted on Redis', 'µs a call', $samples, Workload::PEER, chart: true);
         foreach (array_keys($limiters) as $name) {
-            $report->atMost("Admitted on Redis: {$name}, against " . Workload::PEER, $samples[$name]->against($samples[Workload::PEER]), 1);
+            $report->atMost(
+                "Admitted on Redis: {$name}, against " . Workload::PEER,
+                $samples[$name]->against($samples[Workload::PEER]),
+                1,
+            );
         }
-        $report->atMost('Three limits combined, against the log alone', $samples['Weir log + counter + bucket']->against($samples['Weir log']), 1.6);
+        $report->atMost(
+            'Three limits combined, against the log alone',
+            $samples['Weir log + counter + bucket']->against($samples['Weir log']),
+            1.6,
+        );
     }
 
     private static function flooded(Report $report, Redis $server): void
@@ -65,12 +78,23 @@ final class RedisCalls
         };
         $samples = Sample::race([
             'Weir allow' => static fn(): float => $counted($log->allow(...)),
-            'Weir attempt' => static fn(): float => $counted(static fn(string $key): bool => $log->attempt($key)->allowed),
-            Workload::PEER => static fn(): float => Workload::time($peer->allow(...), $keys, passes: 10, expected: false),
+            'Weir attempt' => static fn(): float => $counted(static fn(string $key): bool => $log->attempt(
+                $key,
+            )->allowed),
+            Workload::PEER => static fn(): float => Workload::time(
+                $peer->allow(...),
+                $keys,
+                passes: 10,
+                expected: false,
+            ),
         ]);
 
         $report->table('Denied in a flood', 'µs a call', $samples, Workload::PEER, chart: true);
-        $report->atLeast('Denied in a flood: times faster than ' . Workload::PEER, $samples[Workload::PEER]->against($samples['Weir allow']), 50);
+        $report->atLeast(
+            'Denied in a flood: times faster than ' . Workload::PEER,
+            $samples[Workload::PEER]->against($samples['Weir allow']),
+            50,
+        );
         $report->atMost('Denied in a flood: calls that reach Redis', (100 * $reached) / $calls, 1, '%');
     }
 
@@ -79,8 +103,17 @@ final class RedisCalls
         foreach (class_exists(RateLimiterFactory::class) ? [] : ['RateLimiter', 'Lock', 'Cache'] as $component) {
             require_once "Symfony/Component/{$component}/autoload.php";
         }
-        $config = ['id' => 'bench', 'policy' => 'sliding_window', 'limit' => Workload::LIMIT, 'interval' => Workload::WINDOW . ' seconds'];
+        $config = [
+            'id' => 'bench',
+            'policy' => 'sliding_window',
+            'limit' => Workload::LIMIT,
+            'interval' => Workload::WINDOW . ' seconds',
+        ];
 
-        return new RateLimiterFactory($config, new CacheStorage(new RedisAdapter($redis)), new LockFactory(new RedisStore($redis)));
+        return new RateLimiterFactory(
+            $config,
+            new CacheStorage(new RedisAdapter($redis)),
+            new LockFactory(new RedisStore($redis)),
+        );
     }
 }

@@ -35,14 +35,25 @@ final class RedisLoad
     private static function processorTime(Report $report, Redis $server, \Redis $redis): void
     {
         $race = static fn(array $calls, int $passes): array => Sample::race(array_map(
-            static fn(Closure $call): Closure => static fn(): float => self::timeInScripts($server, static fn(): float => Workload::time($call, Workload::keys(intdiv(1000, $passes)), $passes)),
+            static fn(Closure $call): Closure => static fn(): float => self::timeInScripts($server, static fn(): float => Workload::time(
+                $call,
+                Workload::keys(intdiv(1000, $passes)),
+                $passes,
+            )),
             $calls,
         ));
         $limiters = Workload::limiters($server->store());
-        $filling = $race([...Workload::attempts($limiters), Workload::PEER => (new SortedSetLimiter($redis, Workload::LIMIT, 60_000))->allow(...)], Workload::LIMIT);
+        $filling = $race([
+            ...Workload::attempts($limiters),
+            Workload::PEER => (new SortedSetLimiter($redis, Workload::LIMIT, 60_000))->allow(...),
+        ], Workload::LIMIT);
         $report->table("Redis's time for an admitted call", 'µs a call', $filling, Workload::PEER);
         foreach (array_keys($limiters) as $name) {
-            $report->atMost("Redis's time: {$name}, against the sorted set", $filling[$name]->against($filling[Workload::PEER]), 0.75);
+            $report->atMost(
+                "Redis's time: {$name}, against the sorted set",
+                $filling[$name]->against($filling[Workload::PEER]),
+                0.75,
+            );
         }
 
         // One key and a window of 2 ms, so that about one entry expires for each that is added.
@@ -51,21 +62,46 @@ final class RedisLoad
             Workload::PEER => (new SortedSetLimiter($redis, 100_000, 2))->allow(...),
         ], 1000);
         $report->table("Redis's time while a log slides", 'µs a call', $sliding, Workload::PEER);
-        $report->atMost("Redis's time: Weir log while it slides, against the sorted set", $sliding['Weir log']->against($sliding[Workload::PEER]), 0.75);
+        $report->atMost(
+            "Redis's time: Weir log while it slides, against the sorted set",
+            $sliding['Weir log']->against($sliding[Workload::PEER]),
+            0.75,
+        );
     }
 
     private static function memory(Report $report, Redis $server, \Redis $redis): void
     {
-        $calls = array_map(static fn($limiter): Closure => $limiter->allow(...), Workload::limiters(new Store($server->url()), 10_000, 3600));
+        $calls = array_map(
+            static fn($limiter): Closure => $limiter->allow(...),
+            Workload::limiters(new Store($server->url()), 10_000, 3600),
+        );
         $samples = [];
-        foreach ([...$calls, 'sorted set' => (new SortedSetLimiter($redis, 10_000, 3_600_000))->allow(...)] as $name => $call) {
+        foreach ([
+            ...$calls,
+            'sorted set' => (new SortedSetLimiter($redis, 10_000, 3_600_000))->allow(...),
+        ] as $name => $call) {
             $server->call('FLUSHALL');
             Workload::time($call, Workload::keys(1), passes: 10_000);
-            $samples[$name] = new Sample($name, [$server->call('MEMORY', 'USAGE', $server->call('RANDOMKEY'), 'SAMPLES', 0)]);
+            $samples[$name] = new Sample($name, [$server->call(
+                'MEMORY',
+                'USAGE',
+                $server->call('RANDOMKEY'),
+                'SAMPLES',
+                0,
+            )]);
         }
         $report->table('Redis memory after 10,000 admissions on a key of 15 bytes', 'bytes', $samples, 'sorted set');
-        $report->atMost('Redis memory: a log of 10,000, against the sorted set', $samples['Weir log']->against($samples['sorted set']), 0.1);
-        $report->atMost('Redis memory: a counter or a bucket', max($samples['Weir counter']->median(), $samples['Weir bucket']->median()), 128, ' bytes');
+        $report->atMost(
+            'Redis memory: a log of 10,000, against the sorted set',
+            $samples['Weir log']->against($samples['sorted set']),
+            0.1,
+        );
+        $report->atMost(
+            'Redis memory: a counter or a bucket',
+            max($samples['Weir counter']->median(), $samples['Weir bucket']->median()),
+            128,
+            ' bytes',
+        );
     }
 
     private static function longLog(Report $report, Redis $server): void
@@ -93,11 +129,22 @@ final class RedisLoad
                 $server->call('COPY', $full, str_replace('{:full}', '{:copy}', $full), 'REPLACE');
                 $second = $at;
 
-                return self::timeInScripts($server, static fn(): bool => $log->allow('copy', $cost) === $expected || throw new RuntimeException('Wrong answer.'));
+                return self::timeInScripts(
+                    $server,
+                    static fn(): bool => (
+                        $log->allow('copy', $cost) === $expected
+                        || throw new RuntimeException('Wrong answer.')
+                    ),
+                );
             };
         }
         $samples = Sample::race($contenders);
         $report->table("Redis's time for a log of a million entries", 'µs a call', $samples, 'admit');
-        $report->atMost('A log of a million entries: the slowest call of any round', max(array_merge(...array_column($samples, 'values'))) / 1000, 5, ' ms');
+        $report->atMost(
+            'A log of a million entries: the slowest call of any round',
+            max(array_merge(...array_column($samples, 'values'))) / 1000,
+            5,
+            ' ms',
+        );
     }
 }

@@ -18,7 +18,13 @@ final class Report
         $text = "### {$title}\n\n| | {$unit} | spread | against {$peer} |\n|---|--:|--:|--:|\n";
         foreach ($samples as $sample) {
             $ratio = $sample->against($samples[$peer]);
-            $text .= sprintf("| %s | %s | ±%.0f%% | %sx |\n", $sample->name, self::number($sample->median()), 100 * $sample->spread(), self::number($ratio));
+            $text .= sprintf(
+                "| %s | %s | ±%.0f%% | %sx |\n",
+                $sample->name,
+                self::number($sample->median()),
+                100 * $sample->spread(),
+                self::number($ratio),
+            );
         }
         echo $text, "\n";
         $this->tables .= "{$text}\n";
@@ -49,7 +55,10 @@ final class Report
         }
         $marker = sprintf("<!-- The benchmark's figures for PHP %d.%d -->\n", PHP_MAJOR_VERSION, PHP_MINOR_VERSION);
         [$before, $rest] = explode($marker, file_get_contents("{$docs}/performance.md"));
-        file_put_contents("{$docs}/performance.md", "{$before}{$marker}\n{$summary}{$this->tables}" . strstr($rest, '<!-- End -->'));
+        file_put_contents(
+            "{$docs}/performance.md",
+            "{$before}{$marker}\n{$summary}{$this->tables}" . strstr($rest, '<!-- End -->'),
+        );
     }
 
     /** Three significant digits. */

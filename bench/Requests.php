@@ -17,12 +17,30 @@ final class Requests
     {
         $server = new Redis();
         $environment = ['REDIS_PORT' => "{$server->port}", 'WEIR_SEGMENT' => Scratch::segment()];
-        $site = Site::onFpm(__DIR__ . '/endpoint.php', $environment, settings: ['opcache.file_update_protection' => '0']);
-        $paths = ['no limiter' => 'none', 'Weir on local://' => 'local', 'Weir on Redis' => 'redis', Workload::PEER => 'peer'];
+        $site = Site::onFpm(__DIR__ . '/endpoint.php', $environment, settings: [
+            'opcache.file_update_protection' => '0',
+        ]);
+        $paths = [
+            'no limiter' => 'none',
+            'Weir on local://' => 'local',
+            'Weir on Redis' => 'redis',
+            Workload::PEER => 'peer',
+        ];
 
         foreach (['admitted' => '', 'flooded' => '&flood'] as $title => $query) {
-            $contenders = array_map(static fn(string $path) => static fn(): float => self::load($site->url("/?with={$path}{$query}"), $query !== ''), $paths);
-            $report->table("Whole requests under wrk, {$title}", 'µs a request', Sample::race($contenders, rounds: 7), Workload::PEER);
+            $contenders = array_map(
+                static fn(string $path) => static fn(): float => self::load(
+                    $site->url("/?with={$path}{$query}"),
+                    $query !== '',
+                ),
+                $paths,
+            );
+            $report->table(
+                "Whole requests under wrk, {$title}",
+                'µs a request',
+                Sample::race($contenders, rounds: 7),
+                Workload::PEER,
+            );
         }
     }
 
@@ -30,7 +48,9 @@ final class Requests
     private static function load(string $url, bool $isFlood): float
     {
         $output = Process::run(['wrk', '--threads', '1', '--connections', '8', '--duration', '1s', $url]);
-        $figure = static fn(string $pattern): float => preg_match($pattern, $output, $match) === 1 ? (float) $match[1] : 0;
+        $figure = static fn(string $pattern): float => preg_match($pattern, $output, $match) === 1
+            ? (float) $match[1]
+            : 0;
         $denied = $figure('/Non-2xx or 3xx responses: (\d+)/') / $figure('/(\d+) requests in/');
         if ($isFlood ? $denied < 0.9 : $denied > 0) {
             throw new RuntimeException("Unexpected answers from {$url}:\n{$output}");

@@ -8,7 +8,10 @@ namespace Weir\Bench;
 final readonly class Sample
 {
     /** @param non-empty-list<float> $values */
-    public function __construct(public string $name, public array $values) {}
+    public function __construct(
+        public string $name,
+        public array $values,
+    ) {}
 
     /**
      * Runs the contenders in turn, round after round, so that a slow moment falls on all alike. The first round
@@ -49,7 +52,7 @@ final readonly class Sample
     /** Half of the range in which the middle half of the rounds lie, as a share of the median. */
     public function spread(): float
     {
-        return ($this->quantile(0.75) - $this->quantile(0.25)) / 2 / $this->median();
+        return (($this->quantile(0.75) - $this->quantile(0.25)) / 2) / $this->median();
     }
 
     private function quantile(float $share): float

@@ -22,8 +22,11 @@ final class SortedSetLimiter
 
     private readonly string $hash;
 
-    public function __construct(private readonly Redis $redis, private readonly int $limit, private readonly int $milliseconds)
-    {
+    public function __construct(
+        private readonly Redis $redis,
+        private readonly int $limit,
+        private readonly int $milliseconds,
+    ) {
         $this->hash = sha1(self::SCRIPT);
     }
 

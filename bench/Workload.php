@@ -39,7 +39,10 @@ final class Workload
     {
         static $next = 0;
 
-        return array_map(static fn(int $number): string => sprintf('client-%08d', $number), range($next + 1, $next += $clients));
+        return array_map(
+            static fn(int $number): string => sprintf('client-%08d', $number),
+            range($next + 1, $next += $clients),
+        );
     }
 
     /**
@@ -58,7 +61,7 @@ final class Workload
                 }
             }
         }
-        $micros = (hrtime(true) - $start) / 1000 / $passes / count($keys);
+        $micros = (((hrtime(true) - $start) / 1000) / $passes) / count($keys);
 
         return $wrong === 0 ? $micros : throw new RuntimeException("{$wrong} calls got the wrong answer.");
     }
@@ -69,7 +72,10 @@ final class Workload
      */
     public static function race(array $calls, int $clients): array
     {
-        return Sample::race(array_map(static fn(Closure $call): Closure => static fn(): float => self::time($call, self::keys($clients)), $calls));
+        return Sample::race(array_map(
+            static fn(Closure $call): Closure => static fn(): float => self::time($call, self::keys($clients)),
+            $calls,
+        ));
     }
 
     /**
@@ -78,6 +84,9 @@ final class Workload
      */
     public static function attempts(array $limiters): array
     {
-        return array_map(static fn(Limiter $limiter): Closure => static fn(string $key): bool => $limiter->attempt($key)->allowed, $limiters);
+        return array_map(
+            static fn(Limiter $limiter): Closure => static fn(string $key): bool => $limiter->attempt($key)->allowed,
+            $limiters,
+        );
     }
 }

@@ -12,7 +12,13 @@ require __DIR__ . '/SortedSetLimiter.php';
 $isFlood = isset($_GET['flood']);
 [$key, $seconds] = $isFlood ? ['flooder', 3600] : ['client-' . mt_rand(1, 5000), 5];
 $port = (int) getenv('REDIS_PORT');
-$weir = static fn(string $url): bool => (new SlidingWindowLimiter(new Store($url), 100, $seconds, null, OnFailure::Throw))->allow($key);
+$weir = static fn(string $url): bool => (new SlidingWindowLimiter(
+    new Store($url),
+    100,
+    $seconds,
+    null,
+    OnFailure::Throw,
+))->allow($key);
 
 $allowed = match ($_GET['with']) {
     'none' => !$isFlood,

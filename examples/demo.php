@@ -14,6 +14,7 @@ use Weir\StoreException;
 use Weir\TokenBucketLimiter;
 
 const PROCESSES = 32;
+
 const CALLS_EACH = 50;
 
 /** @return array<string, Limiter> */

@@ -48,7 +48,8 @@ final class Limit extends LaravelLimit
         $limit = new self('', (int) $maxAttempts);
         // Laravel 10 counts in minutes.
         [$property, $unit] = property_exists($limit, 'decaySeconds') ? ['decaySeconds', 1] : ['decayMinutes', 60];
-        // @mago-expect analysis:string-member-selector
+        // @mago-expect analysis:non-existent-property(2)
+        // @mago-expect analysis:invalid-property-assignment-value(2)
         $limit->{$property} = $decaySeconds / $unit;
 
         return $limit;

@@ -16,7 +16,9 @@ use Weir\Laravel\Internal\Check;
 use Weir\Laravel\Internal\CheckFactory;
 use Weir\Laravel\Internal\Outcome;
 use Weir\Laravel\Internal\Resolver;
+use Weir\OnFailure;
 use Weir\Store;
+use Weir\StoreException;
 
 /**
  * Runs a limiter from application code. `$limiter` is what would follow `weir:` on a route, and `$request` is
@@ -49,13 +51,22 @@ final class Limiters
         return $checks === [] ? self::exempt() : Outcome::peek($checks)->decision;
     }
 
-    /** @param string|null $only Resets just the limit that has this `named()`. */
-    public function reset(string|UnitEnum $limiter, ?Request $request = null, ?string $only = null): void
+    /**
+     * @param string|null $only Resets just the limit that has this `named()`.
+     * @return bool False if the store is away. Only a limit whose policy is to throw makes that an exception.
+     */
+    public function reset(string|UnitEnum $limiter, ?Request $request = null, ?string $only = null): bool
     {
         [, , $checks] = $this->resolve($limiter, $request);
         foreach (Check::named($checks, $only) as $check) {
-            $check->limiter->reset($check->key);
+            try {
+                $check->limiter->reset($check->key);
+            } catch (StoreException $failure) {
+                return $check->onFailure === OnFailure::Throw ? throw $failure : false;
+            }
         }
+
+        return true;
     }
 
     /** @return array{Arguments, Request, list<Check>} */

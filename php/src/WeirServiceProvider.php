@@ -41,13 +41,17 @@ final class WeirServiceProvider extends ServiceProvider
     {
         $router->aliasMiddleware('weir', RateLimit::class);
         $router->aliasMiddleware('weir.early', RateLimitEarly::class);
-        // Without a place in this list, `auth` would be sorted ahead of it.
-        $this->callAfterResolving(HttpKernel::class, static function (Kernel $kernel): void {
-            $kernel->prependToMiddlewarePriority(RateLimitEarly::class);
-        });
+        $this->callAfterResolving(HttpKernel::class, static fn(Kernel $kernel): mixed => self::sortEarlyFirst(
+            $kernel,
+            $router,
+        ));
         if ($settings->flag('replace_throttle')) {
             $this->app->singletonIf(ThrottleRequests::class, ReplacedThrottle::class);
-            $this->app->singletonIf(ThrottleRequestsWithRedis::class, ReplacedThrottle::class);
+            $this->app->singletonIf(ThrottleRequestsWithRedis::class, static function (Container $app): ReplacedThrottle {
+                $app->make(StoreFactory::class)->refuseUnchosenHostStore("Laravel's Redis middleware");
+
+                return $app->make(ReplacedThrottle::class);
+            });
         }
         if ($settings->text('log_channel') !== null) {
             $events->listen(RateLimitExceeded::class, DenialLog::class);
@@ -55,8 +59,30 @@ final class WeirServiceProvider extends ServiceProvider
 
         if ($this->app->runningInConsole()) {
             $this->publishes([self::CONFIG => $this->app->configPath('weir.php')], 'weir-config');
-            $this->commands([Console\Inspect::class, Console\Reset::class, Console\Block::class, Console\Status::class]);
+            $this->commands([
+                Console\Inspect::class,
+                Console\Reset::class,
+                Console\Block::class,
+                Console\Status::class,
+            ]);
             AboutCommand::add('Weir', Console\About::class);
+        }
+    }
+
+    /** Without a place in the priority list, `auth` would be sorted ahead of `weir.early`. */
+    private static function sortEarlyFirst(Kernel $kernel, Router $router): void
+    {
+        /** @var array<string, array<mixed>> $groups */
+        $groups = $router->getMiddlewareGroups();
+        /** @var array<string, string> $aliases */
+        $aliases = $router->getMiddleware();
+        $kernel->prependToMiddlewarePriority(RateLimitEarly::class);
+        // The kernel has just overwritten what other packages told the router.
+        foreach ($groups as $name => $middleware) {
+            $router->middlewareGroup($name, $middleware);
+        }
+        foreach ($aliases as $name => $class) {
+            $router->aliasMiddleware($name, $class);
         }
     }
 }

@@ -6,7 +6,7 @@ use std::ptr::null_mut;
 
 use ext_php_rs::exception::PhpException;
 use ext_php_rs::ffi;
-use ext_php_rs::types::{ZendHashTable, ZendObject, ZendStr, Zval};
+use ext_php_rs::types::{ZendCallable, ZendHashTable, ZendObject, ZendStr, Zval};
 use ext_php_rs::zend::{ClassEntry, ExecuteData, ce};
 
 use super::declare::Class;
@@ -186,11 +186,15 @@ impl Call {
         self.argument(index).map(|value| value.array().ok_or_else(|| self.wrong_type(index, "array"))).transpose()
     }
 
-    pub fn callable(&self, index: usize) -> Result<Option<&Zval>, Error> {
-        match self.given(index) {
-            Some(value) if !value.is_callable() => Err(self.wrong_type(index, "?callable")),
-            given => Ok(given),
-        }
+    /// As a Closure, so that a private method stays callable outside its class.
+    pub fn callable(&self, index: usize) -> Result<Option<Zval>, Error> {
+        let as_closure = |value: &Zval| {
+            let convert = ZendCallable::try_from_name("Closure::fromCallable").ok().filter(|_| value.is_callable());
+            convert
+                .and_then(|convert| convert.try_call(vec![value]).ok())
+                .ok_or_else(|| self.wrong_type(index, "?callable"))
+        };
+        self.given(index).map(as_closure).transpose()
     }
 
     pub fn instance(&self, index: usize, class: &Class) -> Result<Option<&ZendObject>, Error> {

@@ -103,7 +103,10 @@ impl Object {
     pub fn of(value: &Zval) -> Option<&Self> {
         // SAFETY: the type's low byte says whether the union holds an object, and only `create` sets these handlers.
         unsafe {
-            let standard = (value.u1.v.type_ == ffi::IS_OBJECT as u8).then(|| value.value.obj)?;
+            if value.u1.v.type_ != ffi::IS_OBJECT as u8 {
+                return None;
+            }
+            let standard = value.value.obj;
             ptr::eq((*standard).handlers, HANDLERS.load(Relaxed)).then(|| &*standard.byte_sub(OFFSET).cast())
         }
     }

@@ -58,7 +58,7 @@ fn construct(call: &Call) -> Result<Zval, Error> {
         tls: tls_options(call, 10)?,
         local_size: local_size()?,
     })?;
-    call.this().construct(Value::Store(store), clock).map(|()| Zval::null())
+    call.this().construct(Value::Store(store), clock.as_ref()).map(|()| Zval::null())
 }
 
 fn tls_options(call: &Call, index: usize) -> Result<TlsOptions, Error> {

@@ -29,6 +29,8 @@ pub struct DenialCache<'a> {
     locks_out: bool,
     asked_at: Micros,
     changes: SmallVec<[u64; 4]>,
+    /// A check that `recall` found denied, or else the first.
+    pub known_denier: usize,
 }
 
 /// A reading, and the monotonic times at which it arrived and ceases to hold.
@@ -41,7 +43,15 @@ struct Entry {
 impl<'a> DenialCache<'a> {
     #[inline]
     pub fn new(segment: &'a Segment, server: u128, lifetime: Micros, action: Action) -> Self {
-        Self { segment, server, lifetime, locks_out: action.locks_out(), asked_at: 0, changes: SmallVec::new() }
+        Self {
+            segment,
+            server,
+            lifetime,
+            locks_out: action.locks_out(),
+            asked_at: 0,
+            changes: SmallVec::new(),
+            known_denier: 0,
+        }
     }
 
     /// Call after any change that may have freed quota.
@@ -57,12 +67,17 @@ impl<'a> DenialCache<'a> {
         }
         self.asked_at = time::monotonic_now();
         self.changes.extend(checks.iter().map(|check| self.segment.changes(check.id).load(Acquire)));
-        let mut denied = false;
-        let all_known = checks.iter_mut().zip(&self.changes).all(|(check, &changes)| {
-            let found = self.find(check, changes).inspect(|&reading| check.reading = reading).is_some();
-            denied |= found && !check.is_admitted();
-            found
-        });
+        let (mut all_known, mut denied) = (true, false);
+        for (index, check) in checks.iter_mut().enumerate() {
+            let Some(reading) = self.find(check, self.changes[index]) else {
+                all_known = false;
+                continue;
+            };
+            check.reading = reading;
+            if !check.is_admitted() {
+                (denied, self.known_denier) = (true, index);
+            }
+        }
         if !(all_known && denied) {
             checks.iter_mut().for_each(|check| check.reading = Reading::default());
         }

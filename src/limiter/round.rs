@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::denial_cache::DenialCache;
 use super::{OnFailure, Part, Store};
-use crate::algorithm::{Reading, Rule};
+use crate::algorithm::Reading;
 use crate::store::local::{Attached, overflow};
 use crate::store::redis::{Budget, Route};
 use crate::store::{Action, Check, Failure, Limit, Reach, Receipt, Selection};
@@ -71,7 +71,7 @@ pub fn decide(parts: &[Part], checks: &mut [Check], action: Action, clock: Optio
                 round.outcome.allowed = false;
                 counters.denied_from_cache.fetch_add(1, Relaxed);
             } else {
-                round.ask_redis(&route, checks, &mut budget);
+                round.ask_redis(&route, checks, cache.known_denier, &mut budget);
                 cache.learn(checks, !round.outcome.allowed && round.failure.is_none());
             }
         }
@@ -123,11 +123,28 @@ impl Round<'_> {
     }
 
     #[inline(never)]
-    fn ask_redis(&mut self, route: &Route, checks: &mut [Check], budget: &mut Budget) {
+    fn ask_redis(&mut self, route: &Route, checks: &mut [Check], likely_denier: usize, budget: &mut Budget) {
         let all = Selection::all(checks.len());
-        let (mut left, mut singly) = (all, Selection::default());
-        while let Some(first) = { left }.next() {
-            let batch = if singly.has(first) { Selection::only(first) } else { route.redis.first_batch(checks, left) };
+        let may_lock_out = self.action == Action::Attempt && checks.iter().any(|check| check.lockout > 0);
+        if may_lock_out && route.redis.batch_with(0, checks, all) != all {
+            // A charge that is about to be given back could get another call locked out, so look before charging.
+            self.action = Action::Refuse;
+            self.ask_in_batches(route, checks, likely_denier, budget);
+            if !self.outcome.allowed {
+                return;
+            }
+            self.action = Action::Attempt;
+        }
+        self.ask_in_batches(route, checks, likely_denier, budget);
+    }
+
+    /// Starts with the likely denier, after which nothing is charged only to be given back.
+    fn ask_in_batches(&mut self, route: &Route, checks: &mut [Check], likely_denier: usize, budget: &mut Budget) {
+        let all = Selection::all(checks.len());
+        let (mut left, mut singly) = (all.without(self.outcome.degraded), Selection::default());
+        while let Some(first) = if left.has(likely_denier) { Some(likely_denier) } else { { left }.next() } {
+            let batch =
+                if singly.has(first) { Selection::only(first) } else { route.redis.batch_with(first, checks, left) };
             let shares = if batch == all { 1 } else { 2 };
             match budget.with_share(shares, |budget| route.decide(checks, batch, self.action, self.clock, budget)) {
                 Ok(()) => {
@@ -157,7 +174,7 @@ impl Round<'_> {
 
         let local = self.store.local(self.host);
         let mut left = following(OnFailure::Local);
-        if local.salt != 0 {
+        if self.store.stands_in(self.host) {
             left = self.ask_table(checks, left);
         }
         self.outcome.overflowed = left;
@@ -214,8 +231,7 @@ impl Store {
     /// A refund that cannot be made leaves the charge standing, which errs on the side of the limit.
     pub(super) fn refund(&self, limit: &Limit, key: &[u8], ledger: Ledger, receipt: Receipt, budget: &mut Budget) {
         let Ok(host) = self.host.get() else { return };
-        let (id, local, rule): (_, _, &Rule) =
-            (limit.local_id(host.segment.seed(), key), self.local(&host), &limit.rule);
+        let (id, local, rule) = (limit.local_id(host.segment.seed(), key), self.local(&host), &limit.rule);
         let _ = match (ledger, self.route(&host.segment, false)) {
             (Ledger::Store, Some(route)) => {
                 let refunded = route.refund(limit.redis_key(key), rule, receipt, budget);

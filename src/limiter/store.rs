@@ -101,11 +101,15 @@ impl Store {
         self.redis.as_ref().map(|redis| Route { redis, segment, notices: &self.notices, insists })
     }
 
-    /// The table that holds this store's state or, if that is elsewhere or out of reach, stands in for it.
+    /// Whether this store's state is elsewhere or out of reach, so that the host's table only stands in for it.
+    #[inline]
+    pub(super) fn stands_in(&self, host: &Attached) -> bool {
+        self.redis.is_some() || host.refusal.is_some()
+    }
+
     #[inline]
     pub(super) fn local<'a>(&self, host: &'a Attached) -> Local<'a> {
-        let stands_in = self.redis.is_some() || host.refusal.is_some();
-        let salt = if stands_in { u128::from(self.tag(&host.segment)) } else { 0 };
+        let salt = if self.stands_in(host) { u128::from(self.tag(&host.segment)) } else { 0 };
         Local { segment: &host.segment, timeout: self.timeout, salt }
     }
 

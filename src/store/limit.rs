@@ -20,9 +20,9 @@ use siphasher::sip128::{Hash128, Hasher128, SipHasher13};
 use super::local::Seed;
 use crate::algorithm::{Algorithm, Rule};
 use crate::input::{self, Invalid};
-use crate::time::{self, Micros};
+use crate::time::{self, Micros, SECOND};
 
-const FORMAT_VERSION: u8 = 1;
+const FORMAT_VERSION: char = '1';
 const LONGEST_READABLE_KEY: usize = 128;
 const LONGEST_NAME: usize = 128;
 const ESCAPED: &AsciiSet = &AsciiSet::EMPTY.add(b'{').add(b'}').add(b'%');
@@ -114,16 +114,24 @@ fn head(prefix: &[u8]) -> Vec<u8> {
 }
 
 fn tail(rule: Rule, name: Option<&str>) -> String {
-    let windowed = |letter: char, window: Micros| format!("}}{FORMAT_VERSION}{letter}:{}", time::seconds(window));
-    let scope = match rule.algorithm {
-        Algorithm::SlidingLog { window } => windowed('s', window),
-        Algorithm::SlidingCounter { window } => windowed('c', window),
-        Algorithm::FixedWindow { window, aligned } => windowed(if aligned { 'f' } else { 'u' }, window),
-        Algorithm::TokenBucket { .. } if name.is_some() => format!("}}{FORMAT_VERSION}b"),
-        Algorithm::TokenBucket { rate } => format!("}}{FORMAT_VERSION}b:{:x}/{:x}", rate.tokens, rate.period),
+    let (letter, window) = match rule.algorithm {
+        Algorithm::SlidingLog { window } => ('s', Some(window)),
+        Algorithm::SlidingCounter { window } => ('c', Some(window)),
+        Algorithm::FixedWindow { window, aligned } => (if aligned { 'f' } else { 'u' }, Some(window)),
+        Algorithm::TokenBucket { .. } => ('b', None),
     };
-    match name {
-        Some(name) => format!("{scope}@{}", utf8_percent_encode(name, ESCAPED)),
-        None => format!("{scope}:{}", rule.limit),
+    // Every request makes its limiters anew, so the usual case stays clear of `format!`.
+    let (mut tail, mut digits) = (String::with_capacity(64), itoa::Buffer::new());
+    tail.extend(['}', FORMAT_VERSION, letter]);
+    match (window, rule.algorithm, name) {
+        (Some(window), ..) if window.is_multiple_of(SECOND) => tail.extend([":", digits.format(window / SECOND)]),
+        (Some(window), ..) => tail += &format!(":{}", time::seconds(window)),
+        (_, Algorithm::TokenBucket { rate }, None) => tail += &format!(":{:x}/{:x}", rate.tokens, rate.period),
+        _ => {}
     }
+    match name {
+        Some(name) => tail.extend(["@"].into_iter().chain(utf8_percent_encode(name, ESCAPED))),
+        None => tail.extend([":", digits.format(rule.limit)]),
+    }
+    tail
 }

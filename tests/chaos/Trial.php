@@ -25,10 +25,15 @@ final class Trial
     private readonly Site $site;
 
     /** @param int $limitsAllowed How many times its limit a key may be admitted in this fault. */
-    public function __construct(private readonly int $limitsAllowed, bool $usesRedis = true)
-    {
+    public function __construct(
+        private readonly int $limitsAllowed,
+        bool $usesRedis = true,
+    ) {
         $this->redis = new Redis();
-        $environment = ['WEIR_URL' => $usesRedis ? $this->redis->url() : Scratch::segment(), 'WEIR_PREFIX' => Scratch::name()];
+        $environment = [
+            'WEIR_URL' => $usesRedis ? $this->redis->url() : Scratch::segment(),
+            'WEIR_PREFIX' => Scratch::name(),
+        ];
         $this->site = Site::onFpm(__DIR__ . '/endpoint.php', $environment, workers: 8);
     }
 
@@ -63,9 +68,16 @@ final class Trial
     /** @return array{array<string, int|string>, list<string>} The figures, and the promises that were broken. */
     public function judge(): array
     {
-        $served = array_filter($this->responses, static fn(Http $response) => in_array($response->status, [200, 429], strict: true));
+        $served = array_filter($this->responses, static fn(Http $response) => in_array(
+            $response->status,
+            [200, 429],
+            strict: true,
+        ));
         $reports = array_map(static fn(Http $response) => json_decode($response->headers['x-report']), $served);
-        $admitted = array_intersect_key($reports, array_filter($served, static fn(Http $response) => $response->status === 200));
+        $admitted = array_intersect_key($reports, array_filter(
+            $served,
+            static fn(Http $response) => $response->status === 200,
+        ));
         $most = max(array_count_values(array_column($admitted, 'key')));
         $degraded = array_filter($reports, static fn($report) => $report->degraded);
         $slowest = max(array_column($reports, 'milliseconds'));
@@ -85,13 +97,16 @@ final class Trial
             'most for a key' => "{$most} of " . ($this->limitsAllowed * self::LIMIT),
         ];
 
-        return [$figures, array_keys(array_filter([
-            'a worker crashed' => $crashes > 0,
-            'a request failed' => $errors > 0,
-            'a key was admitted beyond the bound' => $most > ($this->limitsAllowed * self::LIMIT),
-            'a decision outlasted both timeouts' => $slowest > 1250,
-            'Redis was not back in use within 2 s' => $back > 2,
-            'the fault was never felt' => $degraded === [] && $this->workersKilled === 0,
-        ]))];
+        return [
+            $figures,
+            array_keys(array_filter([
+                'a worker crashed' => $crashes > 0,
+                'a request failed' => $errors > 0,
+                'a key was admitted beyond the bound' => $most > ($this->limitsAllowed * self::LIMIT),
+                'a decision outlasted both timeouts' => $slowest > 1250,
+                'Redis was not back in use within 2 s' => $back > 2,
+                'the fault was never felt' => $degraded === [] && $this->workersKilled === 0,
+            ])),
+        ];
     }
 }

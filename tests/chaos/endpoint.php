@@ -8,11 +8,14 @@ $start = hrtime(true);
 $decision = $limiter->attempt($_GET['key']);
 $milliseconds = (hrtime(true) - $start) / 1e6;
 
-header('X-Report: ' . json_encode([
-    'key' => $_GET['key'],
-    'milliseconds' => $milliseconds,
-    'degraded' => $decision->degraded,
-    'at' => microtime(true),
-    'worker' => getmypid(),
-]));
+header(
+    'X-Report: '
+        . json_encode([
+            'key' => $_GET['key'],
+            'milliseconds' => $milliseconds,
+            'degraded' => $decision->degraded,
+            'at' => microtime(true),
+            'worker' => getmypid(),
+        ]),
+);
 $decision->send();

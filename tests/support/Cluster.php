@@ -15,7 +15,11 @@ final class Cluster
     public function __construct(?string $password = null)
     {
         $settings = ['cluster-enabled yes', 'cluster-node-timeout 1000', 'cluster-require-full-coverage no'];
-        $settings = [...$settings, 'cluster-replica-validity-factor 0', ...($password === null ? [] : ["masterauth {$password}"])];
+        $settings = [
+            ...$settings,
+            'cluster-replica-validity-factor 0',
+            ...($password === null ? [] : ["masterauth {$password}"]),
+        ];
         $this->nodes = array_map(static fn() => new Redis($settings, $password), range(0, 3));
         foreach (array_chunk(range(0, 16_383), 5462) as $index => $slots) {
             $this->nodes[$index]->call('CLUSTER', 'ADDSLOTS', ...$slots);
@@ -57,7 +61,10 @@ final class Cluster
     private function waitUntilAllSee(string $command, string $pattern): void
     {
         foreach ($this->nodes as $node) {
-            Scratch::waitUntil('the Cluster', static fn() => preg_match($pattern, $node->call(...explode(' ', $command))) === 1);
+            Scratch::waitUntil(
+                'the Cluster',
+                static fn() => preg_match($pattern, $node->call(...explode(' ', $command))) === 1,
+            );
         }
     }
 }

@@ -38,11 +38,14 @@ final class Fork
     public static function race(int $count, Closure $work): array
     {
         $start = microtime(true) + 0.05 + ($count * 0.005);
-        $children = array_map(static fn($number) => new self(static function () use ($start, $work, $number) {
-            usleep((int) max(0, ($start - microtime(true)) * 1e6));
+        $children = array_map(
+            static fn($number) => new self(static function () use ($start, $work, $number) {
+                usleep((int) max(0, ($start - microtime(true)) * 1e6));
 
-            return $work($number);
-        }), range(1, $count));
+                return $work($number);
+            }),
+            range(1, $count),
+        );
 
         return array_map(static fn(self $child) => $child->result(), $children);
     }

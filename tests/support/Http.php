@@ -10,7 +10,11 @@ use CurlHandle;
 final class Http
 {
     /** @param array<string, string> $headers By their names in lower case. */
-    private function __construct(public readonly int $status, public readonly array $headers, public readonly string $body) {}
+    private function __construct(
+        public readonly int $status,
+        public readonly array $headers,
+        public readonly string $body,
+    ) {}
 
     public static function send(string $url, array $headers = [], ?array $form = null): self
     {
@@ -55,7 +59,8 @@ final class Http
     {
         $request = curl_init($url);
         $options = [CURLOPT_RETURNTRANSFER => true, CURLOPT_HEADER => true, CURLOPT_TIMEOUT => 30, CURLOPT_PROXY => ''];
-        $options += [CURLOPT_HTTPHEADER => $headers] + ($form === null ? [] : [CURLOPT_POSTFIELDS => http_build_query($form)]);
+        $options +=
+            [CURLOPT_HTTPHEADER => $headers] + ($form === null ? [] : [CURLOPT_POSTFIELDS => http_build_query($form)]);
         curl_setopt_array($request, $options);
 
         return $request;
@@ -66,6 +71,10 @@ final class Http
         [$head, $body] = explode("\r\n\r\n", (string) curl_multi_getcontent($request), 2) + ['', ''];
         preg_match_all('/^([\w-]+): (.*?)\r?$/m', $head, $fields);
 
-        return new self(curl_getinfo($request, CURLINFO_RESPONSE_CODE), array_change_key_case(array_combine($fields[1], $fields[2])), $body);
+        return new self(
+            curl_getinfo($request, CURLINFO_RESPONSE_CODE),
+            array_change_key_case(array_combine($fields[1], $fields[2])),
+            $body,
+        );
     }
 }

@@ -12,21 +12,28 @@ final class LaravelApp
     private array $servers = [];
 
     /** @param array<string, string> $environment */
-    public function __construct(public array $environment = [])
-    {
+    public function __construct(
+        public array $environment = [],
+    ) {
         $root = dirname(__DIR__, 2);
         $this->folder = Scratch::folder();
         $this->environment += ['APP_ENV' => 'production', 'APP_KEY' => 'base64:' . base64_encode(random_bytes(32))];
         $parts = ['app', 'artisan', 'bootstrap', 'composer.json', 'config', 'database', 'public', 'routes', 'storage'];
         Process::run(['cp', '-R', ...$parts, $this->folder], folder: "{$root}/examples/saas");
-        array_map(unlink(...), glob("{$this->folder}/{bootstrap/cache/*.php,database/*.sqlite,storage/logs/*.log}", GLOB_BRACE));
+        array_map(
+            unlink(...),
+            glob("{$this->folder}/{bootstrap/cache/*.php,database/*.sqlite,storage/logs/*.log}", GLOB_BRACE),
+        );
         $this->write('.env', '');
         $this->write('database/database.sqlite', '');
         $this->write('vendor/composer/installed.json', '[' . file_get_contents("{$root}/composer.json") . ']');
-        $this->write('vendor/autoload.php', '<?php require_once ' . var_export("{$root}/tests/autoload.php", return: true) . ';
+        $this->write(
+            'vendor/autoload.php',
+            '<?php require_once ' . var_export("{$root}/tests/autoload.php", return: true) . ';
             spl_autoload_register(function ($class) {
                 is_file($file = __DIR__ . "/../app/" . substr($class, 4) . ".php") && require $file;
-            });');
+            });',
+        );
         $this->mustRun('migrate', '--force');
     }
 

@@ -26,12 +26,15 @@ abstract class LaravelTestCase extends TestCase
 
         $app = require "{$skeleton->folder}/bootstrap/app.php";
         $app->afterBootstrapping(LoadConfiguration::class, function (Application $app) use ($skeleton): void {
-            $app['config']->set($this->settings + [
-                'app.env' => 'testing',
-                'app.key' => $skeleton->environment['APP_KEY'],
-                'cache.default' => 'array',
-                'cache.stores.array' => ['driver' => 'array'],
-            ]);
+            $app['config']->set(
+                $this->settings
+                + [
+                    'app.env' => 'testing',
+                    'app.key' => $skeleton->environment['APP_KEY'],
+                    'cache.default' => 'array',
+                    'cache.stores.array' => ['driver' => 'array'],
+                ],
+            );
             $app['env'] = $app['config']['app.env'];
         });
         $app->make(Kernel::class)->bootstrap();

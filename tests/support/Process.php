@@ -15,12 +15,21 @@ final class Process
     private mixed $output;
     private readonly int $owner;
 
-    public function __construct(private readonly array $command, array $environment = [], ?string $folder = null)
-    {
+    public function __construct(
+        private readonly array $command,
+        array $environment = [],
+        ?string $folder = null,
+    ) {
         $this->output = tmpfile();
         $file = ['file', stream_get_meta_data($this->output)['uri'], 'a'];
         $environment += ['PATH' => getenv('PATH') . ':/usr/sbin'] + getenv();
-        $this->handle = proc_open(['env', ...$command], [['file', '/dev/null', 'r'], $file, $file], $pipes, $folder, $environment);
+        $this->handle = proc_open(
+            ['env', ...$command],
+            [['file', '/dev/null', 'r'], $file, $file],
+            $pipes,
+            $folder,
+            $environment,
+        );
         $this->id = proc_get_status($this->handle)['pid'];
         $this->owner = getmypid();
         $self = WeakReference::create($this);

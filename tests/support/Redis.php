@@ -16,8 +16,11 @@ final class Redis
     private readonly string $folder;
 
     /** @param list<string> $settings Lines of its configuration file. */
-    public function __construct(array $settings = [], private ?string $password = null, private bool $isSentinel = false)
-    {
+    public function __construct(
+        array $settings = [],
+        private ?string $password = null,
+        private bool $isSentinel = false,
+    ) {
         $this->port = Scratch::port();
         $this->folder = Scratch::folder();
         $this->socket = "{$this->folder}/redis.sock";
@@ -47,15 +50,23 @@ final class Redis
 
     public function start(): void
     {
-        $this->process = new Process([self::program(), "{$this->folder}/redis.conf", ...($this->isSentinel ? ['--sentinel'] : [])]);
+        $this->process = new Process([
+            self::program(),
+            "{$this->folder}/redis.conf",
+            ...($this->isSentinel ? ['--sentinel'] : []),
+        ]);
         try {
-            Scratch::waitUntil('Redis to start', function (): bool {
-                try {
-                    return $this->call('PING') === 'PONG';
-                } catch (RuntimeException) {
-                    return false;
-                }
-            }, 10);
+            Scratch::waitUntil(
+                'Redis to start',
+                function (): bool {
+                    try {
+                        return $this->call('PING') === 'PONG';
+                    } catch (RuntimeException) {
+                        return false;
+                    }
+                },
+                10,
+            );
         } catch (RuntimeException $timeout) {
             throw new RuntimeException($this->process->output(), previous: $timeout);
         }

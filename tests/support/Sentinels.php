@@ -29,13 +29,19 @@ final class Sentinels
             'sentinel down-after-milliseconds main 1000',
             'sentinel failover-timeout main 3000',
         ];
-        $this->sentinels = array_map(static fn() => new Redis($settings, self::SENTINEL_LOGIN, isSentinel: true), range(0, 2));
+        $this->sentinels = array_map(
+            static fn() => new Redis($settings, self::SENTINEL_LOGIN, isSentinel: true),
+            range(0, 2),
+        );
     }
 
     public function waitUntilReadyToFailOver(): void
     {
         foreach ($this->sentinels as $sentinel) {
-            Scratch::waitUntil('the sentinels', static fn() => str_ends_with($sentinel->info('master0', 'sentinel'), 'slaves=1,sentinels=3'));
+            Scratch::waitUntil('the sentinels', static fn() => str_ends_with(
+                $sentinel->info('master0', 'sentinel'),
+                'slaves=1,sentinels=3',
+            ));
         }
     }
 
@@ -51,10 +57,13 @@ final class Sentinels
     {
         $hosts = implode(',', array_map(static fn(Redis $sentinel) => "127.0.0.1:{$sentinel->port}", $this->sentinels));
 
-        return $this->primary->store(...$arguments + [
-            'url' => "redis+sentinel://{$hosts}/main",
-            'password' => self::DATA_LOGIN,
-            'sentinelPassword' => self::SENTINEL_LOGIN,
-        ]);
+        return $this->primary->store(
+            ...$arguments
+            + [
+                'url' => "redis+sentinel://{$hosts}/main",
+                'password' => self::DATA_LOGIN,
+                'sentinelPassword' => self::SENTINEL_LOGIN,
+            ],
+        );
     }
 }

@@ -20,7 +20,10 @@ final class TlsRedis
             ...['-subj', "/CN={$name}", '-keyout', "{$name}.key", '-out', "{$name}.crt", ...$more],
         ], folder: $folder);
         $issue('ca');
-        $signed = explode(' ', '-CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1');
+        $signed = explode(
+            ' ',
+            '-CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1',
+        );
         $issue('server', ...$signed);
         $issue('client', ...$signed);
 

@@ -45,7 +45,10 @@ abstract class WeirTestCase extends TestCase
     {
         $rows = [[]];
         foreach ($lists as $list) {
-            $rows = array_merge(...array_map(static fn($row) => array_map(static fn($item) => [...$row, $item], $list), $rows));
+            $rows = array_merge(...array_map(static fn($row) => array_map(static fn($item) => [
+                ...$row,
+                $item,
+            ], $list), $rows));
         }
 
         return array_combine(array_map(static fn($row) => implode(', ', $row), $rows), $rows);
@@ -70,8 +73,13 @@ abstract class WeirTestCase extends TestCase
         return self::liveStore($kind, ...$arguments + ['clock' => fn(): float => self::EPOCH + $this->now]);
     }
 
-    protected static function limiter(string $algorithm, Store $store, int $limit, float $window, mixed ...$more): Limiter
-    {
+    protected static function limiter(
+        string $algorithm,
+        Store $store,
+        int $limit,
+        float $window,
+        mixed ...$more,
+    ): Limiter {
         return match ($algorithm) {
             'sliding' => new SlidingWindowLimiter($store, $limit, $window, ...$more),
             'counter' => new SlidingWindowCounterLimiter($store, $limit, $window, ...$more),

@@ -24,8 +24,13 @@ final class AppServiceProvider extends RouteServiceProvider
             $rows = $user->plan->rowsPerDay();
 
             return [
-                Limit::perMinute($user->plan->perMinute())->tokenBucket(burst: $user->plan->burst())->by($user->id)->named('rate'),
-                $rows === null ? Limit::none() : Limit::perDay($rows)->by($user->id)->named('rows')->cost($request->integer('rows')),
+                Limit::perMinute($user->plan->perMinute())
+                    ->tokenBucket(burst: $user->plan->burst())
+                    ->by($user->id)
+                    ->named('rate'),
+                $rows === null
+                    ? Limit::none()
+                    : Limit::perDay($rows)->by($user->id)->named('rows')->cost($request->integer('rows')),
             ];
         });
 
@@ -35,6 +40,8 @@ final class AppServiceProvider extends RouteServiceProvider
             ->after(static fn(Response $response): bool => $response->getStatusCode() === 401)
             ->lockout(300));
 
-        $this->routes(static fn(): mixed => Route::middleware('api')->prefix('api')->group(base_path('routes/api.php')));
+        $this->routes(static fn(): mixed => Route::middleware('api')
+            ->prefix('api')
+            ->group(base_path('routes/api.php')));
     }
 }

@@ -13,5 +13,7 @@ return [
     'locale' => 'en',
     'fallback_locale' => 'en',
     'cipher' => 'AES-256-CBC',
-    'providers' => ServiceProvider::defaultProviders()->merge([App\AppServiceProvider::class])->toArray(),
+    'providers' => ServiceProvider::defaultProviders()
+        ->merge([App\AppServiceProvider::class])
+        ->toArray(),
 ];

@@ -16,7 +16,11 @@ Route::middleware(['weir.early:ip', 'auth', 'weir:plan'])->group(static function
 Route::post('login', static function (Request $request): array {
     $given = $request->validate(['email' => 'required|string', 'password' => 'required|string']);
     $user = User::query()->where('email', strtolower($given['email']))->first();
-    abort_unless($user !== null && password_verify($given['password'], $user->password), 401, 'Wrong email or password.');
+    abort_unless(
+        $user !== null && password_verify($given['password'], $user->password),
+        401,
+        'Wrong email or password.',
+    );
     Weir::reset('login');
 
     return ['token' => $user->api_token];

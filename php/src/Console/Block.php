@@ -22,8 +22,13 @@ final class Block extends ClientCommand
             throw new InvalidArgumentException('Give --seconds as a number above 0.');
         }
 
-        return ['seconds' => $seconds] + $this->changeEach("blocked for {$seconds} s", static function (Check $check) use ($seconds): void {
-            $check->limiter->block($check->key, $seconds);
-        });
+        return (
+            ['seconds' => $seconds]
+            + $this->changeEach(static function (Check $check) use ($seconds): string {
+                $check->limiter->block($check->key, $seconds);
+
+                return "blocked for {$seconds} s";
+            })
+        );
     }
 }

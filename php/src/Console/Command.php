@@ -29,14 +29,21 @@ abstract class Command extends LaravelCommand
         try {
             $store = $this->laravel->make(Store::class);
             $about = $store->describe();
-            $heading = ['store' => $about['url'], 'host_only' => $about['hostOnly'], 'unix_user' => self::unixUser($store)];
+            $heading = [
+                'store' => $about['url'],
+                'host_only' => $about['hostOnly'],
+                'unix_user' => self::unixUser($store),
+            ];
             $this->say('Store: ' . self::describe($store) . ", as the Unix user {$heading['unix_user']}");
             self::refuseUnusedSegment($store);
             $report = $this->act($store);
             $status = isset($report['error']) ? self::FAILURE : self::SUCCESS;
         } catch (Throwable $problem) {
             $report = ['error' => $problem->getMessage()];
-            $status = $problem instanceof InvalidArgumentException || $problem instanceof ValueError ? self::INVALID : self::FAILURE;
+            $status =
+                $problem instanceof InvalidArgumentException || $problem instanceof ValueError
+                    ? self::INVALID
+                    : self::FAILURE;
         }
 
         if ($this->option('json')) {
@@ -88,7 +95,8 @@ abstract class Command extends LaravelCommand
         }
 
         throw new RuntimeException(
-            "This application has limited nothing in {$about['url']} as the Unix user " . self::unixUser($store)
+            "This application has limited nothing in {$about['url']} as the Unix user "
+            . self::unixUser($store)
             . '. Run this on the web host, as the user of its workers: sudo -u www-data php artisan ...',
         );
     }

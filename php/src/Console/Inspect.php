@@ -16,9 +16,12 @@ final class Inspect extends ClientCommand
 
     protected function act(Store $store): array
     {
-        $checks = $this->checks();
+        $checks = $this->checks($this->client());
         $store->ping();
         $limits = array_map($this->inspect(...), $checks);
+        if ($limits !== [] && array_column($limits, 'allowed') === []) {
+            return ['limits' => $limits, 'error' => 'No limit could be checked.'];
+        }
         $allowed = !in_array(false, array_column($limits, 'allowed'), strict: true);
         $this->say(match (true) {
             $limits === [] => 'No limit applies to this client.',
@@ -35,9 +38,9 @@ final class Inspect extends ClientCommand
         $row = ['name' => $check->name, 'window_seconds' => $check->windowSeconds];
         $label = "{$check->name} ({$check->windowSeconds} s)";
         if ($this->lacksAddress($check)) {
-            $this->say("{$label}: not checked, as it goes by the address: pass --ip");
+            $this->say("{$label}: not checked, as " . self::NEEDS_ADDRESS);
 
-            return $row + ['skipped' => 'it goes by the address: pass --ip'];
+            return $row + ['skipped' => self::NEEDS_ADDRESS];
         }
         $decision = $check->limiter->peek($check->key, $check->cost);
         // Only a lock-out denies a call that costs nothing.
@@ -46,13 +49,17 @@ final class Inspect extends ClientCommand
             throw new RuntimeException("The store gave no answer for {$label}. PHP's error log has the cause.");
         }
 
-        $this->say("{$label}: {$decision->used()} of {$decision->limit} used; " . match (true) {
-            $decision->allowed => 'has room',
-            $decision->retryAfter === null => "DENIES a cost of {$check->cost} for good",
-            default => sprintf('DENIES for %.1f s', $decision->retryAfter),
-        } . ($free->allowed ? '' : sprintf('; locked out for %.1f s', $free->retryAfter ?? 0)));
+        $this->say(
+            "{$label}: {$decision->used()} of {$decision->limit} used; " . match (true) {
+                $decision->allowed => 'has room',
+                $decision->retryAfter === null => "DENIES a cost of {$check->cost} for good",
+                default => sprintf('DENIES for %.1f s', $decision->retryAfter),
+            }
+            . ($free->allowed ? '' : sprintf('; locked out for %.1f s', $free->retryAfter ?? 0)),
+        );
 
-        return $row + [
+        return $row
+        + [
             'skipped' => null,
             'allowed' => $decision->allowed,
             'limit' => $decision->limit,

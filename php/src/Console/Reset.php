@@ -15,8 +15,11 @@ final class Reset extends ClientCommand
 
     protected function act(Store $store): array
     {
-        return $this->changeEach('reset', static function (Check $check): void {
+        return $this->changeEach(static function (Check $check): string {
+            $before = $check->limiter->peek($check->key, 0);
             $check->limiter->reset($check->key);
+
+            return $before->allowed && $before->used() === 0 ? 'reset, but nothing was in use' : 'reset';
         });
     }
 }

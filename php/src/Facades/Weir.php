@@ -10,7 +10,7 @@ use Weir\Laravel\Limiters;
 /**
  * @method static \Weir\Decision attempt(string|\UnitEnum $limiter, ?\Illuminate\Http\Request $request = null)
  * @method static \Weir\Decision peek(string|\UnitEnum $limiter, ?\Illuminate\Http\Request $request = null)
- * @method static void reset(string|\UnitEnum $limiter, ?\Illuminate\Http\Request $request = null, ?string $only = null)
+ * @method static bool reset(string|\UnitEnum $limiter, ?\Illuminate\Http\Request $request = null, ?string $only = null)
  *
  * @see Limiters
  */

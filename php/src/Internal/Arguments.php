@@ -25,17 +25,18 @@ final readonly class Arguments
         public ?int $cost = null,
         public ?Algorithm $algorithm = null,
         public bool $knowsUser = true,
+        public bool $alwaysSendsRetryAfter = false,
     ) {
         $this->label = $positional === [] ? '60,1' : implode(',', $positional);
     }
 
-    /** @param list<mixed> $arguments */
+    /** @param list<string> $arguments */
     public static function withOptions(array $arguments): self
     {
         $positional = [];
         $cost = null;
         $algorithm = null;
-        foreach (array_map(strval(...), $arguments) as $argument) {
+        foreach ($arguments as $argument) {
             if (!str_contains($argument, '=')) {
                 $positional[] = trim($argument);
                 continue;
@@ -43,7 +44,7 @@ final readonly class Arguments
             [$option, $value] = explode('=', $argument, 2);
             match (strtolower(trim($option))) {
                 'cost' => $cost = max(1, Settings::whole('the option cost', $value)),
-                'algorithm' => $algorithm = Settings::choice('the option algorithm', $value, Algorithm::class),
+                'algorithm' => $algorithm = Settings::choice('the option algorithm', $value, Algorithm::cases()),
                 default => throw new ConfigurationException(
                     "Weir has no middleware option [{$option}]. It has cost and algorithm.",
                 ),

@@ -39,8 +39,11 @@ final readonly class Check
         if ($name === null || $checks === []) {
             return $checks;
         }
-        $isNamed = static fn(self $check): bool => $check->name === $name
-            || $check->limit instanceof WeirLimit && $check->limit->name === $name;
+        $isNamed = static fn(self $check): bool => (
+            $check->name === $name
+            || $check->limit instanceof WeirLimit
+            && $check->limit->name === $name
+        );
         $named = array_values(array_filter($checks, $isNamed));
 
         return $named !== [] ? $named : throw new ConfigurationException("The limiter has no limit named [{$name}].");

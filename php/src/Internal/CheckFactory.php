@@ -40,8 +40,8 @@ final class CheckFactory
         private readonly Store $store,
         Settings $settings,
     ) {
-        $this->algorithm = $settings->enum('algorithm', Algorithm::SlidingWindow);
-        $this->onFailure = $settings->enum('on_failure', OnFailure::Local);
+        $this->algorithm = $settings->enum('algorithm', Algorithm::cases()) ?? Algorithm::SlidingWindow;
+        $this->onFailure = $settings->enum('on_failure', OnFailure::cases()) ?? OnFailure::Local;
     }
 
     /**
@@ -60,15 +60,15 @@ final class CheckFactory
                 throw Settings::refusal("each limit of [{$arguments->label}]", 'a Limit', get_debug_type($limit));
             }
             $window = self::windowOf($limit);
-            $micros = (int) ($window * 1e6);
-            $position = $ofWindow[$micros] = ($ofWindow[$micros] ?? 0) + 1;
             // Laravel never denies in a window of no length.
             if ($limit instanceof Unlimited || $window <= 0) {
                 continue;
             }
+            $micros = (int) ($window * 1e6);
+            $position = $ofWindow[$micros] = ($ofWindow[$micros] ?? 0) + 1;
             $own = $limit instanceof WeirLimit ? $limit : null;
             $name = "{$scope}#{$position}";
-            if ($own?->name !== null) {
+            if ($own !== null && $own->name !== null) {
                 $name = $scope . '/' . rawurlencode($own->name);
                 $namesakes = $ofName["{$name} {$micros}"] = ($ofName["{$name} {$micros}"] ?? 0) + 1;
                 $name .= $namesakes > 1 ? "#{$namesakes}" : '';
@@ -91,10 +91,12 @@ final class CheckFactory
 
     private static function windowOf(Limit $limit): float
     {
+        // Laravel 10 counts in minutes.
         // @mago-expect analysis:non-existent-property
-        $seconds = (float) ($limit->decaySeconds ?? (60 * $limit->decayMinutes));
+        // @mago-expect analysis:redundant-null-coalesce
+        $seconds = (float) ($limit->decaySeconds ?? (60 * (float) $limit->decayMinutes));
 
-        return $seconds > 0 ? min(max(round($seconds * 1e6) / 1e6, 0.001), self::TEN_YEARS) : 0.0;
+        return $seconds > 0 ? floor((min(max($seconds, 0.001), self::TEN_YEARS) * 1e6) + 0.5) / 1e6 : 0.0;
     }
 
     private function limiter(

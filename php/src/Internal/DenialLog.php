@@ -7,8 +7,10 @@ namespace Weir\Laravel\Internal;
 use Illuminate\Container\Container;
 use Illuminate\Contracts\Auth\Authenticatable;
 use Illuminate\Contracts\Auth\Factory as Auth;
+use Illuminate\Http\Request;
 use Illuminate\Log\LogManager;
 use Illuminate\Routing\Route;
+use Throwable;
 use Weir\CombinedLimit;
 use Weir\Laravel\Events\RateLimitExceeded;
 use Weir\Limiter;
@@ -40,16 +42,25 @@ final readonly class DenialLog
 
     public function handle(RateLimitExceeded $event): void
     {
-        $request = $event->request;
-        if ($request === null) {
-            return;
+        try {
+            if ($event->request !== null) {
+                $this->write($event, $event->request);
+            }
+        } catch (Throwable $failure) {
+            // A full disk must not turn a 429 into a 500.
+            error_log("Weir: cannot write the denial log: {$failure->getMessage()}");
         }
+    }
+
+    private function write(RateLimitExceeded $event, Request $request): void
+    {
         $user = self::knownUser();
         // Colleagues behind one address, and so one key, still get lines of their own.
         $client = implode(' ', [$event->limiter, (string) $event->limit->key, (string) $user?->getAuthIdentifier()]);
         if (!(new CombinedLimit())->add($this->perHost, '')->add($this->perClient, $client)->attempt()->allowed) {
             return;
         }
+        /** @var Route|null $route */
         $route = $request->route();
         $peer = $request->server('REMOTE_ADDR');
 
@@ -58,7 +69,7 @@ final readonly class DenialLog
             'limit' => $event->decision->name,
             'retry_after' => $event->decision->retryAfter,
             // The pattern, not the path, which may hold a token.
-            'route' => $route instanceof Route ? $route->getName() ?? $route->uri() : null,
+            'route' => $route?->getName() ?? $route?->uri(),
             'user_id' => $user?->getAuthIdentifier(),
             'address' => $request->ip(),
             'proxy' => $peer === $request->ip() ? null : $peer,

@@ -44,7 +44,7 @@ final readonly class Gate
         $outcome = Outcome::attempt($checks);
         $outcome->announce($arguments->label, $request);
         if (!$outcome->decision->allowed) {
-            throw $this->refusal($outcome, $request);
+            throw $this->refusal($outcome, $request, $arguments);
         }
 
         $response = $next($request);
@@ -91,13 +91,16 @@ final readonly class Gate
     {
         $inner = $response->headers->get(self::REMAINING);
         // An inner middleware's headers stay if its limit is tighter, or if it denied the request.
-        $innerDenied = $inner !== null && ($response->getStatusCode() === 429 || $response->headers->has('Retry-After'));
+        $innerDenied =
+            $inner !== null && ($response->getStatusCode() === 429 || $response->headers->has('Retry-After'));
         if ($inner === null || !$innerDenied && (int) $inner > (int) $headers[self::REMAINING]) {
-            $response->headers->add($headers);
+            foreach ($headers as $name => $value) {
+                $response->headers->set($name, $value);
+            }
         }
     }
 
-    private function refusal(Outcome $outcome, Request $request): RuntimeException
+    private function refusal(Outcome $outcome, Request $request, Arguments $arguments): RuntimeException
     {
         // Laravel's callbacks and exceptions carry numbers.
         $headers = array_map(intval(...), $outcome->decision->headers());
@@ -110,10 +113,14 @@ final readonly class Gate
                 : new ServiceUnavailableHttpException(message: self::UNAVAILABLE, headers: $headers);
         }
 
+        /** @var callable|null $callback */
         $callback = $outcome->denier()->limit->responseCallback;
-        if (is_callable($callback)) {
+        if ($callback !== null || $arguments->alwaysSendsRetryAfter) {
+            $headers += ['Retry-After' => $outcome->secondsToWait()];
+        }
+        if ($callback !== null) {
             /** @var Response $response */
-            $response = $callback($request, $headers + ['Retry-After' => $outcome->secondsToWait()]);
+            $response = $callback($request, $headers);
             $isMissing = static fn(string $name): bool => !$response->headers->has($name);
             $response->headers->add(array_filter($outcome->decision->headers(), $isMissing, ARRAY_FILTER_USE_KEY));
 

@@ -25,7 +25,7 @@ final readonly class Outcome
 
     /**
      * @param non-empty-list<Check> $checks
-     * @param non-empty-list<Decision> $decisions One for each batch that was decided.
+     * @param list<Decision> $decisions One for each batch that was decided.
      * @param Decision $decision The binding one.
      */
     private function __construct(
@@ -66,7 +66,6 @@ final readonly class Outcome
     private static function combine(array $checks, Closure $decide): self
     {
         $decisions = [];
-        $binding = null;
         foreach (array_chunk($checks, self::MOST_PARTS) as $batch) {
             $all = new CombinedLimit();
             foreach ($batch as $check) {
@@ -78,7 +77,11 @@ final readonly class Outcome
 
                 return new self($checks, $decisions, $decision);
             }
-            $binding = $binding === null || $decision->remaining < $binding->remaining ? $decision : $binding;
+        }
+        /** @var Decision $binding */
+        $binding = $decisions[0];
+        foreach ($decisions as $decision) {
+            $binding = $decision->remaining < $binding->remaining ? $decision : $binding;
         }
 
         return new self($checks, $decisions, $binding);

@@ -29,12 +29,16 @@ final class RedisConnection
         if (!is_array($connection) || $connection === []) {
             throw new ConfigurationException("Weir finds no Redis connection [{$name}] in config/database.php.");
         }
-        $options = (array) ($connection['options'] ?? [])
+        $options =
+            (array) ($connection['options'] ?? [])
             + ($isCluster ? (array) Arr::get($redis, 'clusters.options') : [])
             + (array) ($redis['options'] ?? []);
         // Predis keeps what all of a connection's servers share under `parameters`.
-        $shared = (array) ($options['parameters'] ?? []) + $options;
-        $listed = array_values(array_map(self::server(...), array_filter($connection, is_int(...), ARRAY_FILTER_USE_KEY)));
+        $shared = (array) ($options['parameters'][$name] ?? $options['parameters'] ?? []) + $options;
+        $listed = array_values(array_map(
+            self::server(...),
+            array_filter($connection, is_int(...), ARRAY_FILTER_USE_KEY),
+        ));
 
         if (isset($connection['sentinel_service'])) {
             return self::namedSentinels(self::server($connection) + $shared);
@@ -43,10 +47,16 @@ final class RedisConnection
             return self::single(self::server($connection) + $shared);
         }
         if (($options['replication'] ?? null) === 'sentinel') {
-            return self::sentinels($listed, (string) ($options['service'] ?? 'mymaster'), $shared + Arr::only($listed[0], ['scheme', 'ssl']));
+            return self::sentinels(
+                $listed,
+                (string) ($options['service'] ?? 'mymaster'),
+                $shared + Arr::only($listed[0], ['scheme', 'ssl']),
+            );
         }
-        if (!$isCluster) {
-            throw new ConfigurationException("Weir cannot use the servers of the Redis connection [{$name}]: set WEIR_URL.");
+        if (!$isCluster || ($options['cluster'] ?? 'redis') !== 'redis') {
+            throw new ConfigurationException(
+                "Weir cannot use the servers of the Redis connection [{$name}]: set WEIR_URL.",
+            );
         }
 
         return self::arguments('+cluster', $listed, '', $listed[0] + $shared);
@@ -59,7 +69,8 @@ final class RedisConnection
      */
     private static function server(#[SensitiveParameter] mixed $given): array
     {
-        $server = (new ConfigurationUrlParser())->parseConfiguration(is_array($given) ? $given : (string) $given);
+        /** @var array<string, mixed>|string $given */
+        $server = (new ConfigurationUrlParser())->parseConfiguration($given);
         $server['scheme'] = $server['driver'] ?? $server['scheme'] ?? null;
         $server['host'] = trim((string) ($server['host'] ?? ''));
         if (str_contains($server['host'], '://')) {
@@ -92,10 +103,15 @@ final class RedisConnection
      */
     private static function namedSentinels(#[SensitiveParameter] array $primary): array
     {
-        $login = ['username' => $primary['sentinel_username'] ?? null, 'password' => $primary['sentinel_password'] ?? null];
+        $login = [
+            'username' => $primary['sentinel_username'] ?? null,
+            'password' => $primary['sentinel_password'] ?? null,
+        ];
         $only = ['host' => $primary['sentinel_host'] ?? null, 'port' => $primary['sentinel_port'] ?? null];
         $sentinels = array_map(
-            static fn(mixed $sentinel): array => self::server($sentinel) + $login,
+            /** @return array<array-key, mixed> */ static fn(mixed $sentinel): array => (
+                self::server($sentinel) + $login
+            ),
             array_values((array) ($primary['sentinel_hosts'] ?? [$only])),
         );
 
@@ -108,15 +124,19 @@ final class RedisConnection
      * @return array<string, mixed>
      */
     private static function sentinels(
-        #[SensitiveParameter] array $sentinels,
+        #[SensitiveParameter]
+        array $sentinels,
         string $service,
-        #[SensitiveParameter] array $primary,
+        #[SensitiveParameter]
+        array $primary,
     ): array {
         $login = self::login($sentinels[0] ?? []);
         $path = '/' . rawurlencode(trim($service)) . '/' . self::database($primary);
 
-        return self::arguments('+sentinel', $sentinels, $path, $primary)
-            + ['sentinelUsername' => $login['username'], 'sentinelPassword' => $login['password']];
+        return (
+            self::arguments('+sentinel', $sentinels, $path, $primary)
+            + ['sentinelUsername' => $login['username'], 'sentinelPassword' => $login['password']]
+        );
     }
 
     /**
@@ -126,29 +146,39 @@ final class RedisConnection
      */
     private static function arguments(
         string $topology,
-        #[SensitiveParameter] array $servers,
+        #[SensitiveParameter]
+        array $servers,
         string $path,
-        #[SensitiveParameter] array $settings,
+        #[SensitiveParameter]
+        array $settings,
     ): array {
         $context = (array) ($settings['context'] ?? []);
         $tls = (array) ($context['stream'] ?? $context['ssl'] ?? $settings['ssl'] ?? $context);
         $scheme = strtolower(trim((string) ($settings['scheme'] ?? '')));
         // phpredis encrypts a cluster's connections whenever it is given a context.
-        $isEncrypted = in_array($scheme, ['tls', 'ssl', 'rediss'], strict: true) || $topology === '+cluster' && $tls !== [] && $scheme === '';
+        $isEncrypted =
+            preg_match('/^(tls|ssl|rediss)/', $scheme) === 1
+            || $topology === '+cluster' && Arr::except($tls, 'auth') !== [] && $scheme === '';
         $hosts = implode(',', array_map(self::address(...), $servers));
 
-        return [
-            'url' => ($isEncrypted ? 'rediss' : 'redis') . "{$topology}://{$hosts}{$path}",
-            'tls' => $isEncrypted ? Arr::only($tls, self::TLS_OPTIONS) : [],
-        ] + self::login($settings);
+        return (
+            [
+                'url' => ($isEncrypted ? 'rediss' : 'redis') . "{$topology}://{$hosts}{$path}",
+                'tls' => $isEncrypted ? Arr::only($tls, self::TLS_OPTIONS) : [],
+            ] + self::login($settings)
+        );
     }
 
     /** @param array<array-key, mixed> $server */
     private static function address(#[SensitiveParameter] array $server): string
     {
         $host = trim((string) ($server['host'] ?? '127.0.0.1'), '[]');
+        $port = trim((string) ($server['port'] ?? ''));
 
-        return (str_contains($host, ':') ? "[{$host}]" : $host) . rtrim(':' . trim((string) ($server['port'] ?? '')), ':');
+        return (
+            (str_contains($host, ':') ? "[{$host}]" : $host)
+            . (in_array($port, ['', '0'], strict: true) ? '' : ":{$port}")
+        );
     }
 
     /** @param array<array-key, mixed> $server */
@@ -164,9 +194,12 @@ final class RedisConnection
     private static function login(#[SensitiveParameter] array $server): array
     {
         // phpredis also takes [username, password] as the password.
-        $parts = array_values((array) ($server['password'] ?? ''));
+        $parts = array_values((array) ($server['password'] ?? $server['context']['auth'] ?? ''));
         $password = (string) array_pop($parts);
 
-        return ['username' => $password === '' ? '' : (string) ($parts[0] ?? $server['username'] ?? ''), 'password' => $password];
+        return [
+            'username' => $password === '' ? '' : (string) ($parts[0] ?? $server['username'] ?? ''),
+            'password' => $password,
+        ];
     }
 }

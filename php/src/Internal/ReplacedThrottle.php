@@ -7,7 +7,8 @@ namespace Weir\Laravel\Internal;
 use Weir\Laravel\Middleware\RateLimit;
 
 /**
- * Stands in for Laravel's `throttle`, where an argument such as `a=b` is a prefix, not an option.
+ * Stands in for Laravel's `throttle`, where an argument such as `a=b` is a prefix, not an option, and whose
+ * exception always has a Retry-After for handlers to read.
  *
  * @internal
  */
@@ -15,6 +16,6 @@ final class ReplacedThrottle extends RateLimit
 {
     protected function read(array $arguments): Arguments
     {
-        return new Arguments(array_map(strval(...), $arguments));
+        return new Arguments($arguments, alwaysSendsRetryAfter: true);
     }
 }

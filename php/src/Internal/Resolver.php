@@ -7,9 +7,12 @@ namespace Weir\Laravel\Internal;
 use Closure;
 use Illuminate\Cache\RateLimiter;
 use Illuminate\Contracts\Auth\Authenticatable;
+use Illuminate\Database\Eloquent\Model;
+use Illuminate\Foundation\Application;
 use Illuminate\Http\Request;
-use Illuminate\Routing\Exceptions\MissingRateLimiterException;
 use Illuminate\Routing\Route;
+use Illuminate\Support\Arr;
+use ReflectionProperty;
 use Symfony\Component\HttpFoundation\Response;
 use Weir\Laravel\ConfigurationException;
 use Weir\Laravel\Limit as WeirLimit;
@@ -21,22 +24,20 @@ use Weir\Laravel\Limit as WeirLimit;
  */
 final class Resolver
 {
-    /** @var Closure(string): ?Closure */
-    private readonly Closure $callbackOf;
+    private readonly ReflectionProperty $callbacks;
 
     public function __construct(
-        RateLimiter $limiters,
+        private readonly RateLimiter $limiters,
         private readonly CheckFactory $checks,
     ) {
         // RateLimiter::limiter() would put a limit's size into equal keys, so that a new plan lost its count.
-        $read = static fn(string $name): ?Closure => $limiters->limiters[$name] ?? null;
-        $this->callbackOf = Closure::bind($read, null, RateLimiter::class);
+        $this->callbacks = new ReflectionProperty(RateLimiter::class, 'limiters');
     }
 
     /** For a limiter given as one string, which may be a name with a comma in it. */
     public function argumentsOf(string $limiter): Arguments
     {
-        $isName = ($this->callbackOf)($limiter) !== null;
+        $isName = $this->callbackOf($limiter) !== null;
 
         return $isName ? new Arguments([$limiter]) : Arguments::withOptions(explode(',', $limiter));
     }
@@ -44,7 +45,7 @@ final class Resolver
     /** @return list<Check>|Response */
     public function forRequest(Arguments $arguments, Request $request): array|Response
     {
-        $callback = count($arguments->positional) === 1 ? ($this->callbackOf)($arguments->label) : null;
+        $callback = count($arguments->positional) === 1 ? $this->callbackOf($arguments->label) : null;
         if ($callback === null) {
             return $this->numeric($arguments, $request);
         }
@@ -57,15 +58,23 @@ final class Resolver
     public function forJob(string $limiter, object $job): array
     {
         $arguments = $this->argumentsOf($limiter);
-        $callback = ($this->callbackOf)($arguments->label) ?? throw self::unknown($arguments->label);
+        $callback = $this->callbackOf($arguments->label) ?? throw self::unknown($arguments->label);
 
         return $this->named($arguments, $callback($job), null);
+    }
+
+    private function callbackOf(string $name): ?Closure
+    {
+        /** @var array<string, Closure> $callbacks */
+        $callbacks = $this->callbacks->getValue($this->limiters);
+
+        return $callbacks[$name] ?? null;
     }
 
     /** @return list<Check> */
     private function named(Arguments $arguments, mixed $limits, ?string $address): array
     {
-        $limits = is_iterable($limits) ? $limits : ($limits === null ? [] : [$limits]);
+        $limits = is_iterable($limits) ? $limits : Arr::wrap($limits);
 
         return $this->checks->make(rawurlencode($arguments->label), $limits, $arguments, $address);
     }
@@ -80,18 +89,22 @@ final class Resolver
         if (!is_numeric($minutes)) {
             throw Settings::refusal("the minutes in [{$arguments->label}]", 'a number', $minutes);
         }
+        /** @var Route|null $route */
         $route = $request->route();
-        $client = $user !== null
-            ? 'user|' . (string) $user->getAuthIdentifier()
-            : 'guest|' . ($route instanceof Route ? $route->getDomain() ?? '' : '') . '|' . ClientAddress::key($request->ip());
-        $limit = WeirLimit::perSecond($attempts, 60 * (float) $minutes)->by($client);
+        $client = $user === null
+            ? ['guest', (string) $route?->getDomain(), ClientAddress::key($request->ip())]
+            : ['user', (string) $user->getAuthIdentifier()];
+        $limit = WeirLimit::perSecond($attempts, 60 * (float) $minutes)->by(implode('|', [
+            rawurlencode($prefix),
+            ...$client,
+        ]));
 
         // The comma keeps these apart from named limiters, in whose names it is encoded.
-        return $this->checks->make(rawurlencode(trim($size)) . ',' . rawurlencode($prefix), [$limit], $arguments, null);
+        return $this->checks->make(rawurlencode(trim($size)) . ',', [$limit], $arguments, null);
     }
 
     /** Reads `60`, `10|60` (guests, then users) or the name of a user's attribute. */
-    private static function attempts(string $size, ?object $user, bool $mayBeLimiterName): int
+    private static function attempts(string $size, ?object $user, bool $isSoleArgument): int
     {
         $choices = explode('|', $size, 2);
         $chosen = $user === null ? $choices[0] : $choices[1] ?? $choices[0];
@@ -101,8 +114,13 @@ final class Resolver
             return (int) min(max((float) $attempts, 0), CheckFactory::LARGEST_LIMIT);
         }
 
-        // Laravel 10 takes a missing attribute for 0, where later versions throw.
-        return $mayBeLimiterName || class_exists(MissingRateLimiterException::class) ? throw self::unknown($chosen) : 0;
+        // Laravel 10 takes an empty attribute for 0, where later versions throw.
+        $isAttribute =
+            !$isSoleArgument
+            || count($choices) > 1
+            || $user instanceof Model && array_key_exists($chosen, $user->getAttributes());
+
+        return !$isAttribute || version_compare(Application::VERSION, '11', '>=') ? throw self::unknown($chosen) : 0;
     }
 
     private static function unknown(string $name): ConfigurationException

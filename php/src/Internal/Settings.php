@@ -51,8 +51,13 @@ final readonly class Settings
     {
         $value = $this->text($key);
 
-        return filter_var($value ?? '', FILTER_VALIDATE_BOOL, FILTER_NULL_ON_FAILURE)
-            ?? throw self::refusal("weir.{$key}", 'true or false', $value);
+        return (
+            filter_var($value ?? '', FILTER_VALIDATE_BOOL, FILTER_NULL_ON_FAILURE) ?? throw self::refusal(
+                "weir.{$key}",
+                'true or false',
+                $value,
+            )
+        );
     }
 
     public function number(string $key, float $default): float
@@ -64,43 +69,44 @@ final readonly class Settings
 
     /**
      * @template T of BackedEnum
-     * @param T $default
-     * @return T
+     * @param list<T> $cases
+     * @return T|null
      */
-    public function enum(string $key, BackedEnum $default): BackedEnum
+    public function enum(string $key, array $cases): ?BackedEnum
     {
         $value = $this->values[$key] ?? null;
-        if ($value instanceof $default) {
-            return $value;
-        }
-        $text = $this->text($key);
+        $text = $value instanceof BackedEnum ? (string) $value->value : $this->text($key);
 
-        return $text === null ? $default : self::choice("weir.{$key}", $text, $default::class);
+        return $text === null ? null : self::choice("weir.{$key}", $text, $cases);
     }
 
     /**
      * `Token_Bucket`, `token bucket` and `tokenBucket` all mean `token-bucket`.
      *
      * @template T of BackedEnum
-     * @param class-string<T> $enum
+     * @param list<T> $cases
      * @return T
      */
-    public static function choice(string $subject, string $text, string $enum): BackedEnum
+    public static function choice(string $subject, string $text, array $cases): BackedEnum
     {
-        $plain = static fn(string|int $name): string => str_replace(['-', '_', ' '], '', strtolower(trim((string) $name)));
-        foreach ($enum::cases() as $case) {
-            if ($plain($case->value) === $plain($text)) {
-                return $case;
-            }
-        }
+        $names = array_map(static fn(BackedEnum $case): string => (string) $case->value, $cases);
+        $plain = static fn(string $name): string => str_replace(['-', '_', ' '], '', strtolower(trim($name)));
+        $index = array_search($plain($text), array_map($plain, $names), strict: true);
 
-        throw self::refusal($subject, 'one of ' . implode(', ', array_column($enum::cases(), 'value')), $text);
+        return $index === false
+            ? throw self::refusal($subject, 'one of ' . implode(', ', $names), $text)
+            : $cases[$index];
     }
 
     public static function whole(string $subject, string $text): int
     {
-        return filter_var($text, FILTER_VALIDATE_INT, FILTER_NULL_ON_FAILURE)
-            ?? throw self::refusal($subject, 'a whole number', $text);
+        return (
+            filter_var($text, FILTER_VALIDATE_INT, FILTER_NULL_ON_FAILURE) ?? throw self::refusal(
+                $subject,
+                'a whole number',
+                $text,
+            )
+        );
     }
 
     public static function refusal(string $subject, string $expected, mixed $given): ConfigurationException

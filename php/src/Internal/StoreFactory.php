@@ -45,6 +45,15 @@ final readonly class StoreFactory
         return $this->storeForTests() ?? new Store('local://', $this->prefix() . 'log:');
     }
 
+    /** For replacing middleware whose counts hosts share, whatever the cache is. */
+    public function refuseUnchosenHostStore(string $sharedThrough): void
+    {
+        $store = $this->app->make(Store::class)->describe();
+        if ($store['hostOnly'] && $store['segment'] !== null && $this->settings->text('url') === null) {
+            throw self::storeNeeded($sharedThrough);
+        }
+    }
+
     private static function requireExtension(): void
     {
         if (!extension_loaded('weir')) {
@@ -62,7 +71,7 @@ final readonly class StoreFactory
             return null;
         }
 
-        return new Store('memory://', clock: static fn(): float => (float) Carbon::now()->format('U.u'));
+        return new Store('memory://', clock: static fn(): float => Carbon::now()->getPreciseTimestamp() / 1e6);
     }
 
     /** APP_NAME is often left at its default, so the key has to tell applications apart. */
@@ -94,14 +103,17 @@ final readonly class StoreFactory
         }
         $connection = $this->settings->text('connection') ?? $this->limiterCacheConnection();
 
-        return $connection === null
-            ? ['url' => 'local://']
-            : RedisConnection::storeArguments((array) $this->config->get('database.redis'), $connection);
+        return (
+            $connection === null
+                ? ['url' => 'local://']
+                : RedisConnection::storeArguments((array) $this->config->get('database.redis'), $connection)
+        );
     }
 
     private function limiterCacheConnection(): ?string
     {
-        $cache = (string) ($this->config->get('cache.limiter') ?? $this->config->get('cache.default'));
+        $cache = (string) $this->config->get('cache.limiter');
+        $cache = $cache === '' ? (string) $this->config->get('cache.default') : $cache;
         if ($this->config->get("cache.stores.{$cache}.driver") === 'failover') {
             $cache = (string) $this->config->get("cache.stores.{$cache}.stores.0");
         }
@@ -110,13 +122,17 @@ final readonly class StoreFactory
             return (string) ($this->config->get("cache.stores.{$cache}.connection") ?? 'default');
         }
         if (!in_array($driver, self::HOST_ONLY_CACHES, strict: true) && $this->settings->flag('replace_throttle')) {
-            throw new ConfigurationException(
-                "Your hosts share Laravel's limits through the [{$driver}] cache, which Weir cannot use. Name a store: "
-                . 'WEIR_URL=redis://host:6379 or WEIR_CONNECTION=default to share them, '
-                . 'or WEIR_URL=local:// to count on each host by itself.',
-            );
+            throw self::storeNeeded("the [{$driver}] cache");
         }
 
         return null;
+    }
+
+    private static function storeNeeded(string $sharedThrough): ConfigurationException
+    {
+        return new ConfigurationException(
+            "Your hosts share limits through {$sharedThrough}, but Weir would count on each by itself. Name a store: "
+            . 'WEIR_URL=redis://host:6379 or WEIR_CONNECTION=default to share them, or WEIR_URL=local:// for one host.',
+        );
     }
 }

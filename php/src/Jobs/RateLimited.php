@@ -37,7 +37,9 @@ final class RateLimited
             return $next($job);
         }
         if (!method_exists($job, 'release')) {
-            throw new ConfigurationException('Weir cannot release ' . $job::class . ': it must use InteractsWithQueue.');
+            throw new ConfigurationException(
+                'Weir cannot release ' . $job::class . ': it must use InteractsWithQueue.',
+            );
         }
 
         return $job->release($outcome->secondsToWait());

@@ -15,7 +15,10 @@ use Weir\Laravel\Internal\Gate;
 /** The `weir` middleware. Extending Laravel's gives it the same place in the priority list. */
 class RateLimit extends ThrottleRequests
 {
-    /** @var array<string, Arguments> One for each form that the routes use. */
+    /** Routes have few forms, but code that calls `handle` itself may make up any number. */
+    private const MOST_KNOWN = 256;
+
+    /** @var array<string, Arguments> */
     private array $known = [];
 
     /** @internal */
@@ -37,20 +40,32 @@ class RateLimit extends ThrottleRequests
         ?int $cost = null,
         ?Algorithm $algorithm = null,
     ): string {
-        return self::spell([(string) $maxAttempts, (string) $minutes, ...($prefix === '' ? [] : [$prefix])], $cost, $algorithm);
+        return self::spell(
+            [(string) $maxAttempts, (string) $minutes, ...($prefix === '' ? [] : [$prefix])],
+            $cost,
+            $algorithm,
+        );
     }
 
-    /** @param Request $request */
+    /**
+     * @param Request $request
+     * @param string|int|float ...$arguments
+     * @return mixed
+     */
     public function handle(mixed $request, Closure $next, mixed ...$arguments): mixed
     {
-        $arguments = $this->known[implode(',', $arguments)] ??= $this->read(array_values($arguments));
+        if (count($this->known) > self::MOST_KNOWN) {
+            $this->known = [];
+        }
+        $known =
+            $this->known[implode(',', $arguments)] ??= $this->read(array_map(strval(...), array_values($arguments)));
 
-        return $this->gate->pass($request, $next, $arguments);
+        return $this->gate->pass($request, $next, $known);
     }
 
     /**
      * @internal
-     * @param list<mixed> $arguments
+     * @param list<string> $arguments
      */
     protected function read(array $arguments): Arguments
     {

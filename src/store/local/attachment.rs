@@ -70,11 +70,12 @@ impl Attachment {
 
 fn attach(path: PathBuf, size: Size, second: u64) -> Result<Rc<Attached>, Failure> {
     let known = MAPPED.with_borrow(|mapped| mapped.get(&path).cloned());
+    let was_refused = known.as_ref().is_some_and(|known| known.refusal.is_some());
     if let Some(known) = known.filter(|known| known.checked_in.get() == second || is_current(known, &path)) {
         known.checked_in.set(second);
         return Ok(known);
     }
-    let (segment, inode, refusal) = match file::open(&path, size) {
+    let (segment, inode, refusal) = match file::open(&path, size, !was_refused) {
         Ok((segment, inode)) => (Arc::new(segment), Some(inode), None),
         Err(error) => {
             let refusal = Failure::new(format!("cannot use the shared memory at {}: {error}", path.display()));

@@ -2,7 +2,7 @@
 
 use std::fs::{File, Metadata, TryLockError};
 use std::io;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -24,8 +24,9 @@ pub fn path(name: &str) -> PathBuf {
     format!("{folder}/weir-{}-{name}", user_id()).into()
 }
 
-/// Maps the segment, and gives its inode. `size` applies only if it has to be created.
-pub fn open(path: &Path, size: Size) -> io::Result<(Segment, u64)> {
+/// Maps the segment, and gives its inode. `size` applies only if it has to be created. Unless it `waits`,
+/// it fails while another process is creating it.
+pub fn open(path: &Path, size: Size, waits: bool) -> io::Result<(Segment, u64)> {
     let open = |create| {
         File::options().read(true).write(true).create(create).mode(0o600).custom_flags(libc::O_NOFOLLOW).open(path)
     };
@@ -33,7 +34,11 @@ pub fn open(path: &Path, size: Size) -> io::Result<(Segment, u64)> {
     let file = open(false).or_else(|_| open(true))?;
     check_ownership(&file.metadata()?, user_id())?;
 
-    lock(&file)?;
+    let mut magic = [0; 8];
+    if file.read_exact_at(&mut magic, 0).is_ok() && magic != [0; 8] {
+        return map(&file, size);
+    }
+    lock(&file, if waits { CREATION_WAIT } else { Duration::ZERO })?;
     let opened = map(&file, size);
     // The mapping keeps the file open, so closing it would not release the lock.
     file.unlock()?;
@@ -52,8 +57,8 @@ fn check_ownership(file: &Metadata, user: u32) -> io::Result<()> {
     }
 }
 
-fn lock(file: &File) -> io::Result<()> {
-    let deadline = Instant::now() + CREATION_WAIT;
+fn lock(file: &File, wait: Duration) -> io::Result<()> {
+    let deadline = Instant::now() + wait;
     loop {
         match file.try_lock() {
             Err(TryLockError::WouldBlock) if Instant::now() < deadline => {

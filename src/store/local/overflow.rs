@@ -1,7 +1,7 @@
 //! The last resort when the table has no room or stays locked: counters that keys share by hash.
 //!
 //! A counter restarts only after a whole span without an admission. So sharing one may deny a key early, but
-//! never gives it more than its limit.
+//! never gives it more than its limit here. A key that later finds room in the table starts afresh there.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;

@@ -32,6 +32,15 @@ impl<'a> Breaker<'a> {
         self.probe_at.load(Relaxed) != 0
     }
 
+    /// Whether it is open only because the server refuses writes.
+    pub fn still_reads(&self) -> bool {
+        self.is_open() && matches!(self.cause(), "read-only" | "out of memory")
+    }
+
+    fn cause(&self) -> &'static str {
+        CAUSES[self.cause.load(Relaxed) as usize % CAUSES.len()]
+    }
+
     /// Whether this call is the one that may try the server in this second.
     pub fn claim_probe(&self) -> bool {
         let now = time::monotonic_now();
@@ -41,8 +50,7 @@ impl<'a> Breaker<'a> {
     }
 
     pub fn refusal(&self) -> Fault {
-        let cause = CAUSES[self.cause.load(Relaxed) as usize % CAUSES.len()];
-        Fault::new(Kind::Unreachable, format!("the circuit breaker is open ({cause})"))
+        Fault::new(Kind::Unreachable, format!("the circuit breaker is open ({})", self.cause()))
     }
 
     /// Only a probe closes it: any other success began before the failure, or did not have to write.

@@ -32,12 +32,11 @@ impl Connection {
     pub fn open(address: &Address, handshake: Handshake, deadline: Micros) -> Result<Self, Fault> {
         let tls = match (handshake.tls, address) {
             (Some(options), Address::Tcp { host, .. }) => Some(Box::new(
-                options.session(host).map_err(|error| Fault::new(Kind::Refusing, format!("TLS failed: {error}")))?,
+                options.session(host).map_err(|error| Fault::new(Kind::NotTried, format!("TLS failed: {error}")))?,
             )),
             _ => None,
         };
-        let socket = Socket::connect(address, deadline)
-            .map_err(|error| Fault::new(Kind::Unreachable, format!("cannot connect: {error}")))?;
+        let socket = Socket::connect(address, deadline).map_err(|error| Fault::of_connecting(&error))?;
         let mut connection = Self { address: address.clone(), socket, tls, parser: Parser::new() };
         connection.shake_hands(handshake, deadline).map_err(|fault| match fault.kind {
             Kind::TimedOut | Kind::Closed => Fault { kind: Kind::Unreachable, ..fault.within("during the handshake") },

@@ -21,6 +21,8 @@ pub enum Kind {
     Refusing,
     /// Only this call is at fault, not the server.
     Rejected,
+    /// This process's own trouble, which says nothing of the server.
+    NotTried,
     NoScript,
     Moved(Address),
     Ask(Address),
@@ -45,6 +47,11 @@ impl Fault {
 
     pub fn blames_server(&self) -> bool {
         matches!(self.kind, Kind::Unreachable | Kind::TimedOut | Kind::Closed | Kind::ReadOnly | Kind::Refusing)
+    }
+
+    pub fn of_connecting(error: &io::Error) -> Self {
+        let is_ours = matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM));
+        Self::new(if is_ours { Kind::NotTried } else { Kind::Unreachable }, format!("cannot connect: {error}"))
     }
 
     pub fn of_io(error: &io::Error) -> Self {

@@ -25,6 +25,7 @@ use self::breaker::Breaker;
 use self::connection::Handshake;
 use self::fault::{Fault, Kind};
 use self::pool::Pool;
+use self::route::Need;
 use self::script::Invocation;
 use super::local::Segment;
 use super::location::{Address, Login, RedisUrl, Topology};
@@ -53,12 +54,12 @@ impl Redis {
         Ok(Self { url, sentinel_login, tls, identity, pool: OnceCell::new() })
     }
 
-    /// The first of these checks, and those that one script call can decide with it.
-    pub fn first_batch(&self, checks: &[Check], mut selection: Selection) -> Selection {
-        let whole = selection;
-        let (Topology::Cluster { .. }, Some(first)) = (&self.url.topology, selection.next()) else { return whole };
-        let slot = |index: usize| cluster::slot_of(&checks[index].limit.redis_key(checks[index].key));
-        selection.matching(|index| slot(index) == slot(first)).with(Selection::only(first))
+    /// Those of these checks that one script call can decide together with `first`.
+    pub fn batch_with(&self, first: usize, checks: &[Check], selection: Selection) -> Selection {
+        let Topology::Cluster { .. } = self.url.topology else { return selection };
+        let slot_of = |index: usize| cluster::slot_of(&checks[index].limit.redis_key(checks[index].key));
+        let slot = slot_of(first);
+        selection.matching(|index| slot_of(index) == slot)
     }
 
     /// For a Cluster: whether that of any primary this process knows is open.
@@ -152,7 +153,7 @@ impl Route<'_> {
         budget: &mut Budget,
     ) -> Result<Vec<(String, Option<Address>)>, Failure> {
         let Topology::Cluster { seeds } = &self.redis.url.topology else { return Ok(vec![(String::new(), None)]) };
-        self.refresh_slots(seeds, budget).map_err(|fault| self.failure(fault))?;
+        self.refresh_slots(seeds, Need::Required, budget).map_err(|fault| self.failure(fault))?;
         let slots = &self.redis.pool().slots;
         let key_on = |primary: Address| {
             let lands = |key: &String| slots.primary_of(cluster::slot_of(&limit.redis_key(key.as_bytes())));

@@ -18,6 +18,13 @@ use crate::store::location::{Address, Topology};
 
 const MOST_REDIRECTS: usize = 5;
 
+/// An optional refresh of the slots has too little time to judge a node by.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Need {
+    Required,
+    Optional,
+}
+
 /// What the calls of one operation share.
 pub struct Route<'a> {
     pub redis: &'a Redis,
@@ -65,6 +72,7 @@ impl Route<'_> {
         let result = send(invocation);
         match &result {
             Err(fault) if fault.blames_server() => breaker.failed(fault, server, self.notices),
+            Err(Fault { kind: Kind::NotTried, .. }) => {}
             _ => breaker.succeeded(is_probe, server, self.notices),
         }
         result
@@ -114,7 +122,7 @@ impl Route<'_> {
             let may_have_moved = matches!(fault.kind, Kind::Moved(_) | Kind::Unreachable | Kind::ReadOnly);
             if may_have_moved && slots.claim_refresh() {
                 // Without a new map, the redirect or the fault still stands.
-                let _ = budget.on_the_side(|budget| self.refresh_slots(seeds, budget));
+                let _ = budget.on_the_side(|budget| self.refresh_slots(seeds, Need::Optional, budget));
             }
             (node, asking) = match fault.kind {
                 Kind::Moved(target) => (target, false),
@@ -134,21 +142,21 @@ impl Route<'_> {
             return Ok(node);
         }
         if slots.primaries().is_empty() || slots.claim_refresh() {
-            self.refresh_slots(seeds, budget)?;
+            self.refresh_slots(seeds, Need::Required, budget)?;
         }
         slots.primary_of(slot).ok_or_else(|| Fault::new(Kind::Rejected, "no node of the Cluster serves the key's slot"))
     }
 
     /// Asks the nodes that are not known to be down. Only if none answers does it probe the others.
-    pub fn refresh_slots(&self, seeds: &[Address], budget: &mut Budget) -> Result<(), Fault> {
+    pub(super) fn refresh_slots(&self, seeds: &[Address], need: Need, budget: &mut Budget) -> Result<(), Fault> {
         let pool = self.redis.pool();
         let mut nodes = pool.slots.informants(seeds);
         nodes.sort_by_cached_key(|node| self.redis.breaker(self.segment, Some(node)).is_open());
         let mut failure = None;
         for (asked, node) in nodes.iter().enumerate() {
             let breaker = self.redis.breaker(self.segment, Some(node));
-            let is_probe = breaker.is_open();
-            if is_probe && !self.insists && !breaker.claim_probe() {
+            let is_probe = breaker.is_open() && !breaker.still_reads();
+            if is_probe && (need == Need::Optional || !self.insists && !breaker.claim_probe()) {
                 failure.get_or_insert_with(|| breaker.refusal());
                 continue;
             }
@@ -165,7 +173,7 @@ impl Route<'_> {
                 Ok(false) => Fault::new(Kind::Refusing, "it knows of no slots"),
                 Err(fault) => fault,
             };
-            if fault.blames_server() {
+            if need == Need::Required && fault.blames_server() {
                 breaker.failed(&fault, node, self.notices);
             }
             failure = Some(fault.within(format_args!("node {node}")));
@@ -182,7 +190,7 @@ impl Route<'_> {
         may_run_twice: &mut bool,
     ) -> Result<Value, Fault> {
         if budget.reply.is_spent() {
-            return Err(Fault::new(Kind::Rejected, "timed out"));
+            return Err(Fault::new(Kind::NotTried, "timed out"));
         }
         let work = |connection: &mut Connection, budget: &mut Budget| {
             budget.reply.spend(|deadline| {

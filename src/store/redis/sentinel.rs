@@ -15,6 +15,7 @@ const ASK_AGAIN_AFTER: Micros = SECOND;
 #[derive(Default)]
 pub struct Watch {
     primary: RefCell<Option<Address>>,
+    is_doubted: Cell<bool>,
     asked_at: Cell<Micros>,
     /// Stays on a sentinel that answers, so a silent one costs its wait once.
     turn: Cell<usize>,
@@ -32,18 +33,21 @@ impl Sentinels<'_> {
         let watch = &self.pool.watch;
         let known = watch.primary.borrow().clone();
         let Some(known) = known else { return self.discover(budget) };
-        if time::monotonic_now() < watch.asked_at.get() + ASK_AGAIN_AFTER {
+        let answer = if watch.is_doubted.take() {
+            self.discover(budget)
+        } else if time::monotonic_now() >= watch.asked_at.get() + ASK_AGAIN_AFTER {
+            budget.on_the_side(|budget| self.ask_next(budget))
+        } else {
             return Ok(known);
-        }
-        // The known primary probably still serves, so this may neither take long nor fail the call.
-        let answer = budget.on_the_side(|budget| self.ask_next(budget));
+        };
+        // A primary serves on without its sentinels.
         watch.asked_at.set(time::monotonic_now());
         Ok(answer.unwrap_or(known))
     }
 
     /// The primary failed: the next call asks again, and asks another sentinel in case this one is behind.
     pub fn doubt(&self) {
-        self.pool.watch.primary.take();
+        self.pool.watch.is_doubted.set(true);
         self.pool.watch.turn.update(|turn| turn + 1);
     }
 
@@ -67,7 +71,8 @@ impl Sentinels<'_> {
         });
         let (host, port): (String, u16) = answer.map_err(|fault| {
             watch.turn.update(|turn| turn + 1);
-            Fault { kind: Kind::Refusing, ..fault.within(format_args!("sentinel {sentinel}")) }
+            let kind = if fault.kind == Kind::NotTried { Kind::NotTried } else { Kind::Refusing };
+            Fault { kind, ..fault.within(format_args!("sentinel {sentinel}")) }
         })?;
 
         let primary = sentinel.neighbour(&host, port);

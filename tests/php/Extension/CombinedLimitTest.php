@@ -29,9 +29,10 @@ final class CombinedLimitTest extends WeirTestCase
     public function testTwoLimitsOnOneKeyEachApply(string $store): void
     {
         $store = $this->store($store);
-        $both = (new CombinedLimit())
-            ->add(new SlidingWindowLimiter($store, 5, 1), 'key')
-            ->add(new SlidingWindowLimiter($store, 3, 86_400), 'key');
+        $both = (new CombinedLimit())->add(new SlidingWindowLimiter($store, 5, 1), 'key')->add(
+            new SlidingWindowLimiter($store, 3, 86_400),
+            'key',
+        );
         $admitted = 0;
         foreach (range(0, 20, 2) as $this->now) {
             $admitted += (int) $both->attempt()->allowed;
@@ -43,10 +44,14 @@ final class CombinedLimitTest extends WeirTestCase
     public function testTheDecisionDescribesTheBindingPart(string $store): void
     {
         $store = $this->store($store);
-        $all = (new CombinedLimit())
-            ->add(new SlidingWindowLimiter($store, 50, 60, 'roomy', lockoutSeconds: 1e6), 'key')
-            ->add(new SlidingWindowLimiter($store, 5, 60, 'minute'), 'key', cost: 4)
-            ->add(new SlidingWindowLimiter($store, 5, 86_400, 'day'), 'key', cost: 3);
+        $all = (new CombinedLimit())->add(
+            new SlidingWindowLimiter($store, 50, 60, 'roomy', lockoutSeconds: 1e6),
+            'key',
+        )->add(new SlidingWindowLimiter($store, 5, 60, 'minute'), 'key', cost: 4)->add(
+            new SlidingWindowLimiter($store, 5, 86_400, 'day'),
+            'key',
+            cost: 3,
+        );
         self::assertSame([true, 'minute', 5], [$all->peek()->allowed, $all->peek()->name, $all->peek()->remaining]);
         $allowed = $all->attempt();
         self::assertSame(['minute', 1], [$allowed->name, $allowed->remaining]);
@@ -54,7 +59,11 @@ final class CombinedLimitTest extends WeirTestCase
         $denied = $all->attempt();
         self::assertSame(['day', '86400'], [$denied->name, $denied->headers()['Retry-After']]);
         self::assertSame([true, false, false], array_column($denied->parts(), 'allowed'));
-        self::assertSame([49, 1, 2], array_column($all->peek()->parts(), 'remaining'), 'no lock-out for a part with room');
+        self::assertSame(
+            [49, 1, 2],
+            array_column($all->peek()->parts(), 'remaining'),
+            'no lock-out for a part with room',
+        );
 
         $never = $all->add(new SlidingWindowLimiter($store, 0, 1, 'closed'), 'key')->wait(1e6);
         self::assertSame(['closed', null], [$never->name, $never->retryAfter]);
@@ -73,7 +82,11 @@ final class CombinedLimitTest extends WeirTestCase
         self::assertSame([6, 8, ...array_fill(0, 30, 6)], array_column($all->peek()->parts(), 'remaining'));
         $decision->refund();
         self::assertSame(array_fill(0, 32, 8), array_column($all->peek()->parts(), 'remaining'));
-        self::assertThrows(ValueError::class, '1 to 32, 33 given', static fn() => $all->add(new SlidingWindowLimiter($store, 1, 1), ''));
+        self::assertThrows(
+            ValueError::class,
+            '1 to 32, 33 given',
+            static fn() => $all->add(new SlidingWindowLimiter($store, 1, 1), ''),
+        );
     }
 
     public function testWhatCannotBeCombinedIsRefusedAndLeavesTheRest(): void
@@ -82,9 +95,21 @@ final class CombinedLimitTest extends WeirTestCase
         $all = new CombinedLimit();
         self::assertThrows(ValueError::class, '1 to 32, 0 given', $all->attempt(...));
         $all->add(new SlidingWindowLimiter($store, 5, 60, 'plan'), 42);
-        self::assertThrows(ValueError::class, 'same state', static fn() => $all->add(new SlidingWindowLimiter($store, 9, 60, 'plan'), '42'));
-        self::assertThrows(ValueError::class, 'same Store', fn() => $all->add(new SlidingWindowLimiter($this->store('memory'), 1, 1), ''));
-        self::assertThrows(ValueError::class, "Weir's own", static fn() => $all->add(self::createStub(Limiter::class), ''));
+        self::assertThrows(
+            ValueError::class,
+            'same state',
+            static fn() => $all->add(new SlidingWindowLimiter($store, 9, 60, 'plan'), '42'),
+        );
+        self::assertThrows(
+            ValueError::class,
+            'same Store',
+            fn() => $all->add(new SlidingWindowLimiter($this->store('memory'), 1, 1), ''),
+        );
+        self::assertThrows(
+            ValueError::class,
+            "Weir's own",
+            static fn() => $all->add(self::createStub(Limiter::class), ''),
+        );
         self::assertCount(1, $all->attempt()->parts());
     }
 }

@@ -28,7 +28,13 @@ final class ConcurrencyTest extends WeirTestCase
     #[DataProvider('sharedStoresAndAlgorithms')]
     public function testRacingProcessesGetExactlyTheLimit(string $store, string $algorithm): void
     {
-        $limiter = self::limiter($algorithm, self::liveStore($store), 100, self::TEN_YEARS, onFailure: OnFailure::Throw);
+        $limiter = self::limiter(
+            $algorithm,
+            self::liveStore($store),
+            100,
+            self::TEN_YEARS,
+            onFailure: OnFailure::Throw,
+        );
         self::assertSame(100, array_sum(Fork::race(32, static fn() => self::admitted($limiter, 50))));
     }
 
@@ -39,7 +45,10 @@ final class ConcurrencyTest extends WeirTestCase
         foreach (self::ALGORITHMS as $index => $algorithm) {
             $all->add(self::limiter($algorithm, $store, $index === 2 ? 100 : 150, self::TEN_YEARS), "key {$index}");
         }
-        $admitted = Fork::race(32, static fn() => count(array_filter(range(1, 50), static fn() => $all->attempt()->allowed)));
+        $admitted = Fork::race(32, static fn() => count(array_filter(
+            range(1, 50),
+            static fn() => $all->attempt()->allowed,
+        )));
         self::assertSame(100, array_sum($admitted));
         self::assertSame([50, 50, 0, 50, 50], array_column($all->peek()->parts(), 'remaining'));
     }
@@ -70,15 +79,24 @@ final class ConcurrencyTest extends WeirTestCase
         [$all, $limiters] = [new CombinedLimit(), []];
         foreach (range(0, 23) as $key) {
             $algorithm = ['sliding', 'counter', 'fixed', 'fixed-unaligned'][$key < 8 ? $key % 4 : 1 + ($key % 3)];
-            $all->add($limiters[$key] = self::limiter($algorithm, $store, 1_000_000, self::TEN_YEARS, onFailure: OnFailure::Throw), $key);
+            $all->add(
+                $limiters[$key] = self::limiter(
+                    $algorithm,
+                    $store,
+                    1_000_000,
+                    self::TEN_YEARS,
+                    onFailure: OnFailure::Throw,
+                ),
+                $key,
+            );
         }
         foreach (range(24, 31) as $key) {
             // These expire all the time, so that kills also land in freeing and reusing blocks.
-            $all->add(self::limiter($key % 2 === 0 ? 'sliding' : 'bucket', $store, 100_000, 0.001), $key);
+            $all->add(self::limiter(($key % 2) === 0 ? 'sliding' : 'bucket', $store, 100_000, 0.001), $key);
         }
         $refunded = new SlidingWindowLimiter($store, 1_000_000, 0.05);
         $work = static function () use ($all, $refunded): never {
-            for (;;) {
+            while (true) {
                 $early = $refunded->attempt(random_int(0, 3));
                 $all->attempt();
                 $all->attempt();

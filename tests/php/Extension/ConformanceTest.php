@@ -31,11 +31,18 @@ final class ConformanceTest extends WeirTestCase
             : self::limiter($rule['algorithm'], $this->store($store), $rule['limit'], $rule['window']);
         foreach ($steps as $step) {
             $this->now = $step['at'];
-            $decisions = array_map(static fn() => $limiter->{$step['op']}('key', $step['cost']), range(1, $step['times']));
+            $decisions = array_map(
+                static fn() => $limiter->{$step['op']}('key', $step['cost']),
+                range(1, $step['times']),
+            );
             self::assertSame($step['admitted'], array_sum(array_column($decisions, 'allowed')), "at {$this->now}");
             foreach ($step['last'] as $field => $expected) {
                 $actual = end($decisions)->{$field};
-                self::assertSame(is_int($expected) && is_float($actual) ? (float) $expected : $expected, $actual, "{$field} at {$this->now}");
+                self::assertSame(
+                    is_int($expected) && is_float($actual) ? (float) $expected : $expected,
+                    $actual,
+                    "{$field} at {$this->now}",
+                );
             }
         }
     }
@@ -80,7 +87,8 @@ final class ConformanceTest extends WeirTestCase
         foreach ([1, 0] as $expected) {
             foreach (self::ALGORITHMS as $algorithm) {
                 foreach ([[3, 60], [4, 60], [3, 60.000_001]] as [$limit, $window]) {
-                    self::assertSame((bool) $expected, self::limiter($algorithm, $store, $limit, $window)->allow('key', $limit));
+                    self::assertSame((bool) $expected, self::limiter($algorithm, $store, $limit, $window)
+                        ->allow('key', $limit));
                 }
             }
         }
@@ -91,7 +99,22 @@ final class ConformanceTest extends WeirTestCase
     {
         $store = $this->store($store);
         $long = str_repeat('k', 128);
-        $keys = ["a'b", 'café', 'cafe', 'a:b', 'b', '', "\0", "\xff\r\n", '}', '{', 'b}1s:60@x', $long, "{$long}1", "{$long}2"];
+        $keys = [
+            "a'b",
+            'café',
+            'cafe',
+            'a:b',
+            'b',
+            '',
+            "\0",
+            "\xff\r\n",
+            '}',
+            '{',
+            'b}1s:60@x',
+            $long,
+            "{$long}1",
+            "{$long}2",
+        ];
         $keys = [...$keys, hash('sha256', "{$long}1"), str_repeat('x', 1 << 20)];
         foreach ([true, false] as $expected) {
             foreach (['x', 'x:a', 'x}1s:60@x', 'x%7D1s:60@x', ' ', null] as $name) {
@@ -106,7 +129,10 @@ final class ConformanceTest extends WeirTestCase
     {
         foreach (['local', 'redis'] as $store) {
             $base = Scratch::name();
-            foreach ([['', 'a{:b'], ['{:a', 'b'], ['%7B:a', 'b'], ['a', ''], ['', 'a'], ["\xff", 'a']] as [$prefix, $key]) {
+            foreach ([['', 'a{:b'], ['{:a', 'b'], ['%7B:a', 'b'], ['a', ''], ['', 'a'], ["\xff", 'a']] as [
+                $prefix,
+                $key,
+            ]) {
                 $limiter = new SlidingWindowLimiter($this->store($store, prefix: $base . $prefix), 1, 60);
                 self::assertSame(1, self::admitted($limiter, 2, $key));
             }
@@ -117,7 +143,12 @@ final class ConformanceTest extends WeirTestCase
     public function testARefundGivesBackOneChargeOnce(string $store, string $algorithm): void
     {
         $limiter = self::limiter($algorithm, $this->store($store), 10, 60);
-        [$first, , $denied, $peeked] = [$limiter->attempt('key', 3), $limiter->attempt('key', 4), $limiter->attempt('key', 5), $limiter->peek('key')];
+        [$first, , $denied, $peeked] = [
+            $limiter->attempt('key', 3),
+            $limiter->attempt('key', 4),
+            $limiter->attempt('key', 5),
+            $limiter->peek('key'),
+        ];
         foreach ([$first, $first, $first->parts()[0], $denied, $peeked] as $decision) {
             $decision->refund();
             self::assertSame(6, $limiter->peek('key')->remaining);

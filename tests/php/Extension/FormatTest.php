@@ -23,7 +23,10 @@ final class FormatTest extends WeirTestCase
     public function testFormatOneOpensInRedis(): void
     {
         $redis = new Redis();
-        foreach (json_decode(file_get_contents(self::CASES . '/format-1.redis.json'), associative: true) as $key => $value) {
+        foreach (json_decode(
+            file_get_contents(self::CASES . '/format-1.redis.json'),
+            associative: true,
+        ) as $key => $value) {
             $redis->call(is_array($value) ? 'RPUSH' : 'SET', $key, ...array_map(hex2bin(...), (array) $value));
         }
         $this->assertIsWhole($redis->url());
@@ -46,7 +49,11 @@ final class FormatTest extends WeirTestCase
             $limiter = self::limiter($algorithm, $store, 100, self::TEN_YEARS, name: $name === '' ? null : $name);
             $client = $limiter->attempt('client');
             self::assertSame([21, false], [$client->used(), $client->degraded], $case);
-            self::assertSame([1, 400.0], [$limiter->peek('blocked')->used(), $limiter->peek('blocked')->retryAfter], $case);
+            self::assertSame(
+                [1, 400.0],
+                [$limiter->peek('blocked')->used(), $limiter->peek('blocked')->retryAfter],
+                $case,
+            );
         }
     }
 }

@@ -25,7 +25,13 @@ final class HttpTest extends WeirTestCase
         $denied = $limiter->attempt('secret');
         self::assertSame($headers + ['Retry-After' => '2'], $denied->headers());
         self::assertSame(
-            ['type' => 'about:blank', 'title' => 'Too Many Requests', 'status' => 429, 'detail' => 'Rate limit exceeded. Try again in 2 seconds.', 'retry_after' => 2],
+            [
+                'type' => 'about:blank',
+                'title' => 'Too Many Requests',
+                'status' => 429,
+                'detail' => 'Rate limit exceeded. Try again in 2 seconds.',
+                'retry_after' => 2,
+            ],
             json_decode($denied->problem(), associative: true),
         );
     }
@@ -44,8 +50,27 @@ final class HttpTest extends WeirTestCase
         self::assertNull(json_decode($never->problem(), flags: JSON_THROW_ON_ERROR)->retry_after);
     }
 
-    #[TestWith(['203.0.113.7', ['203.0.113.7', " 203.0.113.7\n", '203.0.113.7:80', '203.0.113.7:65535', '::FFFF:203.0.113.7', '[::ffff:cb00:7107]:443']])]
-    #[TestWith(['2001:db8:0:1::/64', ['2001:db8:0:1::1', '2001:DB8:0000:1:a:b:c:d', '[2001:db8:0:1::2]', '[2001:db8:0:1::80]:80', '2001:db8:0:1::3%eth0']])]
+    #[TestWith([
+        '203.0.113.7',
+        [
+            '203.0.113.7',
+            " 203.0.113.7\n",
+            '203.0.113.7:80',
+            '203.0.113.7:65535',
+            '::FFFF:203.0.113.7',
+            '[::ffff:cb00:7107]:443',
+        ],
+    ])]
+    #[TestWith([
+        '2001:db8:0:1::/64',
+        [
+            '2001:db8:0:1::1',
+            '2001:DB8:0000:1:a:b:c:d',
+            '[2001:db8:0:1::2]',
+            '[2001:db8:0:1::80]:80',
+            '2001:db8:0:1::3%eth0',
+        ],
+    ])]
     #[TestWith(['fe80::/64', ['fe80::1%1', '[fe80::2%25en0]:8080']])]
     public function testEverySpellingOfAnAddressIsOneKey(string $key, array $spellings): void
     {
@@ -55,17 +80,41 @@ final class HttpTest extends WeirTestCase
     public function testAnIpv6NetworkSharesALimit(): void
     {
         $limiter = new SlidingWindowLimiter($this->store('memory'), 5, 60);
-        self::assertCount(5, array_filter(range(1, 20), static fn($host) => $limiter->allow(ip_key("2001:db8::{$host}"))));
+        self::assertCount(5, array_filter(range(1, 20), static fn($host) => $limiter->allow(ip_key(
+            "2001:db8::{$host}",
+        ))));
         self::assertTrue($limiter->allow(ip_key('2001:db8:0:1::1')));
-        self::assertSame(['::/0', '2001:db8:1::/48', '::1/128'], [ip_key('1::', 0), ip_key('2001:db8:1:2::', 48), ip_key('::1', ipv6Prefix: 128)]);
+        self::assertSame(['::/0', '2001:db8:1::/48', '::1/128'], [
+            ip_key('1::', 0),
+            ip_key('2001:db8:1:2::', 48),
+            ip_key('::1', ipv6Prefix: 128),
+        ]);
     }
 
     public function testAnythingElseIsNoAddress(): void
     {
-        $wrong = ['', 'localhost', '1.2.3', '1.2.3.4, 5.6.7.8', '1.2.3.4:', '1.2.3.4:99999', '1.2.3.04', '[::1', '::1]', '::1%', '1.2.3.4%a', "::1\0", "\xff"];
+        $wrong = [
+            '',
+            'localhost',
+            '1.2.3',
+            '1.2.3.4, 5.6.7.8',
+            '1.2.3.4:',
+            '1.2.3.4:99999',
+            '1.2.3.04',
+            '[::1',
+            '::1]',
+            '::1%',
+            '1.2.3.4%a',
+            "::1\0",
+            "\xff",
+        ];
         foreach ($wrong as $address) {
             self::assertThrows(ValueError::class, '$address must be an IP address', static fn() => ip_key($address));
         }
-        self::assertThrows(ValueError::class, '$ipv6Prefix must be between 0 and 128, 129 given', static fn() => ip_key('::1', 129));
+        self::assertThrows(
+            ValueError::class,
+            '$ipv6Prefix must be between 0 and 128, 129 given',
+            static fn() => ip_key('::1', 129),
+        );
     }
 }

@@ -28,7 +28,10 @@ final class SharedMemoryTest extends WeirTestCase
     {
         $url = Scratch::segment();
         $code = "echo (new Weir\\SlidingWindowLimiter(new Weir\\Store('{$url}'), 5, 60))->attempt('key')->remaining;";
-        self::assertSame(['4', '3'], [Process::run([PHP_BINARY, '-r', $code]), Process::run([PHP_BINARY, '-r', $code])]);
+        self::assertSame(['4', '3'], [
+            Process::run([PHP_BINARY, '-r', $code]),
+            Process::run([PHP_BINARY, '-r', $code]),
+        ]);
         self::assertSame(0o600, fileperms((new Store($url))->describe()['segment']) & 0o777);
     }
 
@@ -49,7 +52,12 @@ final class SharedMemoryTest extends WeirTestCase
 
     public static function capacities(): iterable
     {
-        return [['counter', 200_000, 1], ['bucket', 200_000, 1], ['sliding', 15_000, 100], ['sliding', 1, 1_000_000]];
+        return [
+            ['counter', 200_000, 1],
+            ['bucket',  200_000, 1],
+            ['sliding', 15_000,  100],
+            ['sliding', 1,       1_000_000],
+        ];
     }
 
     #[DataProvider('capacities')]
@@ -81,8 +89,14 @@ final class SharedMemoryTest extends WeirTestCase
 
         self::assertSame($store->stats()['bytesTotal'], $store->stats()['bytesUsed']);
         self::assertSame([30, false, false], [$spent, $limiter->allow('spent'), $limiter->attempt('spent')->degraded]);
-        self::assertThat($half + self::admitted($limiter, 100, 'half'), self::logicalAnd(self::greaterThan(10), self::lessThan(31)));
-        self::assertThat(self::admitted($limiter, 100, 'new'), self::logicalAnd(self::greaterThan(0), self::lessThan(31)));
+        self::assertThat(
+            $half + self::admitted($limiter, 100, 'half'),
+            self::logicalAnd(self::greaterThan(10), self::lessThan(31)),
+        );
+        self::assertThat(
+            self::admitted($limiter, 100, 'new'),
+            self::logicalAnd(self::greaterThan(0), self::lessThan(31)),
+        );
         self::assertTrue($limiter->attempt('new')->degraded);
         self::assertSame(1, $this->logged('shared memory is full'));
 
@@ -100,7 +114,9 @@ final class SharedMemoryTest extends WeirTestCase
         $brief = new FixedWindowLimiter($store, 1, 0.05, onFailure: OnFailure::Throw, aligned: false);
         $room = intdiv($store->stats()['bytesTotal'], 128);
         foreach (range(1, 3) as $round) {
-            self::assertCount($room, array_filter(range(1, $room), static fn($key) => $brief->allow("{$round} {$key}")));
+            self::assertCount($room, array_filter(range(1, $room), static fn($key) => $brief->allow(
+                "{$round} {$key}",
+            )));
             usleep(60_000);
         }
         self::assertSame(0, $store->stats()['bytesUsed']);
@@ -108,10 +124,19 @@ final class SharedMemoryTest extends WeirTestCase
 
     public static function untrustedSegments(): iterable
     {
-        yield 'writable by others' => [static fn($file) => touch($file) && chmod($file, 0o666), 'other users can write'];
+        yield 'writable by others' => [
+            static fn($file) => touch($file) && chmod($file, 0o666),
+            'other users can write',
+        ];
         yield 'a link' => [static fn($file) => symlink(Scratch::folder() . '/target', $file), 'symbolic links'];
-        yield 'another file' => [static fn($file) => file_put_contents($file, str_repeat('x', 65_536)), 'not a Weir segment'];
-        yield 'a later format' => [static fn($file) => file_put_contents($file, str_pad("weir.shm\2", 65_536, "\0")), 'format'];
+        yield 'another file' => [
+            static fn($file) => file_put_contents($file, str_repeat('x', 65_536)),
+            'not a Weir segment',
+        ];
+        yield 'a later format' => [
+            static fn($file) => file_put_contents($file, str_pad("weir.shm\2", 65_536, "\0")),
+            'format',
+        ];
     }
 
     #[DataProvider('untrustedSegments')]
@@ -124,6 +149,14 @@ final class SharedMemoryTest extends WeirTestCase
         $limiter = new SlidingWindowLimiter($store, 3, 60);
         self::assertSame([3, true], [self::admitted($limiter, 9), $limiter->attempt('key')->degraded]);
         self::assertSame(1, $this->logged($cause));
+    }
+
+    public function testAFinishedSegmentOpensWithoutItsFileLock(): void
+    {
+        $store = new Store(Scratch::segment());
+        (new Fork($store->ping(...)))->result();
+        flock($held = fopen($store->describe()['segment'], 'r'), LOCK_EX);
+        self::assertFalse((new SlidingWindowLimiter($store, 1, 60))->attempt('key')->degraded);
     }
 
     public function testARunningWorkerFollowsWhenTheSegmentIsRemoved(): void
@@ -143,9 +176,12 @@ final class SharedMemoryTest extends WeirTestCase
         $store = new Store(Scratch::segment(), timeoutSeconds: 0.05);
         $store->ping();
         [$busy, $limiter] = [new CombinedLimit(), new SlidingWindowLimiter($store, 2, 60)];
-        array_map(static fn($key) => $busy->add(new FixedWindowLimiter($store, 10 ** 12, self::TEN_YEARS), $key), range(1, 32));
+        array_map(
+            static fn($key) => $busy->add(new FixedWindowLimiter($store, 10 ** 12, self::TEN_YEARS), $key),
+            range(1, 32),
+        );
         $worker = new Fork(static function () use ($busy): never {
-            for (;;) {
+            while (true) {
                 $busy->attempt();
             }
         });

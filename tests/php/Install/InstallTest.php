@@ -29,19 +29,27 @@ final class InstallTest extends TestCase
     {
         $clean = 'unset MAKEFLAGS MAKELEVEL ARGS PHP_INI_SCAN_DIR';
 
-        return Process::run(['sh', '-ec', "{$clean}; {$commands}"], ['ROOT' => $this->root, 'STAGE' => "{$this->work}/stage"], "{$this->work}/{$folder}");
+        return Process::run(
+            ['sh', '-ec', "{$clean}; {$commands}"],
+            ['ROOT' => $this->root, 'STAGE' => "{$this->work}/stage"],
+            "{$this->work}/{$folder}",
+        );
     }
 
     private function assertStagedPhpGetsLimited(): void
     {
         $stage = "{$this->work}/stage";
         $command = [PHP_BINARY, '-d', "extension_dir={$stage}" . PHP_EXTENSION_DIR, '-r', self::SCRIPT];
-        self::assertSame('[true,false]', Process::run($command, ['PHP_INI_SCAN_DIR' => $stage . PHP_CONFIG_FILE_SCAN_DIR]));
+        self::assertSame('[true,false]', Process::run($command, [
+            'PHP_INI_SCAN_DIR' => $stage . PHP_CONFIG_FILE_SCAN_DIR,
+        ]));
     }
 
     public function testFromAGitUrl(): void
     {
-        $this->shell('git clone -q "file://$ROOT" weir; cd weir; make; make install DESTDIR="$STAGE"; make install DESTDIR="$STAGE"');
+        $this->shell(
+            'git clone -q "file://$ROOT" weir; cd weir; make; make install DESTDIR="$STAGE"; make install DESTDIR="$STAGE"',
+        );
         $this->assertStagedPhpGetsLimited();
         $this->shell('make uninstall DESTDIR="$STAGE"', 'weir');
         self::assertSame('', $this->shell('find "$STAGE" ! -type d'));
@@ -50,7 +58,9 @@ final class InstallTest extends TestCase
     public function testAnUnsupportedPhpIsNamedBeforeTheBuild(): void
     {
         file_put_contents("{$this->work}/php-config", "#!/bin/sh\n[ \$1 = --version ] && echo 8.1.30 || echo php\n");
-        $output = $this->shell('chmod +x php-config; git clone -q "file://$ROOT" weir; ! make -C weir PHP_CONFIG="$PWD/php-config"');
+        $output = $this->shell(
+            'chmod +x php-config; git clone -q "file://$ROOT" weir; ! make -C weir PHP_CONFIG="$PWD/php-config"',
+        );
         self::assertStringContainsString('is that of PHP 8.1.30', $output);
         self::assertDirectoryDoesNotExist("{$this->work}/weir/target");
     }
@@ -58,17 +68,31 @@ final class InstallTest extends TestCase
     public function testFromAPackageWithNoRust(): void
     {
         $name = 'weir-' . phpversion('weir') . '-php' . PHP_MAJOR_VERSION . '.' . PHP_MINOR_VERSION . '-linux-*';
-        $this->shell("tar -xzf \"\$ROOT\"/dist/{$name}.tar.gz; PATH=/usr/bin:/bin DESTDIR=\"\$STAGE\" weir-*/install; test -f weir-*/stubs/weir.stub.php");
+        $this->shell(
+            "tar -xzf \"\$ROOT\"/dist/{$name}.tar.gz; PATH=/usr/bin:/bin DESTDIR=\"\$STAGE\" weir-*/install; test -f weir-*/stubs/weir.stub.php",
+        );
         $this->assertStagedPhpGetsLimited();
-        self::assertStringContainsString('is for PHP 7.4', $this->shell('cd weir-*; echo 7.4 >php-version; ! DESTDIR="$STAGE" ./install'));
+        self::assertStringContainsString(
+            'is for PHP 7.4',
+            $this->shell('cd weir-*; echo 7.4 >php-version; ! DESTDIR="$STAGE" ./install'),
+        );
     }
 
     public function testWithPhpize(): void
     {
         $source = 'php_weir-' . phpversion('weir') . '-src';
-        $this->shell("tar -xzf \"\$ROOT\"/dist/{$source}.tgz; cd {$source}; phpize && ./configure && make && make install INSTALL_ROOT=\"\$STAGE\"");
+        $this->shell(
+            "tar -xzf \"\$ROOT\"/dist/{$source}.tgz; cd {$source}; phpize && ./configure && make && make install INSTALL_ROOT=\"\$STAGE\"",
+        );
         $library = "{$this->work}/stage" . PHP_EXTENSION_DIR . '/weir.so';
-        self::assertSame('[true,false]', Process::run([PHP_BINARY, '-n', '-d', "extension={$library}", '-r', self::SCRIPT]));
+        self::assertSame('[true,false]', Process::run([
+            PHP_BINARY,
+            '-n',
+            '-d',
+            "extension={$library}",
+            '-r',
+            self::SCRIPT,
+        ]));
         $manifest = json_decode(file_get_contents("{$this->work}/{$source}/composer.json"), associative: true);
         self::assertSame(['php-ext', 'weir'], [$manifest['type'], $manifest['php-ext']['extension-name']]);
     }
@@ -78,14 +102,21 @@ final class InstallTest extends TestCase
         $this->shell('git clone -q "file://$ROOT" weir; git -C weir checkout -q -B main');
         $app = $this->requireInto(['type' => 'vcs', 'url' => "{$this->work}/weir"], 'dev-main');
         $app->mustRun('vendor:publish', '--tag=weir-config');
-        self::assertFileEquals("{$app->folder}/vendor/weir/laravel/php/config/weir.php", "{$app->folder}/config/weir.php");
+        self::assertFileEquals(
+            "{$app->folder}/vendor/weir/laravel/php/config/weir.php",
+            "{$app->folder}/config/weir.php",
+        );
         self::assertFileExists("{$app->folder}/vendor/weir/laravel/stubs/weir.stub.php");
     }
 
     public function testTheLaravelPackagesArchiveHasNoRust(): void
     {
         $this->shell('git -C "$ROOT" archive --prefix=weir/ HEAD | tar -x');
-        $app = $this->requireInto(['type' => 'path', 'url' => "{$this->work}/weir", 'options' => ['symlink' => false]], '@dev');
+        $app = $this->requireInto([
+            'type' => 'path',
+            'url' => "{$this->work}/weir",
+            'options' => ['symlink' => false],
+        ], '@dev');
         $files = array_values(array_diff(scandir("{$app->folder}/vendor/weir/laravel"), ['.', '..']));
         self::assertSame(['LICENSE', 'README.md', 'composer.json', 'php', 'stubs'], $files);
     }
@@ -94,18 +125,36 @@ final class InstallTest extends TestCase
     private function requireInto(array $repository, string $version): LaravelApp
     {
         $app = new LaravelApp(['WEIR_URL' => Scratch::segment()]);
-        Process::run(['rm', '-r', 'vendor', 'bootstrap/cache/packages.php', 'bootstrap/cache/services.php'], folder: $app->folder);
-        $app->write('laravel.php', '<?php require_once ' . var_export("{$this->root}/tests/autoload.php", return: true) . ';');
+        Process::run([
+            'rm',
+            '-r',
+            'vendor',
+            'bootstrap/cache/packages.php',
+            'bootstrap/cache/services.php',
+        ], folder: $app->folder);
+        $app->write(
+            'laravel.php',
+            '<?php require_once ' . var_export("{$this->root}/tests/autoload.php", return: true) . ';',
+        );
         $app->write('composer.json', json_encode([
             'repositories' => [$repository, ['packagist.org' => false]],
             'provide' => ['laravel/framework' => \Illuminate\Foundation\Application::VERSION],
             'autoload' => ['psr-4' => ['App\\' => 'app/'], 'files' => ['laravel.php']],
         ]));
         $environment = ['COMPOSER_HOME' => "{$this->work}/composer", 'COMPOSER_ALLOW_SUPERUSER' => '1'];
-        Process::run(['composer', 'require', '--no-interaction', '--no-audit', "weir/laravel:{$version}"], $environment, $app->folder);
+        Process::run(
+            ['composer', 'require', '--no-interaction', '--no-audit', "weir/laravel:{$version}"],
+            $environment,
+            $app->folder,
+        );
 
-        $app->boot('Route::get("where", fn () => (new ReflectionClass(Weir::class))->getFileName())->middleware("weir:1,1");');
-        self::assertStringStartsWith("{$app->folder}/vendor/weir/laravel/", Http::send($app->url('/api/where', 1))->body);
+        $app->boot(
+            'Route::get("where", fn () => (new ReflectionClass(Weir::class))->getFileName())->middleware("weir:1,1");',
+        );
+        self::assertStringStartsWith(
+            "{$app->folder}/vendor/weir/laravel/",
+            Http::send($app->url('/api/where', 1))->body,
+        );
         self::assertSame(429, Http::send($app->url('/api/where'))->status);
 
         return $app;

@@ -16,12 +16,17 @@ final class DeployedTest extends TestCase
 {
     private static function app(string $store, array $environment = []): LaravelApp
     {
-        return new LaravelApp($environment + ['WEIR_URL' => $store === 'redis' ? Redis::shared()->url() : Scratch::segment()]);
+        return new LaravelApp(
+            $environment + ['WEIR_URL' => $store === 'redis' ? Redis::shared()->url() : Scratch::segment()],
+        );
     }
 
     private static function burst(LaravelApp $app, int $times, string $path, string $token, ?array $form = null): array
     {
-        $requests = array_map(static fn() => [$app->url($path, 16), ["Authorization: Bearer {$token}"], $form], range(1, $times));
+        $requests = array_map(
+            static fn() => [$app->url($path, 16), ["Authorization: Bearer {$token}"], $form],
+            range(1, $times),
+        );
 
         return Http::tally(Http::inParallel($requests, 16));
     }
@@ -36,10 +41,21 @@ final class DeployedTest extends TestCase
         self::assertSame([200 => 1], self::burst($app, 1, '/api/export?rows=2000', 'pro-token'));
         self::assertSame([200 => 16], self::burst($app, 16, '/api/export?rows=999999', 'enterprise-token'));
 
-        $login = static fn(int $times, string $user, string $password) => self::burst($app, $times, '/api/login', '', ['email' => "{$user}@example.com", 'password' => $password]);
-        self::assertSame([401 => 5, 429 => 11], $login(16, 'free', 'guess'), 'only five guesses reach the slow password check');
+        $login = static fn(int $times, string $user, string $password) => self::burst($app, $times, '/api/login', '', [
+            'email' => "{$user}@example.com",
+            'password' => $password,
+        ]);
+        self::assertSame(
+            [401 => 5, 429 => 11],
+            $login(16, 'free', 'guess'),
+            'only five guesses reach the slow password check',
+        );
         self::assertSame([429 => 1], $login(1, 'FREE', 'correct-horse'));
-        self::assertSame([[401 => 4], [200 => 1], [401 => 5]], [$login(4, 'pro', 'guess'), $login(1, 'pro', 'correct-horse'), $login(5, 'pro', 'guess')]);
+        self::assertSame([[401 => 4], [200 => 1], [401 => 5]], [
+            $login(4, 'pro', 'guess'),
+            $login(1, 'pro', 'correct-horse'),
+            $login(5, 'pro', 'guess'),
+        ]);
         self::assertSame([401 => 40, 429 => 10], self::burst($app, 50, '/api/reports', 'wrong'));
     }
 
@@ -53,12 +69,18 @@ final class DeployedTest extends TestCase
 
         self::assertSame([200 => 5, 429 => 1], self::burst($app, 6, '/api/reports', 'free-token'));
         self::assertArrayHasKey('x-ratelimit-reset', Http::send($app->url('/api/old'))->headers);
-        self::assertMatchesRegularExpression('~Store[ .]+local://weir-test-\w+ \(this host only\)~', $app->mustRun('about'));
+        self::assertMatchesRegularExpression(
+            '~Store[ .]+local://weir-test-\w+ \(this host only\)~',
+            $app->mustRun('about'),
+        );
     }
 
     public function testTheTestingEnvironmentStillLimitsBehindAWebServer(): void
     {
-        self::assertSame([200 => 5, 429 => 1], self::burst(self::app('local', ['APP_ENV' => 'testing']), 6, '/api/reports', 'free-token'));
+        self::assertSame(
+            [200 => 5, 429 => 1],
+            self::burst(self::app('local', ['APP_ENV' => 'testing']), 6, '/api/reports', 'free-token'),
+        );
     }
 
     public function testAMissingExtensionGivesTheInstallCommand(): void

@@ -65,16 +65,22 @@ final class JobsTest extends LaravelTestCase
             });');
         foreach (range(1, 4) as $worker) {
             $app->environment['WORKER'] = "{$worker}";
-            (new PDO("sqlite:{$app->folder}/jobs{$worker}"))
-                ->exec('create table jobs (id integer primary key, queue, payload, attempts int, reserved_at int, available_at int, created_at int)');
+            (new PDO("sqlite:{$app->folder}/jobs{$worker}"))->exec(
+                'create table jobs (id integer primary key, queue, payload, attempts int, reserved_at int, available_at int, created_at int)',
+            );
             $app->mustRun('push');
         }
-        $workers = array_map(static function (int $worker) use ($app) {
-            $app->environment['WORKER'] = "{$worker}";
+        $workers = array_map(
+            static function (int $worker) use ($app) {
+                $app->environment['WORKER'] = "{$worker}";
 
-            return $app->start('queue:work', '--sleep=0', '--max-time=60');
-        }, range(1, 4));
-        $calls = static fn() => is_file("{$app->folder}/calls") ? array_map(floatval(...), file("{$app->folder}/calls")) : [];
+                return $app->start('queue:work', '--sleep=0', '--max-time=60');
+            },
+            range(1, 4),
+        );
+        $calls = static fn() => (
+            is_file("{$app->folder}/calls") ? array_map(floatval(...), file("{$app->folder}/calls")) : []
+        );
         \Weir\Tests\Support\Scratch::waitUntil('forty jobs', static fn() => count($calls()) === 40, 60);
 
         $times = $calls();
@@ -83,7 +89,10 @@ final class JobsTest extends LaravelTestCase
             // A job notes the time a little after it was admitted.
             self::assertGreaterThan(0.9, $times[$index] - $times[$index - 5]);
         }
-        self::assertStringNotContainsString('FAIL', implode('', array_map(static fn($worker) => $worker->output(), $workers)));
+        self::assertStringNotContainsString('FAIL', implode('', array_map(
+            static fn($worker) => $worker->output(),
+            $workers,
+        )));
         self::assertLessThan(14, $times[39] - $times[0], 'no job slept longer than it had to');
     }
 }

@@ -37,18 +37,34 @@ final class ManualTest extends TestCase
     {
         if (preg_match_all("~Route::get\\('(/[^']+)'~", $code, $routes) > 0) {
             $app = new LaravelApp(['WEIR_URL' => Scratch::segment()]);
-            $app->write('config/queue.php', '<?php return ["default" => "sync", "connections" => ["sync" => ["driver" => "sync"]]];');
+            $app->write(
+                'config/queue.php',
+                '<?php return ["default" => "sync", "connections" => ["sync" => ["driver" => "sync"]]];',
+            );
             $app->write('example.php', "<?php use Illuminate\\Support\\Facades\\{RateLimiter, Route};\n{$code}");
             $app->boot('require base_path("example.php");');
             foreach ($routes[1] as $path) {
-                self::assertSame(200, Http::send($app->url("/api{$path}", 1), ['Authorization: Bearer pro-token'])->status, $path);
+                self::assertSame(
+                    200,
+                    Http::send($app->url("/api{$path}", 1), ['Authorization: Bearer pro-token'])->status,
+                    $path,
+                );
             }
 
             return;
         }
         preg_match_all('~// prints (.*)~', $code, $printed);
-        $environment = ['REMOTE_ADDR' => '2001:db8:' . dechex(random_int(0, 0xffff)) . '::1', 'REDIS_URL' => Redis::shared()->url()];
-        $output = Process::run([PHP_BINARY, '-derror_reporting=-1', '-ddisplay_errors=1', '-r', "{$code} echo 'end';"], $environment);
+        $environment = [
+            'REMOTE_ADDR' => '2001:db8:' . dechex(random_int(0, 0xffff)) . '::1',
+            'REDIS_URL' => Redis::shared()->url(),
+        ];
+        $output = Process::run([
+            PHP_BINARY,
+            '-derror_reporting=-1',
+            '-ddisplay_errors=1',
+            '-r',
+            "{$code} echo 'end';",
+        ], $environment);
         self::assertSame(implode('', $printed[1]) . 'end', $output);
     }
 
@@ -59,7 +75,11 @@ final class ManualTest extends TestCase
             foreach ($links as [$link, $path, $anchor]) {
                 self::assertFileExists($target = $path === '' ? $page : dirname($page) . "/{$path}");
                 if ($anchor !== '') {
-                    self::assertMatchesRegularExpression('/^#+ ' . strtr($anchor, '-', '.') . '$/mi', file_get_contents($target), $link);
+                    self::assertMatchesRegularExpression(
+                        '/^#+ ' . strtr($anchor, '-', '.') . '$/mi',
+                        file_get_contents($target),
+                        $link,
+                    );
                 }
             }
         }

@@ -49,7 +49,10 @@ final class MiddlewareTest extends LaravelTestCase
 
         $path = $this->route('weir:60,1, Algorithm = Token_Bucket ,cost=60');
         $this->get($path)->assertOk();
-        $this->get($this->route(RateLimit::of(60, algorithm: Algorithm::TokenBucket)))->assertHeader('Retry-After', '1');
+        $this->get($this->route(RateLimit::of(60, algorithm: Algorithm::TokenBucket)))->assertHeader(
+            'Retry-After',
+            '1',
+        );
         self::assertSame(RateLimitEarly::class . ':api,cost=10', RateLimitEarly::limiter('api', cost: 10));
     }
 
@@ -83,10 +86,34 @@ final class MiddlewareTest extends LaravelTestCase
         self::assertSame([401, 401], $this->statuses($this->route(['weir:1,1', 'auth']), 2));
     }
 
+    public function testWhatOtherPackagesToldTheRouterIsKept(): void
+    {
+        $this->app->make(\Illuminate\Contracts\Http\Kernel::class);
+        Route::pushMiddlewareToGroup('api', 'from-a-package');
+        Route::aliasMiddleware('auth', 'Overridden');
+        $this->app->register(\Weir\Laravel\WeirServiceProvider::class, force: true);
+        self::assertContains('from-a-package', Route::getMiddlewareGroups()['api']);
+        self::assertSame('Overridden', Route::getMiddleware()['auth']);
+    }
+
+    public function testADenialLogThatCannotBeWrittenLeavesThe429(): void
+    {
+        ini_set('error_log', $log = \Weir\Tests\Support\Scratch::folder() . '/error.log');
+        $this->reboot(['weir.log_channel' => 'denials', 'logging.channels.denials.path' => '/dev/null/denials.log']);
+        $this->get($this->route('weir:0,1'))->assertStatus(429);
+        self::assertStringContainsString('cannot write the denial log', file_get_contents($log));
+    }
+
     public function testNestedMiddlewareShowsTheTightestLimit(): void
     {
-        foreach ([['weir:60,1,a', 'weir:2,1,a'], ['weir:2,1,b', 'weir:60,1,b']] as $nested) {
-            $this->get($this->route($nested))->assertHeader('X-RateLimit-Limit', '2')->assertHeader('X-RateLimit-Remaining', '1');
+        foreach ([
+            ['weir:60,1,a', 'weir:2,1,a'],
+            ['weir:2,1,b',  'weir:60,1,b'],
+        ] as $nested) {
+            $this->get($this->route($nested))->assertHeader('X-RateLimit-Limit', '2')->assertHeader(
+                'X-RateLimit-Remaining',
+                '1',
+            );
         }
         $path = $this->route(['weir:2,1,c', 'weir:15,1,cost=10']);
         $this->get($path);
@@ -95,12 +122,23 @@ final class MiddlewareTest extends LaravelTestCase
 
     public function testErrorsStreamsAndOwnResponsesGetHeaders(): void
     {
-        $actions = [static fn() => abort(404), static fn() => throw new RuntimeException(), static fn() => response()->stream(static fn() => null)];
+        $actions = [
+            static fn() => abort(404),
+            static fn() => throw new RuntimeException(),
+            static fn() => response()->stream(static fn() => null),
+        ];
         foreach ($actions as $index => $action) {
             $this->get($this->route('weir:9,1', $action))->assertHeader('X-RateLimit-Remaining', (string) (8 - $index));
         }
-        RateLimiter::for('closed', static fn() => Limit::perMinute(0)->response(static fn($request, $headers) => response("{$headers['Retry-After']}", 418)));
-        $this->get($this->route('weir:closed'))->assertStatus(418)->assertContent('60')->assertHeader('X-RateLimit-Limit', '0');
+        RateLimiter::for('closed', static fn() => Limit::perMinute(0)->response(static fn(
+            $request,
+            $headers,
+        ) => response("{$headers['Retry-After']}", 418)));
+        $this
+            ->get($this->route('weir:closed'))
+            ->assertStatus(418)
+            ->assertContent('60')
+            ->assertHeader('X-RateLimit-Limit', '0');
     }
 
     public function testTheProblemBodyIsASetting(): void
@@ -108,7 +146,11 @@ final class MiddlewareTest extends LaravelTestCase
         $this->reboot(['weir.problem_json' => 'true']);
         $path = $this->route('weir:1,1');
         $this->get($path);
-        $this->get($path)->assertStatus(429)->assertHeader('Content-Type', 'application/problem+json')->assertHeader('Retry-After', '60')
+        $this
+            ->get($path)
+            ->assertStatus(429)
+            ->assertHeader('Content-Type', 'application/problem+json')
+            ->assertHeader('Retry-After', '60')
             ->assertJson(['status' => 429, 'retry_after' => 60]);
     }
 
@@ -128,18 +170,29 @@ final class MiddlewareTest extends LaravelTestCase
     public function testTheEventNamesTheBindingLimitButNotItsKey(): void
     {
         Event::fake([RateLimitExceeded::class]);
-        RateLimiter::for('api', static fn() => [Limit::perMinute(1)->by('sk-secret'), Limit::perDay(1)->by('sk-secret')->named('daily')]);
+        RateLimiter::for('api', static fn() => [
+            Limit::perMinute(1)->by('sk-secret'),
+            Limit::perDay(1)->by('sk-secret')->named('daily'),
+        ]);
         $this->statuses($path = $this->route('weir:api'), 2);
         Event::assertDispatchedTimes(RateLimitExceeded::class, 1);
         [[$event]] = Event::dispatched(RateLimitExceeded::class)->all();
-        self::assertSame(['api', 'api/daily', 86_400.0, $path], [$event->limiter, $event->decision->name, $event->decision->retryAfter, $event->request->getPathInfo()]);
+        self::assertSame(['api', 'api/daily', 86_400.0, $path], [
+            $event->limiter,
+            $event->decision->name,
+            $event->decision->retryAfter,
+            $event->request->getPathInfo(),
+        ]);
         self::assertSame('daily', $event->limit->name);
         self::assertStringNotContainsString('sk-secret', print_r([$event->limit, $event->decision], return: true));
     }
 
     public function testTheFacadeSharesTheRoutesCount(): void
     {
-        RateLimiter::for('api', static fn($request) => [Limit::perMinute(2)->byIp()->named('brief'), Limit::perDay(9)->byIp()]);
+        RateLimiter::for('api', static fn($request) => [
+            Limit::perMinute(2)->byIp()->named('brief'),
+            Limit::perDay(9)->byIp(),
+        ]);
         RateLimiter::for('open', static fn() => Limit::none());
         $this->get($path = $this->route('weir:api'));
         self::assertSame([1, 0], [Weir::peek('api')->remaining, Weir::attempt('api')->remaining]);
@@ -157,11 +210,17 @@ final class MiddlewareTest extends LaravelTestCase
     public function testALongLivedWorkerKeepsNothingOfARequest(): void
     {
         $middleware = $this->app->make(RateLimit::class);
-        $request = \Illuminate\Http\Request::create('/')->setUserResolver(static fn() => new User(['id' => 1, 'plan' => 'free']));
+        $request = \Illuminate\Http\Request::create('/')->setUserResolver(static fn() => new User([
+            'id' => 1,
+            'plan' => 'free',
+        ]));
         $middleware->handle($request, static fn() => response('ok'), 'plan');
         $watch = WeakReference::create($request);
         $request = $request->duplicate()->setUserResolver(static fn() => new User(['id' => 2, 'plan' => 'pro']));
         self::assertNull($watch->get());
-        self::assertSame('19', $middleware->handle($request, static fn() => response('ok'), 'plan')->headers->get('X-RateLimit-Remaining'));
+        self::assertSame(
+            '19',
+            $middleware->handle($request, static fn() => response('ok'), 'plan')->headers->get('X-RateLimit-Remaining'),
+        );
     }
 }

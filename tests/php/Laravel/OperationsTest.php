@@ -29,7 +29,9 @@ final class OperationsTest extends TestCase
     {
         $url = $store === 'redis' ? Redis::shared()->url() : Scratch::segment();
         $app = new LaravelApp(['WEIR_URL' => $url, 'WEIR_DENIAL_CACHE_SECONDS' => '600']);
-        $get = static fn(string $token = 'free-token') => Http::send($app->url('/api/export?rows=1000'), ["Authorization: Bearer {$token}"])->status;
+        $get = static fn(string $token = 'free-token') => Http::send($app->url('/api/export?rows=1000'), [
+            "Authorization: Bearer {$token}",
+        ])->status;
         self::assertSame([200, 429, 429], [$get(), $get(), $get()]);
 
         $why = self::json($app, 'weir:inspect plan --user=1');
@@ -45,24 +47,32 @@ final class OperationsTest extends TestCase
         self::json($app, 'weir:block plan --user=2 --seconds=500');
         self::assertSame([429, 200], [$get('pro-token'), $get('enterprise-token')]);
         $text = $app->mustRun('weir:inspect', 'plan', '--user=2');
-        self::assertMatchesRegularExpression('~plan/rows \(86400 s\): 0 of 10000 used; DENIES for 4\d\d\.\d s; locked out for 4~', $text);
+        self::assertMatchesRegularExpression(
+            '~plan/rows \(86400 s\): 0 of 10000 used; DENIES for 4\d\d\.\d s; locked out for 4~',
+            $text,
+        );
         self::assertStringContainsString('Unix user ' . posix_getpwuid(posix_geteuid())['name'], $text);
     }
 
     public function testEveryWayToNameAClientReachesItsCount(): void
     {
         $app = new LaravelApp(['WEIR_URL' => Scratch::segment(), 'WEIR_REPLACE_THROTTLE' => 'true']);
-        $app->boot('
+        $app->boot(
+            '
             Illuminate\Support\Facades\RateLimiter::for("mixed", fn () => [
                 \Weir\Laravel\Limit::perMinute(9)->by(request()->header("X-Key")),
                 \Weir\Laravel\Limit::perMinute(9)->byIp(),
-                \Weir\Laravel\Limit::perMinute(9)->named("everyone"),
+                \Weir\Laravel\Limit::perMinute(9)->by("all")->named("everyone"),
             ]);
-            Route::get("all", fn () => abort(401))->middleware(["throttle:60,1", "weir:mixed", "weir:login"]);');
+            Route::get("all", fn () => abort(401))->middleware(["throttle:60,1", "weir:mixed", "weir:login"]);',
+        );
         Http::send($app->url('/api/all?email=a@example.com', 1), ['X-Key: k1']);
         Http::send($app->url('/api/all'), ['Authorization: Bearer pro-token']);
 
-        $used = static fn(string $options) => array_column(self::json($app, "weir:inspect {$options}")['limits'], 'used');
+        $used = static fn(string $options) => array_column(
+            self::json($app, "weir:inspect {$options}")['limits'],
+            'used',
+        );
         self::assertSame([[1], [0]], [$used('60,1 --ip=127.0.0.1'), $used('60,1 --ip=203.0.113.9')]);
         self::assertSame([[1], [0]], [$used('60,1 --user=2'), $used('60,1 --user=3')]);
         self::assertSame([1], $used('login --input=email=A@example.com'));
@@ -70,13 +80,41 @@ final class OperationsTest extends TestCase
 
         $skipped = array_column(self::json($app, 'weir:block mixed --header=X-Key:k1')['limits'], 'skipped');
         self::assertSame([false, true, true], array_map(is_string(...), $skipped), 'one client is blocked, not all');
-        self::assertSame([429, 401], array_map(static fn($key) => Http::send($app->url('/api/all'), ["X-Key: {$key}"])->status, ['k1', 'k2']));
+        self::assertSame([429, 401], array_map(static fn($key) => Http::send($app->url('/api/all'), [
+            "X-Key: {$key}",
+        ])->status, ['k1', 'k2']));
         self::assertArrayHasKey('error', self::json($app, 'weir:reset ip --user=1', status: 1));
 
-        $wrong = ['inspect plna --user=1', 'inspect plan --user=99', 'inspect ip --ip=here', 'reset ip', 'block plan --user=1 --seconds=soon', 'reset plan --user=1 --only=x'];
+        $wrong = [
+            'inspect plna --user=1',
+            'inspect plan --user=99',
+            'inspect ip --ip=here',
+            'reset ip',
+            'block plan --user=1 --seconds=soon',
+            'reset plan --user=1 --only=x',
+        ];
         foreach ($wrong as $command) {
             self::assertArrayHasKey('error', self::json($app, "weir:{$command}", status: 2));
         }
+    }
+
+    public function testCommandsRefuseCountsThatTheRoutesDoNotUse(): void
+    {
+        $app = new LaravelApp(['WEIR_URL' => Redis::shared()->url()]);
+        $app->boot('Route::get("old", fn () => "")->middleware(["throttle:9,1", "weir:7,1,algorithm=token-bucket"]);');
+        self::assertStringContainsString(
+            'WEIR_REPLACE_THROTTLE',
+            self::json($app, 'weir:reset 9,1 --ip=::1', status: 2)['error'],
+        );
+        self::assertStringContainsString(
+            '7,1,algorithm=token-bucket',
+            self::json($app, 'weir:block 7,1 --ip=::1', status: 2)['error'],
+        );
+        self::assertSame(
+            'reset, but nothing was in use',
+            self::json($app, 'weir:reset 7,1,algorithm=token-bucket --ip=::1')['limits'][0]['result'],
+        );
+        self::assertArrayNotHasKey('allowed', self::json($app, 'weir:inspect ip --user=1', status: 1));
     }
 
     public function testCommandsDoNotActOnANewEmptySegment(): void
@@ -108,29 +146,52 @@ final class OperationsTest extends TestCase
 
         $app->environment = ['WEIR_URL' => $url = Scratch::segment(), 'WEIR_PREFIX' => 'shop:'] + $app->environment;
         ini_set('weir.local_size', '64K');
-        array_map((new \Weir\FixedWindowLimiter(new Store($url, 'shop:'), 1, 600, aligned: false))->allow(...), range(1, 280));
+        array_map(
+            (new \Weir\FixedWindowLimiter(new Store($url, 'shop:'), 1, 600, aligned: false))->allow(...),
+            range(1, 280),
+        );
         ini_restore('weir.local_size');
-        self::assertMatchesRegularExpression('/this host only.*nearly full/s', implode(' ', self::json($app, 'weir:status')['warnings']));
+        self::assertMatchesRegularExpression('/this host only.*nearly full/s', implode(
+            ' ',
+            self::json($app, 'weir:status')['warnings'],
+        ));
     }
 
     public function testTheDenialLogTellsClientsApartAndCannotFillTheDisk(): void
     {
-        $app = new LaravelApp(['WEIR_URL' => Scratch::segment(), 'WEIR_LOG_CHANNEL' => 'denials', 'WEIR_LOG_LINES_PER_MINUTE' => '12']);
+        $app = new LaravelApp([
+            'WEIR_URL' => Scratch::segment(),
+            'WEIR_LOG_CHANNEL' => 'denials',
+            'WEIR_LOG_LINES_PER_MINUTE' => '12',
+        ]);
         $app->boot('Request::setTrustedProxies(["127.0.0.1"], Request::HEADER_X_FORWARDED_FOR);
             Route::get("closed/{token}", fn () => "")->middleware("weir:0,1");');
-        $send = static fn(string $path, string $address) => Http::send($app->url($path, 2), ['Authorization: Bearer free-token', "X-Forwarded-For: {$address}"]);
-        $lines = static fn() => array_map(
-            static fn($line) => json_decode(strstr($line, '{'), associative: true),
-            file("{$app->folder}/storage/logs/denials.log"),
-        );
+        $send = static fn(string $path, string $address) => Http::send($app->url($path, 2), [
+            'Authorization: Bearer free-token',
+            "X-Forwarded-For: {$address}",
+        ]);
+        $lines = static fn() => array_map(static fn($line) => json_decode(
+            strstr($line, '{'),
+            associative: true,
+        ), file("{$app->folder}/storage/logs/denials.log"));
 
         array_map(static fn() => $send('/api/export?rows=2000', '203.0.113.5'), range(1, 20));
         self::assertCount(5, $lines());
         self::assertSame(
-            ['limiter' => 'plan', 'limit' => 'plan/rows', 'retry_after' => null, 'route' => 'api/export', 'user_id' => 1, 'address' => '203.0.113.5', 'proxy' => '127.0.0.1'],
+            [
+                'limiter' => 'plan',
+                'limit' => 'plan/rows',
+                'retry_after' => null,
+                'route' => 'api/export',
+                'user_id' => 1,
+                'address' => '203.0.113.5',
+                'proxy' => '127.0.0.1',
+            ],
             array_slice($lines()[0], 0, 7),
         );
-        array_map(static fn($host) => Http::send($app->url('/api/closed/free-token'), ["X-Forwarded-For: 198.51.100.{$host}"]), range(1, 20));
+        array_map(static fn($host) => Http::send($app->url('/api/closed/free-token'), [
+            "X-Forwarded-For: 198.51.100.{$host}",
+        ]), range(1, 20));
         self::assertCount(12, $lines());
         self::assertStringNotContainsString('free-token', json_encode($lines()));
     }

@@ -24,26 +24,49 @@ use Weir\Tests\Support\TlsRedis;
 final class StoreTest extends LaravelTestCase
 {
     private const REDIS_CACHE = ['cache.stores.redis' => ['driver' => 'redis', 'connection' => 'cache']];
-    private const CONNECTIONS = ['database.redis' => [
-        'default' => ['url' => null, 'host' => ' 127.0.0.1', 'username' => null, 'password' => '', 'port' => '7001 ', 'database' => '0'],
-        'cache' => ['host' => '::1', 'port' => 7002, 'database' => 1],
-        'by-url' => ['url' => 'rediss://u:p@127.0.0.1:7003/4', 'host' => 'ignored', 'port' => 1, 'database' => 0],
-        'by-host' => ['host' => 'tls://127.0.0.1', 'port' => 7004],
-        'socket' => ['host' => '/run/my redis.sock', 'port' => 0, 'database' => 2],
-    ]];
+    private const CONNECTIONS = [
+        'database.redis' => [
+            'default' => [
+                'url' => null,
+                'host' => ' 127.0.0.1',
+                'username' => null,
+                'password' => '',
+                'port' => '7001 ',
+                'database' => '0',
+            ],
+            'cache' => ['host' => '::1', 'port' => 7002, 'database' => 1],
+            'by-url' => ['url' => 'rediss://u:p@127.0.0.1:7003/4', 'host' => 'ignored', 'port' => 1, 'database' => 0],
+            'by-host' => ['host' => 'tls://127.0.0.1', 'port' => 7004],
+            'versioned' => ['host' => 'tlsv1.2://127.0.0.1', 'port' => 0],
+            'clusters' => ['sharded' => [['host' => '127.0.0.1'], 'options' => ['cluster' => 'predis']]],
+            'options' => ['parameters' => ['apart' => ['scheme' => 'tls']]],
+            'apart' => ['host' => '127.0.0.1', 'port' => 7005],
+            'socket' => ['host' => '/run/my redis.sock', 'port' => 0, 'database' => 2],
+        ],
+    ];
 
     public static function choices(): iterable
     {
         $database = ['cache.default' => 'db', 'cache.stores.db' => ['driver' => 'database', 'table' => 'cache']];
         yield 'the URL first' => [['weir.url' => ' Local://Shop ', 'weir.connection' => 'default'], 'local://shop'];
-        yield 'then a connection' => [['weir.url' => '', 'weir.connection' => 'default', 'cache.default' => 'redis'], 'redis://127.0.0.1:7001/0'];
+        yield 'then a connection' => [
+            ['weir.url' => '', 'weir.connection' => 'default', 'cache.default' => 'redis'],
+            'redis://127.0.0.1:7001/0',
+        ];
         yield 'then the cache' => [['cache.default' => 'redis'], 'redis://[::1]:7002/1'];
         yield 'the limiter cache' => [['cache.limiter' => 'redis'], 'redis://[::1]:7002/1'];
         yield 'else this host' => [['weir.replace_throttle' => true], 'local://default'];
         yield 'for new routes, whatever the cache' => [$database, 'local://default'];
-        yield 'a shared cache, once a store is named' => [$database + ['weir.replace_throttle' => true, 'weir.url' => 'local://'], 'local://default'];
+        yield 'a shared cache, once a store is named' => [
+            $database + ['weir.replace_throttle' => true, 'weir.url' => 'local://'],
+            'local://default',
+        ];
         yield "a connection's URL" => [['weir.connection' => 'by-url'], 'rediss://127.0.0.1:7003/4'];
         yield 'a scheme in the host' => [['weir.connection' => 'by-host'], 'rediss://127.0.0.1:7004/0'];
+        yield 'a TLS version as the scheme' => [['weir.connection' => 'versioned'], 'rediss://127.0.0.1:6379/0'];
+        yield "a connection's own parameters" => [['weir.connection' => 'apart'], 'rediss://127.0.0.1:7005/0'];
+        yield "Predis's sharding" => [['weir.connection' => 'sharded'], null, 'set WEIR_URL'];
+        yield 'an empty limiter cache' => [['cache.limiter' => '', 'cache.default' => 'redis'], 'redis://[::1]:7002/1'];
         yield 'a socket' => [['weir.connection' => 'socket'], 'unix:///run/my redis.sock?db=2'];
         yield 'a shared cache, replaced' => [$database + ['weir.replace_throttle' => true], null, 'WEIR_URL=local://'];
         yield 'an unknown connection' => [['weir.connection' => 'cahce'], null, '[cahce]'];
@@ -63,6 +86,17 @@ final class StoreTest extends LaravelTestCase
         self::assertSame($url, $this->app->make(Store::class)->describe()['url']);
     }
 
+    public function testTheRedisVariantDoesNotQuietlyBecomePerHost(): void
+    {
+        $middleware = \Illuminate\Routing\Middleware\ThrottleRequestsWithRedis::with(3, 1);
+        $this->deploy(['weir.replace_throttle' => true, 'weir.url' => Scratch::segment()]);
+        $this->get($this->route($middleware))->assertOk();
+
+        $this->deploy(['weir.replace_throttle' => true]);
+        $this->expectExceptionMessage('Name a store');
+        $this->withoutExceptionHandling()->get($this->route($middleware));
+    }
+
     public function testTwoApplicationsDoNotShareCounts(): void
     {
         $url = Scratch::segment();
@@ -76,15 +110,32 @@ final class StoreTest extends LaravelTestCase
 
     public function testEveryTopologyIsReachedFromDatabaseConfig(): void
     {
-        [$tls, $cluster, $sentinels] = [new TlsRedis(wantsClientCertificate: true), new Cluster('p#@/:+%'), new Sentinels()];
-        $files = ['cafile' => "{$tls->folder}/ca.crt", 'local_cert' => "{$tls->folder}/client.crt", 'local_pk' => "{$tls->folder}/client.key"];
+        [$tls, $cluster, $sentinels] = [
+            new TlsRedis(wantsClientCertificate: true),
+            new Cluster('p#@/:+%'),
+            new Sentinels(),
+        ];
+        $files = [
+            'cafile' => "{$tls->folder}/ca.crt",
+            'local_cert' => "{$tls->folder}/client.crt",
+            'local_pk' => "{$tls->folder}/client.key",
+        ];
         $sentinelPort = $sentinels->sentinels[0]->port;
         $connections = [
-            'tls' => ['scheme' => 'tls', 'host' => '127.0.0.1', 'port' => $tls->port, 'context' => ['stream' => $files]],
+            'tls' => [
+                'scheme' => 'tls',
+                'host' => '127.0.0.1',
+                'port' => $tls->port,
+                'context' => ['stream' => $files],
+            ],
             'predis-tls' => ['scheme' => 'tls', 'host' => '127.0.0.1', 'port' => $tls->port, 'ssl' => $files],
             'predis-sentinel' => [
                 "tcp://127.0.0.1:{$sentinelPort}?password=" . Sentinels::SENTINEL_LOGIN,
-                'options' => ['replication' => 'sentinel', 'service' => 'main', 'parameters' => ['password' => Sentinels::DATA_LOGIN, 'database' => 1]],
+                'options' => [
+                    'replication' => 'sentinel',
+                    'service' => 'main',
+                    'parameters' => ['password' => Sentinels::DATA_LOGIN, 'database' => 1],
+                ],
             ],
             'sentinel' => [
                 'sentinel_host' => '127.0.0.1',
@@ -93,11 +144,28 @@ final class StoreTest extends LaravelTestCase
                 'sentinel_password' => Sentinels::SENTINEL_LOGIN,
                 'password' => Sentinels::DATA_LOGIN,
             ],
+            'by-context' => [
+                'host' => '127.0.0.1',
+                'port' => $sentinels->primary->port,
+                'context' => ['auth' => ['default', Sentinels::DATA_LOGIN]],
+            ],
             'options' => ['cluster' => 'redis'],
-            'clusters' => ['cluster' => [['host' => '127.0.0.1', 'port' => $cluster->nodes[1]->port, 'password' => 'p#@/:+%', 'database' => 0]]],
+            'clusters' => [
+                'cluster' => [[
+                    'host' => '127.0.0.1',
+                    'port' => $cluster->nodes[1]->port,
+                    'password' => 'p#@/:+%',
+                    'database' => 0,
+                ]],
+            ],
         ];
-        foreach (['tls', 'predis-tls', 'predis-sentinel', 'sentinel', 'cluster'] as $name) {
-            $this->deploy(['database.redis' => $connections, 'weir.connection' => $name, 'weir.prefix' => $name, 'weir.on_failure' => 'throw']);
+        foreach (['tls', 'predis-tls', 'predis-sentinel', 'sentinel', 'by-context', 'cluster'] as $name) {
+            $this->deploy([
+                'database.redis' => $connections,
+                'weir.connection' => $name,
+                'weir.prefix' => $name,
+                'weir.on_failure' => 'throw',
+            ]);
             self::assertSame([200, 429], $this->statuses($this->route('weir:1,1'), 2), $name);
         }
         self::assertNotNull($sentinels->primary->info('db1'));
@@ -111,7 +179,10 @@ final class StoreTest extends LaravelTestCase
         $this->deploy(['weir.url' => $redis->url(), 'weir.on_failure' => ' Deny']);
         Event::fake([RateLimitDegraded::class, RateLimitExceeded::class]);
         $this->get($this->route('weir:5,1'))->assertStatus(503)->assertHeader('Retry-After', '1');
-        Event::assertDispatched(RateLimitDegraded::class, static fn($event) => $event->limiter === '5,1' && $event->decision->degraded);
+        Event::assertDispatched(
+            RateLimitDegraded::class,
+            static fn($event) => $event->limiter === '5,1' && $event->decision->degraded,
+        );
         Event::assertNotDispatched(RateLimitExceeded::class);
 
         foreach (OnFailure::cases() as $policy) {
@@ -119,6 +190,7 @@ final class StoreTest extends LaravelTestCase
         }
         self::assertSame([200, 429], $this->statuses($this->route('weir:local'), 2));
         self::assertSame([200, 200], $this->statuses($this->route('weir:allow'), 2));
+        self::assertFalse(\Weir\Laravel\Facades\Weir::reset('allow'));
         self::assertInstanceOf(StoreException::class, $this->get($this->route('weir:throw'))->exception);
 
         RateLimiter::for('local', static fn() => [Limit::perMinute(1)->onFailure(OnFailure::Local), Limit::perHour(9)]);

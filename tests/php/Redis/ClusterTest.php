@@ -48,7 +48,10 @@ final class ClusterTest extends WeirTestCase
             $before = $calls();
             $keys = ['', '}', '{', '{}', '}{x}', 'a{b}c', str_repeat('}', 200), ...range(1, 33)];
             foreach ($keys as $key) {
-                $both = (new CombinedLimit())->add(self::strict($store, 5, '{x}'), $key)->add(self::strict($store, 5, 'y'), $key);
+                $both = (new CombinedLimit())->add(self::strict($store, 5, '{x}'), $key)->add(
+                    self::strict($store, 5, 'y'),
+                    $key,
+                );
                 self::assertTrue($both->attempt()->allowed);
             }
             $made = array_map(static fn($after, $earlier) => $after - $earlier, $calls(), $before);
@@ -60,13 +63,55 @@ final class ClusterTest extends WeirTestCase
     public function testALimitAcrossSlotsNeverAdmitsTooManyAndRefundsOnDenial(): void
     {
         $store = self::clusterStore();
-        $all = (new CombinedLimit())
-            ->add(self::strict($store, 1000), self::$cluster->keyOn(0))
-            ->add(self::strict($store, 100), self::$cluster->keyOn(1))
-            ->add(self::strict($store, 1000), self::$cluster->keyOn(2));
-        $admitted = Fork::race(16, static fn() => count(array_filter(range(1, 50), static fn() => $all->attempt()->allowed)));
+        $all = (new CombinedLimit())->add(self::strict($store, 1000), self::$cluster->keyOn(0))->add(
+            self::strict($store, 100),
+            self::$cluster->keyOn(1),
+        )->add(self::strict($store, 1000), self::$cluster->keyOn(2));
+        $admitted = Fork::race(16, static fn() => count(array_filter(
+            range(1, 50),
+            static fn() => $all->attempt()->allowed,
+        )));
         self::assertSame(100, array_sum($admitted));
         self::assertSame([900, 0, 900], array_column($all->peek()->parts(), 'remaining'));
+    }
+
+    public function testAFloodAcrossSlotsStaysOffRedisAndLocksNobodyOut(): void
+    {
+        $calls = static fn() => array_sum(array_map(
+            static fn(Redis $node) => $node->scriptCalls(),
+            self::$cluster->nodes,
+        ));
+        $attempts = static fn(Store $store, float $lockout) => (new CombinedLimit())->add(
+            new SlidingWindowLimiter($store, 1, 3600, lockoutSeconds: $lockout),
+            self::$cluster->keyOn(0),
+        )->add(self::strict($store, 0), self::$cluster->keyOn(2));
+        $flood = static fn(CombinedLimit $both) => array_filter(
+            range(1, 300),
+            static fn() => $both->attempt()->allowed,
+        );
+
+        $before = $calls();
+        self::assertSame([], $flood($attempts(self::clusterStore(denialCacheSeconds: 600), 0)));
+        self::assertLessThan(10, $calls() - $before);
+
+        $both = $attempts(self::clusterStore(denialCacheSeconds: 0), 900);
+        Fork::race(4, static fn() => $flood($both));
+        self::assertTrue($both->peek()->parts()[0]->allowed);
+    }
+
+    public function testAFullSeedStillTellsWhereTheOtherShardsAre(): void
+    {
+        $this->captureLog();
+        $seed = self::$cluster->nodes[2];
+        $degraded = static fn(int $shard) => (new Fork(static fn() => (new SlidingWindowLimiter(
+            self::clusterStore(url: "redis+cluster://127.0.0.1:{$seed->port}"),
+            5,
+            60,
+        ))->attempt(self::$cluster->keyOn($shard))->degraded))->result();
+        $seed->call('CONFIG', 'SET', 'maxmemory', '1');
+        $answers = [$degraded(2), $degraded(0), sleep(1), $degraded(0)];
+        $seed->call('CONFIG', 'SET', 'maxmemory', '0');
+        self::assertSame([[true, false, 0, false], 0], [$answers, $this->logged('is back')]);
     }
 
     public function testItFollowsASlotWhileAndAfterItMoves(): void
@@ -75,7 +120,10 @@ final class ClusterTest extends WeirTestCase
         $store = self::clusterStore();
         $key = self::$cluster->keyOn(1);
         $slot = self::$cluster->slotOf($key);
-        $both = (new CombinedLimit())->add(self::strict($store, 10, 'old'), $key)->add(self::strict($store, 10, 'new'), $key);
+        $both = (new CombinedLimit())->add(self::strict($store, 10, 'old'), $key)->add(
+            self::strict($store, 10, 'new'),
+            $key,
+        );
         $used = static fn() => array_map(static fn($part) => $part->used(), $both->attempt()->parts());
         self::strict($store, 10, 'old')->allow($key);
 
@@ -98,7 +146,11 @@ final class ClusterTest extends WeirTestCase
     {
         $this->captureLog();
         $limiter = self::strict(self::$cluster->nodes[0]->store(password: 'secret'), 1);
-        self::assertThrows(StoreException::class, 'use redis+cluster://', static fn() => $limiter->allow(self::$cluster->keyOn(2)));
+        self::assertThrows(
+            StoreException::class,
+            'use redis+cluster://',
+            static fn() => $limiter->allow(self::$cluster->keyOn(2)),
+        );
     }
 
     public function testADeadShardDegradesOnlyItsKeysUntilItsReplicaIsPromoted(): void

@@ -48,7 +48,11 @@ final class ConnectionTest extends WeirTestCase
     {
         $this->captureLog();
         $redis = new Redis(['rename-command AUTH ""']);
-        $error = self::assertThrows(StoreException::class, 'unknown command', $redis->store(password: 'hunter2')->ping(...));
+        $error = self::assertThrows(
+            StoreException::class,
+            'unknown command',
+            $redis->store(password: 'hunter2')->ping(...),
+        );
         self::assertStringNotContainsString('hunter2', $error->getMessage());
         self::assertSame(0, $this->logged('hunter2'));
     }
@@ -59,7 +63,12 @@ final class ConnectionTest extends WeirTestCase
         preg_match('/^ACL SETUSER .*$/m', file_get_contents(__DIR__ . '/../../../docs/stores.md'), $command);
         $redis = new Redis(password: 'admin');
         $redis->call(...explode(' ', $command[0]));
-        $store = new Store($redis->url(), clock: fn() => self::EPOCH + $this->now, username: 'weir', password: 'change-me');
+        $store = new Store(
+            $redis->url(),
+            clock: fn() => self::EPOCH + $this->now,
+            username: 'weir',
+            password: 'change-me',
+        );
         $store->ping();
         self::assertSame('noeviction', $store->evictionPolicy());
         foreach (self::ALGORITHMS as $algorithm) {
@@ -108,9 +117,13 @@ final class ConnectionTest extends WeirTestCase
         $redis->freeze();
         $caller = new Fork(static function () use ($limiter): array {
             $signals = 0;
-            pcntl_signal(SIGUSR1, static function () use (&$signals): void {
-                $signals++;
-            }, restart_syscalls: false);
+            pcntl_signal(
+                SIGUSR1,
+                static function () use (&$signals): void {
+                    $signals++;
+                },
+                restart_syscalls: false,
+            );
             $used = $limiter->attempt('key')->used();
             pcntl_signal_dispatch();
 
@@ -143,7 +156,11 @@ final class ConnectionTest extends WeirTestCase
         self::assertTrue(self::strict($server->store(['verify_peer' => ' False ']))->allow('key'));
         self::assertThrows(StoreException::class, 'UnknownIssuer', $server->store([])->ping(...));
         self::assertThrows(StoreException::class, 'UnknownIssuer', $server->store(['verify_peer' => ''])->ping(...));
-        self::assertThrows(StoreException::class, 'UnknownIssuer', $server->store(['verify_peer_name' => false])->ping(...));
+        self::assertThrows(
+            StoreException::class,
+            'UnknownIssuer',
+            $server->store(['verify_peer_name' => false])->ping(...),
+        );
         self::assertThrows(StoreException::class, 'cafile', $server->store(['cafile' => '/nonexistent'])->ping(...));
 
         self::assertThrows(StoreException::class, 'not valid for name', $server->store($ca, 'localhost')->ping(...));
@@ -169,7 +186,9 @@ final class ConnectionTest extends WeirTestCase
         $ca = ['cafile' => "{$server->folder}/ca.crt"];
         self::assertThrows(StoreException::class, 'Redis at rediss://', $server->store($ca)->ping(...));
 
-        $limiter = self::strict($server->store($ca + ['local_cert' => "{$server->folder}/client.crt", 'local_pk' => "{$server->folder}/client.key"]));
+        $limiter = self::strict($server->store(
+            $ca + ['local_cert' => "{$server->folder}/client.crt", 'local_pk' => "{$server->folder}/client.key"],
+        ));
         $limiter->allow('key');
         self::assertSame(2, (new Fork(static fn() => $limiter->attempt('key')->used()))->result());
         self::assertSame(3, $limiter->attempt('key')->used());

@@ -35,7 +35,10 @@ final class DenialCacheTest extends WeirTestCase
         $limiter = self::limiter($algorithm, $this->store, 2, self::TEN_YEARS);
         self::admitted($limiter, 2);
         $first = $limiter->attempt('key');
-        self::assertSame(0, self::callsToRedis(static fn() => Fork::race(4, static fn() => self::admitted($limiter, 100))));
+        self::assertSame(0, self::callsToRedis(static fn() => Fork::race(4, static fn() => self::admitted(
+            $limiter,
+            100,
+        ))));
         self::assertSame([401, 400], [$this->store->stats()['denied'], $this->store->stats()['deniedFromCache']]);
 
         $truth = $limiter->peek('key');
@@ -47,10 +50,19 @@ final class DenialCacheTest extends WeirTestCase
 
     public function testACombinedDenialIsRepeatedWhileOthersUseASharedPart(): void
     {
-        [$everyone, $each] = [new SlidingWindowLimiter($this->store, 1000, 3600), new SlidingWindowLimiter($this->store, 1, 3600)];
-        $attempt = static fn($client) => (new CombinedLimit())->add($everyone, '')->add($each, $client)->attempt();
+        [$everyone, $each] = [
+            new SlidingWindowLimiter($this->store, 1000, 3600),
+            new SlidingWindowLimiter($this->store, 1, 3600),
+        ];
+        $attempt = static fn($client) => (new CombinedLimit())
+            ->add($everyone, '')
+            ->add($each, $client)
+            ->attempt();
         [$attempt('flood'), $attempt('flood'), $attempt('other')];
-        self::assertSame(0, self::callsToRedis(static fn() => self::assertSame([true, false], array_column($attempt('flood')->parts(), 'allowed'))));
+        self::assertSame(0, self::callsToRedis(static fn() => self::assertSame(
+            [true, false],
+            array_column($attempt('flood')->parts(), 'allowed'),
+        )));
         self::assertTrue($everyone->allow(''));
     }
 
@@ -109,7 +121,10 @@ final class DenialCacheTest extends WeirTestCase
     public function testZeroSecondsOrAnInjectedClockTurnsItOff(): void
     {
         foreach ([self::liveStore('redis', denialCacheSeconds: 0), $this->store('redis')] as $store) {
-            self::assertSame(10, self::callsToRedis(static fn() => self::admitted(new SlidingWindowLimiter($store, 1, 60), 10)));
+            self::assertSame(10, self::callsToRedis(static fn() => self::admitted(
+                new SlidingWindowLimiter($store, 1, 60),
+                10,
+            )));
         }
     }
 

@@ -42,7 +42,11 @@ final class FailurePolicyTest extends WeirTestCase
     {
         yield 'frozen' => [static fn(Redis $r) => $r->freeze(), static fn(Redis $r) => $r->thaw(), 'timed out'];
         yield 'stopped' => [static fn(Redis $r) => $r->kill(), static fn(Redis $r) => $r->start(), 'cannot connect'];
-        yield 'read-only' => [static fn(Redis $r) => $r->demote(), static fn(Redis $r) => $r->call('REPLICAOF', 'NO', 'ONE'), 'read-only'];
+        yield 'read-only' => [
+            static fn(Redis $r) => $r->demote(),
+            static fn(Redis $r) => $r->call('REPLICAOF', 'NO', 'ONE'),
+            'read-only',
+        ];
         yield 'out of memory' => [
             static fn(Redis $r) => $r->call('CONFIG', 'SET', 'maxmemory', '1'),
             static fn(Redis $r) => $r->call('CONFIG', 'SET', 'maxmemory', '0'),
@@ -55,10 +59,19 @@ final class FailurePolicyTest extends WeirTestCase
     {
         $break($this->redis);
         $local = $this->following(OnFailure::Local);
-        self::assertSame(3, array_sum(Fork::race(4, static fn() => self::admitted($local, 10))), 'the workers share one count');
+        self::assertSame(
+            3,
+            array_sum(Fork::race(4, static fn() => self::admitted($local, 10))),
+            'the workers share one count',
+        );
         self::assertSame([true, true], [$local->attempt('key')->degraded, $this->store->stats()['breakerOpen']]);
 
-        $fields = static fn($decision) => [$decision->allowed, $decision->remaining, $decision->retryAfter, $decision->degraded];
+        $fields = static fn($decision) => [
+            $decision->allowed,
+            $decision->remaining,
+            $decision->retryAfter,
+            $decision->degraded,
+        ];
         self::assertSame([true, 3, 0.0, true], $fields($this->following(OnFailure::Allow)->attempt('key')));
         self::assertSame([false, 0, 1.0, true], $fields($this->following(OnFailure::Deny)->attempt('key')));
         self::assertThrows(StoreException::class, $cause, fn() => $this->following(OnFailure::Throw)->allow('key'));
@@ -84,7 +97,10 @@ final class FailurePolicyTest extends WeirTestCase
                 $limiter->allow('key');
             }
         }));
-        self::assertThat($this->redis->scriptCalls() - $before, self::logicalAnd(self::greaterThan(1), self::lessThan($seconds + 1)));
+        self::assertThat(
+            $this->redis->scriptCalls() - $before,
+            self::logicalAnd(self::greaterThan(1), self::lessThan($seconds + 1)),
+        );
     }
 
     public function testALateReplyIsNotTakenForTheNextOneAndChargesOnce(): void
@@ -116,8 +132,21 @@ final class FailurePolicyTest extends WeirTestCase
         $wrong = new SlidingWindowLimiter($redis->store(password: 'hunter2'), 3, 60);
         self::assertSame(3, self::admitted($wrong, 5));
         self::assertSame([1, 0], [$this->logged('wrong password'), $this->logged('hunter2')]);
-        self::assertFalse((new SlidingWindowLimiter($redis->store(password: 'right'), 3, 60))->attempt('key')->degraded);
+        self::assertFalse((new SlidingWindowLimiter($redis->store(password: 'right'), 3, 60))->attempt(
+            'key',
+        )->degraded);
         self::assertThrows(StoreException::class, 'requires a password', $redis->store()->ping(...));
+    }
+
+    public function testAWorkerWithNoDescriptorsLeftDegradesNoOther(): void
+    {
+        $limiter = $this->following(OnFailure::Local);
+        $starved = new Fork(static function () use ($limiter): bool {
+            posix_setrlimit(POSIX_RLIMIT_NOFILE, 0, 0);
+
+            return $limiter->attempt('key')->degraded;
+        });
+        self::assertSame([true, false], [$starved->result(), $limiter->attempt('key')->degraded]);
     }
 
     public function testInACombinationEachPartFollowsItsOwnPolicy(): void
@@ -128,7 +157,11 @@ final class FailurePolicyTest extends WeirTestCase
             fn(CombinedLimit $all, OnFailure $policy) => $all->add($this->following($policy), 'key'),
             new CombinedLimit(),
         );
-        self::assertThrows(StoreException::class, 'Redis at', $combine(OnFailure::Local, OnFailure::Deny, OnFailure::Throw)->attempt(...));
+        self::assertThrows(
+            StoreException::class,
+            'Redis at',
+            $combine(OnFailure::Local, OnFailure::Deny, OnFailure::Throw)->attempt(...),
+        );
         $denied = $combine(OnFailure::Local, OnFailure::Allow, OnFailure::Deny)->attempt();
         self::assertSame([true, true, false], array_column($denied->parts(), 'allowed'));
 

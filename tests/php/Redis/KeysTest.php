@@ -32,7 +32,13 @@ final class KeysTest extends WeirTestCase
     #[DataProvider('algorithms')]
     public function testEveryKeyExpiresOnceItIsOfNoUse(string $algorithm): void
     {
-        $limiter = self::limiter($algorithm, self::liveStore('redis', prefix: $this->prefix), 20, 60, lockoutSeconds: 200);
+        $limiter = self::limiter(
+            $algorithm,
+            self::liveStore('redis', prefix: $this->prefix),
+            20,
+            60,
+            lockoutSeconds: 200,
+        );
         $limiter->peek('peeked');
         $limiter->attempt('free', 0);
         $limiter->attempt('denied', 21);
@@ -90,7 +96,11 @@ final class KeysTest extends WeirTestCase
     {
         $limiter = new SlidingWindowLimiter($this->store('redis', prefix: $this->prefix), 20_000, 60);
         $limiter->allow('heavy', 20_000);
-        self::assertLessThan(400, $this->redis->call('MEMORY', 'USAGE', $this->keys()[0]), 'one entry, whatever the cost');
+        self::assertLessThan(
+            400,
+            $this->redis->call('MEMORY', 'USAGE', $this->keys()[0]),
+            'one entry, whatever the cost',
+        );
 
         for ($entry = 0; $entry < 20_000; $entry++) {
             $this->now = $entry / 1000;
@@ -105,7 +115,13 @@ final class KeysTest extends WeirTestCase
 
     public static function foreignData(): iterable
     {
-        $writes = [['SET', 'text'], ['SET', str_repeat('x', 28)], ['RPUSH', str_repeat('x', 35)], ['RPUSH', 'item'], ['HSET', 'a', 'b']];
+        $writes = [
+            ['SET', 'text'],
+            ['SET', str_repeat('x', 28)],
+            ['RPUSH', str_repeat('x', 35)],
+            ['RPUSH', 'item'],
+            ['HSET', 'a', 'b'],
+        ];
         foreach (['sliding', 'bucket'] as $algorithm) {
             yield from array_combine(
                 array_map(static fn($write) => "{$algorithm}: " . implode(' ', $write), $writes),
@@ -128,7 +144,11 @@ final class KeysTest extends WeirTestCase
 
         $charged->refund();
         foreach (['allow' => [], 'reset' => [], 'block' => [5]] as $method => $more) {
-            self::assertThrows(StoreException::class, 'foreign data', static fn() => $strict->{$method}('taken', ...$more));
+            self::assertThrows(
+                StoreException::class,
+                'foreign data',
+                static fn() => $strict->{$method}('taken', ...$more),
+            );
         }
         $lenient = self::limiter($algorithm, $store, 5, 3600);
         $both = (new CombinedLimit())->add($strict, 'other')->add($lenient, 'taken');
@@ -138,6 +158,10 @@ final class KeysTest extends WeirTestCase
         self::assertSame(1, $strict->peek('other')->used());
 
         self::assertSame([$before, -1], [$this->redis->call('DUMP', $key), $this->redis->call('TTL', $key)]);
-        self::assertSame([false, 1, 0], [$store->stats()['breakerOpen'], $this->logged('foreign data'), $this->logged('taken')]);
+        self::assertSame([false, 1, 0], [
+            $store->stats()['breakerOpen'],
+            $this->logged('foreign data'),
+            $this->logged('taken'),
+        ]);
     }
 }

@@ -17,7 +17,11 @@ final class SentinelTest extends WeirTestCase
     {
         $this->captureLog();
         $servers = new Sentinels();
-        self::assertThrows(StoreException::class, 'wrong password', $servers->store(sentinelPassword: 'wrong')->ping(...));
+        self::assertThrows(
+            StoreException::class,
+            'wrong password',
+            $servers->store(sentinelPassword: 'wrong')->ping(...),
+        );
         $misnamed = $servers->store(url: "redis+sentinel://127.0.0.1:{$servers->sentinels[0]->port}/other");
         self::assertThrows(StoreException::class, 'no service of that name', $misnamed->ping(...));
 
@@ -29,6 +33,10 @@ final class SentinelTest extends WeirTestCase
         $servers->sentinels[2]->freeze();
         usleep(1_050_000);
         self::assertSame(2, $limiter->attempt('key')->used(), 'the primary serves on without its sentinels');
+        $servers->primary->freeze();
+        self::assertThrows(StoreException::class, 'timed out', static fn() => $limiter->peek('key'));
+        $servers->primary->thaw();
+        self::assertSame(3, $limiter->attempt('key')->used(), 'even after a slow reply');
     }
 
     public function testItLeavesAPrimaryThatWasReplacedButStillTakesWrites(): void

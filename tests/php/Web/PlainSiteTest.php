@@ -22,10 +22,15 @@ final class PlainSiteTest extends WeirTestCase
     public function testItLimitsAcrossWorkersAndRetryAfterIsTrue(string $store): void
     {
         $redis = new Redis();
-        $site = Site::onFpm(self::EXAMPLE . '/index.php', ['WEIR_URL' => $store === 'redis' ? $redis->url() : Scratch::segment()]);
+        $site = Site::onFpm(self::EXAMPLE . '/index.php', [
+            'WEIR_URL' => $store === 'redis' ? $redis->url() : Scratch::segment(),
+        ]);
         $responses = Http::inParallel(array_fill(0, 30, [$site->url(), self::FREE]), 8);
         self::assertSame([200 => 10, 429 => 20], Http::tally($responses));
-        $admitted = array_column(array_filter($responses, static fn(Http $response) => $response->status === 200), 'headers');
+        $admitted = array_column(
+            array_filter($responses, static fn(Http $response) => $response->status === 200),
+            'headers',
+        );
         self::assertEqualsCanonicalizing(range(0, 9), array_column($admitted, 'x-ratelimit-remaining'));
         self::assertSame(['10'], array_unique(array_column($admitted, 'x-ratelimit-limit')));
 
@@ -38,7 +43,11 @@ final class PlainSiteTest extends WeirTestCase
         self::assertSame(200, Http::send($site->url(), self::FREE)->status);
 
         self::assertSame([401 => 267, 429 => 33], Http::tally(Http::inParallel(array_fill(0, 300, [$site->url()]), 8)));
-        self::assertLessThanOrEqual(5, (int) $redis->info('connected_clients'), 'one for each worker, and the one that asks');
+        self::assertLessThanOrEqual(
+            5,
+            (int) $redis->info('connected_clients'),
+            'one for each worker, and the one that asks',
+        );
     }
 
     public function testAPoolsOwnSizeAppliesAndTheCountersAreServed(): void
@@ -65,16 +74,25 @@ final class PlainSiteTest extends WeirTestCase
                 }
             }
             Guard::attempt();');
-        file_put_contents("{$folder}/index.php", '<?php
+        file_put_contents(
+            "{$folder}/index.php",
+            '<?php
             $redis = new Redis();
             $redis->pconnect("127.0.0.1", parse_url(getenv("WEIR_URL"), PHP_URL_PORT));
-            echo json_encode([Guard::attempt()->remaining, apcu_inc("n"), $redis->dbSize(), opcache_get_status()["preload_statistics"]["classes"]]);');
+            echo json_encode([Guard::attempt()->remaining, apcu_inc("n"), $redis->dbSize(), opcache_get_status()["preload_statistics"]["classes"]]);',
+        );
         mkdir("{$folder}/ini");
         $user = posix_getpwuid(posix_geteuid())['name'];
-        file_put_contents("{$folder}/ini/preload.ini", "opcache.preload={$folder}/preload.php\nopcache.preload_user={$user}");
+        file_put_contents(
+            "{$folder}/ini/preload.ini",
+            "opcache.preload={$folder}/preload.php\nopcache.preload_user={$user}",
+        );
 
         $redis = new Redis();
-        $environment = ['WEIR_URL' => $redis->url(), 'PHP_INI_SCAN_DIR' => getenv('PHP_INI_SCAN_DIR') . ":{$folder}/ini"];
+        $environment = [
+            'WEIR_URL' => $redis->url(),
+            'PHP_INI_SCAN_DIR' => getenv('PHP_INI_SCAN_DIR') . ":{$folder}/ini",
+        ];
         $site = Site::onFpm("{$folder}/index.php", $environment);
         self::assertSame('[2,1,1,["Guard"]]', Http::send($site->url())->body);
         self::assertSame('[1,2,1,["Guard"]]', Http::send($site->url())->body);

@@ -20,7 +20,12 @@ return new class extends Migration {
         });
         $password = password_hash('correct-horse', PASSWORD_BCRYPT);
         foreach (array_column(Plan::cases(), 'value') as $plan) {
-            User::query()->create(['email' => "{$plan}@example.com", 'password' => $password, 'api_token' => "{$plan}-token", 'plan' => $plan]);
+            User::query()->create([
+                'email' => "{$plan}@example.com",
+                'password' => $password,
+                'api_token' => "{$plan}-token",
+                'plan' => $plan,
+            ]);
         }
     }
 };
