@@ -139,7 +139,7 @@ impl<'a> DenialCache<'a> {
             seal == seal_of(tag ^ seen, &body)
         };
         let set = self.segment.denials(tag).iter();
-        let words = set.min_by_key(|words| if is_older_twin(words) { 0 } else { words[GOOD_UNTIL].load(Relaxed) });
+        let words = set.min_by_key(|words| if is_older_twin(words) { 0 } else { words[RECEIVED_AT].load(Relaxed) });
         let sealed = [seal_of(tag ^ seen, &body)].into_iter().chain(body);
         words.into_iter().flatten().zip(sealed).for_each(|(word, value)| word.store(value, Relaxed));
     }
@@ -153,7 +153,8 @@ impl<'a> DenialCache<'a> {
     }
 }
 
-const GOOD_UNTIL: usize = 1;
+/// The oldest entry makes way. By expiry, a store with a long cache time would hold every set for itself.
+const RECEIVED_AT: usize = 2;
 
 impl Entry {
     fn pack(&self) -> [u64; DENIAL_WORDS - 1] {

@@ -73,8 +73,9 @@ final class Process
     public function stop(int $signal = SIGTERM): void
     {
         if ($this->handle !== null && getmypid() === $this->owner) {
-            $this->signal(SIGCONT);
+            // In this order, so that a frozen process does no more work.
             $this->signal($signal);
+            $this->signal(SIGCONT);
             $this->wait();
         }
     }

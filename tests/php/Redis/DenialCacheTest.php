@@ -128,11 +128,17 @@ final class DenialCacheTest extends WeirTestCase
         }
     }
 
-    public function testASprayOfKeysTakesNoRoomFromLimits(): void
+    public function testASprayOfKeysCrowdsOutNothing(): void
     {
         $closed = new SlidingWindowLimiter($this->store, 0, 60);
         $before = $this->store->stats()['bytesUsed'];
         self::assertSame([], array_filter(range(1, 20_000), $closed->allow(...)));
-        self::assertLessThanOrEqual($before, $this->store->stats()['bytesUsed']);
+        // Other programs of this user share the segment, so it is less than a byte for each key, not nothing.
+        self::assertLessThan($before + 20_000, $this->store->stats()['bytesUsed']);
+
+        $briefer = new SlidingWindowLimiter(self::liveStore('redis', denialCacheSeconds: 60), 0, 60);
+        $flood = static fn() => array_map($briefer->allow(...), range(1, 300));
+        $flood();
+        self::assertLessThan(15, self::callsToRedis($flood), 'nor does it keep newer denials out of the cache');
     }
 }

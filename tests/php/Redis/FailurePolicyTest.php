@@ -142,6 +142,8 @@ final class FailurePolicyTest extends WeirTestCase
     {
         $limiter = $this->following(OnFailure::Local);
         $starved = new Fork(static function () use ($limiter): bool {
+            // Its log line cannot reach the file either, and would go to the terminal.
+            fclose(STDERR);
             posix_setrlimit(POSIX_RLIMIT_NOFILE, 0, 0);
 
             return $limiter->attempt('key')->degraded;
