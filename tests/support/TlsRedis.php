@@ -29,13 +29,21 @@ final class TlsRedis
 
         $this->port = Scratch::port();
         $this->redis = new Redis([
-            "tls-port {$this->port}",
-            "tls-cert-file {$folder}/server.crt",
-            "tls-key-file {$folder}/server.key",
-            "tls-ca-cert-file {$folder}/ca.crt",
+            ...$this->listenOn($this->port),
             'tls-auth-clients ' . ($wantsClientCertificate ? 'yes' : 'no'),
             ...$settings,
         ]);
+    }
+
+    /** The settings by which a server takes TLS with the same certificate. */
+    public function listenOn(int $port): array
+    {
+        return [
+            "tls-port {$port}",
+            "tls-cert-file {$this->folder}/server.crt",
+            "tls-key-file {$this->folder}/server.key",
+            "tls-ca-cert-file {$this->folder}/ca.crt",
+        ];
     }
 
     public function store(array $tls, string $host = '127.0.0.1'): \Weir\Store

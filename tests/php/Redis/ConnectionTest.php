@@ -10,6 +10,7 @@ use Weir\Store;
 use Weir\StoreException;
 use Weir\Tests\Support\Fork;
 use Weir\Tests\Support\Redis;
+use Weir\Tests\Support\Scratch;
 use Weir\Tests\Support\TlsRedis;
 use Weir\Tests\Support\WeirTestCase;
 
@@ -166,6 +167,38 @@ final class ConnectionTest extends WeirTestCase
         self::assertThrows(StoreException::class, 'not valid for name', $server->store($ca, 'localhost')->ping(...));
         $server->store($ca + ['peer_name' => '127.0.0.1'], 'localhost')->ping();
         $server->store($ca + ['verify_peer_name' => false], 'localhost')->ping();
+    }
+
+    public function testAClusterOverTlsWithAnAclUser(): void
+    {
+        $user = 'user weir on >secret ~* +@all -cluster +cluster|slots';
+        $node = new TlsRedis(false, ['cluster-enabled yes', 'tls-cluster yes', $user]);
+        $node->redis->call('CLUSTER', 'ADDSLOTS', ...range(0, 16_383));
+        Scratch::waitUntil('the Cluster', static fn() => str_contains(
+            $node->redis->call('CLUSTER', 'INFO'),
+            'state:ok',
+        ));
+        $url = "rediss+cluster://weir:secret@127.0.0.1:{$node->port}";
+        self::assertTrue(self::strict(new Store($url, tls: ['cafile' => "{$node->folder}/ca.crt"]))->allow('key'));
+    }
+
+    public function testSentinelOverTlsWithAnAclUser(): void
+    {
+        [$primary, $port] = [new TlsRedis(wantsClientCertificate: false), Scratch::port()];
+        $sentinel = new Redis([
+            ...$primary->listenOn($port),
+            'tls-auth-clients no',
+            'tls-replication yes',
+            'user watcher on >secret -@all +sentinel|get-master-addr-by-name',
+            "sentinel monitor main 127.0.0.1 {$primary->port} 1",
+        ], isSentinel: true);
+        $store = $sentinel->store(
+            url: "rediss+sentinel://127.0.0.1:{$port}/main",
+            sentinelUsername: 'watcher',
+            sentinelPassword: 'secret',
+            tls: ['cafile' => "{$primary->folder}/ca.crt"],
+        );
+        self::assertSame([true, 1], [self::strict($store)->allow('key'), $primary->redis->call('DBSIZE')]);
     }
 
     public function testTlsTrustsTheSystemsRoots(): void
