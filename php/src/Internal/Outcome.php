@@ -115,13 +115,16 @@ final readonly class Outcome
     /** Whether it was denied for no other reason than that the store is away. */
     public function isOutage(): bool
     {
+        if ($this->decision->allowed || !$this->decision->degraded) {
+            return false;
+        }
         foreach ($this->parts() as [$check, $part]) {
             if (!$part->allowed && !($part->degraded && $check->onFailure === OnFailure::Deny)) {
                 return false;
             }
         }
 
-        return !$this->decision->allowed;
+        return true;
     }
 
     /** For a call that can never fit, one window: by then the limit may have changed. */
