@@ -12,8 +12,8 @@ use ext_php_rs::zend::{ClassEntry, ExecuteData, ce};
 use super::declare::Class;
 use super::object::{Object, Value};
 use super::{STORE_EXCEPTION, engine};
+use crate::failure::Failure;
 use crate::input::Invalid;
-use crate::store::Failure;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

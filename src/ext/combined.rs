@@ -11,9 +11,9 @@ use super::decision::{self, DECISION};
 use super::declare::{Class, Method, Parameter};
 use super::limiter::{COST, KEY, LIMITER, TIMEOUT, wait_for};
 use super::object::Value;
+use crate::backend::Action;
 use crate::input::{self, Invalid};
 use crate::limiter::{self, Decision, Limiter, Part};
-use crate::store::Action;
 
 static COMBINED_LIMIT: Class = Class::named("Weir\\CombinedLimit");
 

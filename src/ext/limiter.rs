@@ -13,9 +13,9 @@ use super::object::Value;
 use super::store::STORE;
 use super::value::value;
 use crate::algorithm::Rule;
+use crate::backend::Action;
 use crate::input::{self, Invalid};
 use crate::limiter::{self, Decision, Limiter, OnFailure, Part};
-use crate::store::Action;
 
 pub static LIMITER: Class = Class::named("Weir\\Limiter");
 static ON_FAILURE: Class = Class::named("Weir\\OnFailure");

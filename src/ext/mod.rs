@@ -25,10 +25,15 @@ use ext_php_rs::{info_table_end, info_table_row, info_table_start, php_module};
 use self::call::Call;
 use self::declare::Class;
 
+const LOCAL_DIRECTORY: &CStr = c"weir.local_directory";
 const LOCAL_SIZE: &CStr = c"weir.local_size";
 
-static SETTINGS: IniEntryDefs<2> = IniEntryDefs::new([
+static SETTINGS: IniEntryDefs<3> = IniEntryDefs::new([
     IniEntryDef { on_modify: Some(accept), ..IniEntryDef::new(LOCAL_SIZE, c"32M", IniEntryPermission::All) },
+    IniEntryDef {
+        on_modify: Some(accept),
+        ..IniEntryDef::new(LOCAL_DIRECTORY, crate::host::DEFAULT_DIRECTORY, IniEntryPermission::All)
+    },
     IniEntryDef::end(),
 ]);
 

@@ -10,12 +10,12 @@ use super::call::{Call, Error, handler, type_name};
 use super::declare::{ARRAY, Class, FLOAT, Method, NULLABLE_STRING, Parameter, STRING, Type, VOID};
 use super::object::Value;
 use super::value::{bytes, count, map, value};
-use super::{LOCAL_SIZE, engine};
+use super::{LOCAL_DIRECTORY, LOCAL_SIZE, engine};
+use crate::backend::location::Login;
+use crate::backend::redis::TlsOptions;
+use crate::host::Place;
 use crate::input::Invalid;
 use crate::limiter::{Settings, Store};
-use crate::store::local::Size;
-use crate::store::location::Login;
-use crate::store::redis::TlsOptions;
 
 pub static STORE: Class = Class::named("Weir\\Store");
 
@@ -56,7 +56,7 @@ fn construct(call: &Call) -> Result<Zval, Error> {
         login: Login { username: text(6)?, password: text(7)? },
         sentinel_login: Login { username: text(8)?, password: text(9)? },
         tls: tls_options(call, 10)?,
-        local_size: local_size()?,
+        place: place()?,
     })?;
     call.this().construct(Value::Store(store), clock.as_ref()).map(|()| Zval::null())
 }
@@ -73,10 +73,11 @@ fn tls_options(call: &Call, index: usize) -> Result<TlsOptions, Error> {
 }
 
 /// Read for each store, as an FPM pool's own settings are not known when the module starts.
-fn local_size() -> Result<Size, Invalid> {
+fn place() -> Result<Place, Invalid> {
     // SAFETY: the entry is registered, so PHP returns a C string that lasts until the setting changes.
-    let setting = unsafe { CStr::from_ptr(engine::zend_ini_string(LOCAL_SIZE.as_ptr(), LOCAL_SIZE.count_bytes(), 0)) };
-    Size::parse(setting.to_bytes())
+    let setting =
+        |name: &CStr| unsafe { CStr::from_ptr(engine::zend_ini_string(name.as_ptr(), name.count_bytes(), 0)) };
+    Place::parse(setting(LOCAL_DIRECTORY).to_bytes(), setting(LOCAL_SIZE).to_bytes())
 }
 
 fn this(call: &Call) -> Result<&Store, Error> {

@@ -5,8 +5,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::Store;
 use super::denial_cache::DenialCache;
 use crate::algorithm::Rule;
-use crate::store::local::{self, Attached};
-use crate::store::{Action, Check, Failure, Limit, Selection};
+use crate::backend::{Action, Check, Limit, Selection};
+use crate::failure::Failure;
+use crate::host::{self, Attached};
 use crate::time::Micros;
 
 pub struct Stats {
@@ -68,7 +69,7 @@ impl Store {
             denied: counters.denied.load(Relaxed),
             denied_from_cache: counters.denied_from_cache.load(Relaxed),
             degraded: counters.degraded.load(Relaxed),
-            breaker_open: self.redis.as_ref().is_some_and(|redis| redis.is_breaker_open(&host.segment)),
+            breaker_open: self.redis.as_ref().is_some_and(|redis| redis.is_breaker_open(host.segment.signals())),
             bytes_used,
             bytes_total,
         })
@@ -80,7 +81,7 @@ impl Store {
             url: &self.url,
             prefix: &self.prefix,
             host_only: self.redis.is_none(),
-            user_id: local::user_id(),
+            user_id: host::user_id(),
             segment: self.host.path().map(|path| {
                 let exists = path.exists();
                 (path, exists)

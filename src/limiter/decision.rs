@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::round::{Ledger, Outcome};
 use super::{Limiter, Part};
 use crate::algorithm::Verdict;
-use crate::store::{Check, Receipt};
+use crate::backend::{Check, Receipt};
 
 /// The whole answer, or a view of one part of it. Views share the charges, so each is refunded once.
 pub struct Decision {

@@ -14,8 +14,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use smallvec::SmallVec;
 
 use crate::algorithm::{Reading, State};
-use crate::store::local::{DENIAL_WORDS, Segment};
-use crate::store::{Action, Check};
+use crate::backend::{Action, Check};
+use crate::host::{DENIAL_WORDS, Segment};
 use crate::time::{self, Micros};
 
 /// A change count's high half counts resets, refunds and blocks. Its low half counts charges.

@@ -14,8 +14,9 @@ use smallvec::SmallVec;
 pub use store::{Settings, Store};
 
 use crate::algorithm::Rule;
+use crate::backend::{Action, Check, Limit, MAX_CHECKS};
+use crate::failure::Failure;
 use crate::input::{self, Invalid};
-use crate::store::{Action, Check, Failure, Limit, MAX_CHECKS};
 use crate::time::{self, Micros};
 
 /// What a limiter answers when its store cannot.

@@ -8,9 +8,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::denial_cache::DenialCache;
 use super::{OnFailure, Part, Store};
 use crate::algorithm::Reading;
-use crate::store::local::{Attached, overflow};
-use crate::store::redis::{Budget, Route};
-use crate::store::{Action, Check, Failure, Limit, Reach, Receipt, Selection};
+use crate::backend::redis::{Budget, Route};
+use crate::backend::table::overflow;
+use crate::backend::{Action, Check, Limit, Receipt, Selection};
+use crate::failure::{Failure, Reach};
+use crate::host::Attached;
 use crate::time::{self, Micros, SECOND};
 
 #[derive(Default)]
@@ -214,7 +216,7 @@ impl Round<'_> {
     }
 
     fn report(&self, failure: &Failure) {
-        self.store.notices.push_sparingly(&self.host.segment, &failure.cause);
+        self.store.notices.push_sparingly(self.host.segment.signals(), &failure.cause);
     }
 
     #[inline]

@@ -4,11 +4,12 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::atomic::AtomicU64;
 
+use crate::backend::location::{DEFAULT_SEGMENT, Location, Login};
+use crate::backend::redis::{Budget, Redis, Route, TlsOptions};
+use crate::backend::table::Local;
+use crate::host::Notices;
+use crate::host::{Attached, Attachment, Place, Seed, Segment};
 use crate::input::{self, Invalid};
-use crate::store::Notices;
-use crate::store::local::{Attached, Attachment, Local, Seed, Segment, Size};
-use crate::store::location::{DEFAULT_SEGMENT, Location, Login};
-use crate::store::redis::{Budget, Redis, Route, TlsOptions};
 use crate::time::Micros;
 
 /// Not `Debug`: it holds passwords.
@@ -22,7 +23,7 @@ pub struct Settings<'a> {
     pub login: Login,
     pub sentinel_login: Login,
     pub tls: TlsOptions,
-    pub local_size: Size,
+    pub place: Place,
 }
 
 impl Default for Settings<'_> {
@@ -36,7 +37,7 @@ impl Default for Settings<'_> {
             login: Login::default(),
             sentinel_login: Login::default(),
             tls: TlsOptions::default(),
-            local_size: Size::DEFAULT,
+            place: Place::default(),
         }
     }
 }
@@ -84,7 +85,7 @@ impl Store {
             url,
             prefix: settings.prefix.to_vec(),
             redis,
-            host: Attachment::new(segment, settings.local_size),
+            host: Attachment::new(segment, settings.place),
             timeout: input::span("$timeoutSeconds", settings.timeout_seconds, 1)?,
             connect_timeout: input::span("$connectTimeoutSeconds", settings.connect_timeout_seconds, 1)?,
             denial_cache: input::span("$denialCacheSeconds", settings.denial_cache_seconds, 0)?,
@@ -98,7 +99,7 @@ impl Store {
     }
 
     pub(super) fn route<'a>(&'a self, segment: &'a Segment, insists: bool) -> Option<Route<'a>> {
-        self.redis.as_ref().map(|redis| Route { redis, segment, notices: &self.notices, insists })
+        self.redis.as_ref().map(|redis| Route { redis, signals: segment.signals(), notices: &self.notices, insists })
     }
 
     /// Whether this store's state is elsewhere or out of reach, so that the host's table only stands in for it.

@@ -2,8 +2,8 @@
 
 use fastrand::Rng;
 use weir::algorithm::Rule;
+use weir::backend::Action;
 use weir::limiter::{self, Decision, Limiter, OnFailure, Part, Settings, Store};
-use weir::store::Action;
 use weir::time::{SECOND, TEN_YEARS, seconds};
 
 use crate::model::{Model, Plan};

@@ -12,10 +12,10 @@ use std::sync::Arc;
 
 use once_cell::race::OnceBox;
 
-use super::file;
+use super::file::{self, Place};
 use super::layout::Size;
 use super::segment::Segment;
-use crate::store::Failure;
+use crate::failure::Failure;
 use crate::time;
 
 thread_local! {
@@ -33,17 +33,17 @@ pub struct Attached {
 pub struct Attachment {
     /// None for a segment that belongs to this attachment alone.
     name: Option<String>,
-    size: Size,
+    place: Place,
     current: RefCell<Option<Rc<Attached>>>,
 }
 
 impl Attachment {
-    pub fn new(name: Option<String>, size: Size) -> Self {
-        Self { name, size, current: RefCell::new(None) }
+    pub fn new(name: Option<String>, place: Place) -> Self {
+        Self { name, place, current: RefCell::new(None) }
     }
 
     pub fn path(&self) -> Option<PathBuf> {
-        self.name.as_deref().map(file::path)
+        self.name.as_deref().map(|name| self.place.path(name))
     }
 
     /// Fails only if the process cannot even map private memory.
@@ -55,9 +55,9 @@ impl Attachment {
             _ => {}
         }
         let attached = match self.path() {
-            Some(path) => attach(path, self.size, second)?,
+            Some(path) => attach(path, self.place.size, second)?,
             None => Rc::new(Attached {
-                segment: private(self.size)?,
+                segment: private(self.place.size)?,
                 refusal: None,
                 inode: None,
                 checked_in: Cell::new(second),

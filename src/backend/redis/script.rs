@@ -7,7 +7,8 @@ use redis::{Cmd, Value};
 use ring::digest;
 
 use crate::algorithm::{Algorithm, Reading, Rule, State};
-use crate::store::{Action, Check, Failure, Reach, Receipt, Selection};
+use crate::backend::{Action, Check, Receipt, Selection};
+use crate::failure::{Failure, Reach};
 use crate::time::Micros;
 
 /// What a line `-- include NAME` may name.

@@ -6,7 +6,7 @@ use super::budget::Budget;
 use super::connection::Handshake;
 use super::fault::{Fault, Kind};
 use super::pool::Pool;
-use crate::store::location::Address;
+use crate::backend::location::Address;
 use crate::time::{self, Micros, SECOND};
 
 /// A demoted primary goes on taking writes for several seconds, so waiting for an error would split the counts.

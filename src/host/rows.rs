@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::layout::{self, ROW_WORDS};
-use super::segment::Segment;
+use super::segment::{Seed, Segment};
 use crate::time;
 
 const ROWS_PER_SET: usize = 8;
@@ -22,7 +22,30 @@ impl<'a> Row<'a> {
     }
 }
 
+/// The rows through which workers tell each other of a server's state.
+#[derive(Clone, Copy)]
+pub struct Signals<'a>(&'a Segment);
+
+impl<'a> Signals<'a> {
+    pub fn seed(self) -> Seed {
+        self.0.seed()
+    }
+
+    /// Nothing but another breaker can take a breaker's row.
+    pub fn breaker(self, tag: u64) -> Row<'a> {
+        self.0.row(tag)
+    }
+
+    pub fn notice(self, tag: u64) -> Row<'a> {
+        self.0.row(tag)
+    }
+}
+
 impl Segment {
+    pub fn signals(&self) -> Signals<'_> {
+        Signals(self)
+    }
+
     #[inline]
     pub fn row(&self, tag: u64) -> Row<'_> {
         let tag = tag | 1;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use socket2::{SockAddr, TcpKeepalive, Type};
 
-use crate::store::location::Address;
+use crate::backend::location::Address;
 use crate::time::{self, Micros};
 
 /// Shorter than the time after which load balancers and NAT gateways forget an idle connection.

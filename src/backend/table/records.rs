@@ -5,9 +5,9 @@
 
 use super::blocks::{Block, NoRoom};
 use super::journal::Transaction;
-use super::layout::{self, BUCKETS_PER_GROUP, LAST_GENERATION, SWEEP_CURSOR};
 use super::log::Log;
 use crate::algorithm::State;
+use crate::host::layout::{self, BUCKETS_PER_GROUP, LAST_GENERATION, SWEEP_CURSOR};
 use crate::time::Micros;
 
 // A record's words.

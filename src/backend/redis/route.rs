@@ -12,9 +12,10 @@ use super::connection::Connection;
 use super::fault::{Fault, Kind};
 use super::script::Invocation;
 use super::sentinel::Sentinels;
-use crate::store::Notices;
-use crate::store::local::Segment;
-use crate::store::location::{Address, Topology};
+use crate::backend::location::{Address, Topology};
+use crate::failure::{Failure, Reach};
+use crate::host::Notices;
+use crate::host::Signals;
 
 const MOST_REDIRECTS: usize = 5;
 
@@ -28,7 +29,7 @@ pub(super) enum Need {
 /// What the calls of one operation share.
 pub struct Route<'a> {
     pub redis: &'a Redis,
-    pub segment: &'a Segment,
+    pub signals: Signals<'a>,
     pub notices: &'a Notices,
     /// Tries the server even while its breaker is open, as an operator's command should.
     pub insists: bool,
@@ -39,7 +40,7 @@ impl Route<'_> {
         let url = &self.redis.url;
         match &url.topology {
             Topology::Cluster { seeds } => self.send_to_cluster(seeds, invocation, budget),
-            _ => self.guarded(self.redis.breaker(self.segment, None), url, invocation, |invocation| {
+            _ => self.guarded(self.redis.breaker(self.signals, None), url, invocation, |invocation| {
                 self.send_to_primary(invocation, budget)
             }),
         }
@@ -52,6 +53,19 @@ impl Route<'_> {
             Topology::Sentinel { .. } => self.sentinels().expect("the topology has sentinels").primary(budget),
             Topology::Cluster { seeds } => self.node_for(cluster::slot_of(key), seeds, budget),
         }
+    }
+
+    pub(super) fn failure(&self, fault: Fault) -> Failure {
+        let failure = Failure::new(format!("Redis at {}: {}", self.redis.url, fault.cause))
+            .in_doubt(matches!(fault.kind, Kind::TimedOut | Kind::Closed));
+        if fault.kind == Kind::TryAgain {
+            return failure.reaching(Reach::Together);
+        }
+        // The breaker logs the others.
+        if !fault.blames_server() {
+            self.notices.push_sparingly(self.signals, &failure.cause);
+        }
+        failure
     }
 
     fn guarded(
@@ -115,7 +129,7 @@ impl Route<'_> {
         let mut may_run_twice = invocation.may_run_twice;
         let (mut node, mut asking) = (self.node_for(slot, seeds, budget)?, false);
         for _ in 0..MOST_REDIRECTS {
-            let result = self.guarded(self.redis.breaker(self.segment, Some(&node)), &node, invocation, |invocation| {
+            let result = self.guarded(self.redis.breaker(self.signals, Some(&node)), &node, invocation, |invocation| {
                 self.run(&node, invocation, asking, budget, &mut may_run_twice)
             });
             let Err(fault) = result else { return result };
@@ -151,10 +165,10 @@ impl Route<'_> {
     pub(super) fn refresh_slots(&self, seeds: &[Address], need: Need, budget: &mut Budget) -> Result<(), Fault> {
         let pool = self.redis.pool();
         let mut nodes = pool.slots.informants(seeds);
-        nodes.sort_by_cached_key(|node| self.redis.breaker(self.segment, Some(node)).is_open());
+        nodes.sort_by_cached_key(|node| self.redis.breaker(self.signals, Some(node)).is_open());
         let mut failure = None;
         for (asked, node) in nodes.iter().enumerate() {
-            let breaker = self.redis.breaker(self.segment, Some(node));
+            let breaker = self.redis.breaker(self.signals, Some(node));
             let is_probe = breaker.is_open() && !breaker.still_reads();
             if is_probe && (need == Need::Optional || !self.insists && !breaker.claim_probe()) {
                 failure.get_or_insert_with(|| breaker.refusal());

@@ -28,7 +28,7 @@ pub const SWEEP_CURSOR: usize = 20;
 pub const LAST_GENERATION: usize = 21;
 pub const OVERFLOW_LOCK: usize = 24;
 /// Room for 40 writes for each check of the largest decision, which makes fewer than 32.
-pub const JOURNAL: Range<usize> = 32..32 + 2 * 40 * crate::store::MAX_CHECKS;
+pub const JOURNAL: Range<usize> = 32..32 + 2 * 40 * crate::backend::MAX_CHECKS;
 
 pub const LOCK_WORDS: usize = 8;
 pub const ROW_WORDS: usize = 8;
@@ -100,7 +100,7 @@ impl Size {
             .ok_or_else(|| Invalid::range("weir.local_size", "a size from 64K to 16G", input::quoted(setting)))
     }
 
-    pub(super) fn exactly(bytes: usize) -> Option<Self> {
+    pub(crate) fn exactly(bytes: usize) -> Option<Self> {
         ((Self::STEP..=Self::LARGEST).contains(&bytes) && bytes.is_multiple_of(Self::STEP)).then_some(Self(bytes))
     }
 

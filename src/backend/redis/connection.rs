@@ -9,7 +9,7 @@ use rustls::{ClientConnection, Stream};
 use super::fault::{Fault, Kind};
 use super::socket::Socket;
 use super::tls::TlsOptions;
-use crate::store::location::{Address, Login};
+use crate::backend::location::{Address, Login};
 use crate::time::Micros;
 
 /// How to become usable once connected.

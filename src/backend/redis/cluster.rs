@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use redis::Value;
 
-use crate::store::location::Address;
+use crate::backend::location::Address;
 use crate::time::{self, Micros, SECOND};
 
 const SLOTS: u16 = 16_384;

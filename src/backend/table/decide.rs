@@ -2,12 +2,13 @@
 
 use super::blocks::NoRoom;
 use super::journal::Transaction;
-use super::layout::{BLOCK_WORDS, BLOCKS_IN_USE};
-use super::segment::Segment;
-use super::table::Record;
+use super::records::Record;
 use crate::algorithm::sliding_log::{self, Entries};
 use crate::algorithm::{Algorithm, Reading, Rule, State};
-use crate::store::{Action, Check, Failure, Reach, Receipt, Selection};
+use crate::backend::{Action, Check, Receipt, Selection};
+use crate::failure::{Failure, Reach};
+use crate::host::layout::{BLOCK_WORDS, BLOCKS_IN_USE};
+use crate::host::segment::Segment;
 use crate::time::{self, Micros, SECOND};
 
 /// An injected clock says nothing of how long state is needed, so it is kept at least this long.

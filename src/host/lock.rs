@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicU64;
 
 use super::layout::LOCK_WORDS;
-use crate::store::Failure;
+use crate::failure::Failure;
 use crate::time::{self, MILLISECOND, Micros};
 
 #[cfg(not(target_os = "linux"))]

@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 
 use super::journal::Transaction;
-use super::layout::{BLOCK_WORDS, BLOCKS_IN_USE, BLOCKS_TOUCHED, FREE_BLOCK};
+use crate::host::layout::{BLOCK_WORDS, BLOCKS_IN_USE, BLOCKS_TOUCHED, FREE_BLOCK};
 
 /// The low half of a block's last word links it to the next free block, or a log's block to the one before.
 /// So a whole run of a log is freed in one step.

@@ -5,7 +5,7 @@ use std::io;
 
 use redis::{RedisError, ServerError};
 
-use crate::store::location::Address;
+use crate::backend::location::Address;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Kind {

@@ -21,7 +21,7 @@ const FORMAT: u64 = FORMAT_VERSION | lock::KIND << 32;
 pub struct Segment {
     map: MmapRaw,
     seed: Seed,
-    pub(super) layout: Layout,
+    pub(crate) layout: Layout,
 }
 
 /// The secret that keys all of a segment's hashing.
@@ -51,7 +51,7 @@ impl Segment {
     }
 
     /// Formats the mapping unless that was finished before. No other process may be doing the same.
-    pub(super) fn adopt(map: MmapRaw, size: Size) -> io::Result<Self> {
+    pub(crate) fn adopt(map: MmapRaw, size: Size) -> io::Result<Self> {
         let mut segment = Self { map, seed: Seed([0; 2]), layout: Layout::new(size) };
         let words = segment.words();
         match (words[layout::MAGIC].load(Acquire), words[layout::FORMAT].load(Relaxed)) {
@@ -80,19 +80,19 @@ impl Segment {
     }
 
     #[inline]
-    pub(super) fn words(&self) -> &[AtomicU64] {
+    pub(crate) fn words(&self) -> &[AtomicU64] {
         // SAFETY: the mapping is page-aligned, writable and lives as long as `self`. Atomics allow other
         // processes to write to it meanwhile.
         unsafe { std::slice::from_raw_parts(self.map.as_ptr().cast(), self.map.len() / 8) }
     }
 
     #[inline]
-    pub(super) fn region(&self, range: &Range<usize>) -> &[AtomicU64] {
+    pub(crate) fn region(&self, range: &Range<usize>) -> &[AtomicU64] {
         &self.words()[range.clone()]
     }
 
     #[inline]
-    pub(super) fn lock(&self, offset: usize) -> Lock<'_> {
+    pub(crate) fn lock(&self, offset: usize) -> Lock<'_> {
         Lock::at(self.words()[offset..].first_chunk().expect("the header holds whole locks"))
     }
 

@@ -7,9 +7,10 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Local;
-use super::layout::{self, OVERFLOW_LOCK};
 use crate::algorithm::{Algorithm, Reading, State};
-use crate::store::{Action, Check, Failure, Receipt, Selection};
+use crate::backend::{Action, Check, Receipt, Selection};
+use crate::failure::Failure;
+use crate::host::layout::{self, OVERFLOW_LOCK};
 use crate::time::{self, Micros};
 
 /// When it restarts, and the costs so far.

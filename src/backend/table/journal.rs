@@ -7,10 +7,10 @@ use std::cell::Cell;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU64, compiler_fence};
 
-use super::layout::{self, JOURNAL, JOURNAL_LENGTH, Layout};
-use super::lock::Guard;
-use super::segment::Segment;
-use crate::store::Failure;
+use crate::failure::Failure;
+use crate::host::layout::{self, JOURNAL, JOURNAL_LENGTH, Layout};
+use crate::host::lock::Guard;
+use crate::host::segment::Segment;
 use crate::time::Micros;
 
 /// The table, with its lock held. What is not committed when this is dropped never happened.

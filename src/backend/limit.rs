@@ -17,8 +17,8 @@ use percent_encoding::{AsciiSet, percent_encode_byte, utf8_percent_encode};
 use ring::digest;
 use siphasher::sip128::{Hash128, Hasher128, SipHasher13};
 
-use super::local::Seed;
 use crate::algorithm::{Algorithm, Rule};
+use crate::host::Seed;
 use crate::input::{self, Invalid};
 use crate::time::{self, Micros, SECOND};
 

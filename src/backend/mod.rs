@@ -1,13 +1,11 @@
 //! Where state lives. Both stores do the same two things, each atomically: decide some checks, and refund one.
 
 mod limit;
-pub mod local;
 pub mod location;
-mod notices;
 pub mod redis;
+pub mod table;
 
 pub use limit::Limit;
-pub use notices::Notices;
 
 use crate::algorithm::{Reading, Rule};
 use crate::time::Micros;
@@ -139,33 +137,5 @@ impl Iterator for Selection {
         let index = self.0.trailing_zeros() as usize;
         self.0 &= self.0.checked_sub(1)?;
         Some(index)
-    }
-}
-
-/// The store could not answer. The text names the cause, and never holds a key or a password.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{cause}")]
-pub struct Failure {
-    pub cause: String,
-    pub reach: Reach,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reach {
-    /// None of the checks can be answered.
-    All,
-    /// This one cannot. Nothing was changed, so the others may be sent again.
-    One(usize),
-    /// They cannot be answered together. Nothing was changed, so each may be sent alone.
-    Together,
-}
-
-impl Failure {
-    pub fn new(cause: impl Into<String>) -> Self {
-        Self { cause: cause.into(), reach: Reach::All }
-    }
-
-    pub fn reaching(self, reach: Reach) -> Self {
-        Self { reach, ..self }
     }
 }

@@ -13,7 +13,7 @@ use super::cluster::SlotMap;
 use super::connection::{Connection, Handshake};
 use super::fault::{Fault, Kind};
 use super::sentinel::Watch;
-use crate::store::location::Address;
+use crate::backend::location::Address;
 use crate::time;
 
 /// A pool that no store has asked for in this long is closed when another is made, as after a change of password.

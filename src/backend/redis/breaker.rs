@@ -5,8 +5,8 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::fault::{Fault, Kind};
-use crate::store::Notices;
-use crate::store::local::Row;
+use crate::host::Notices;
+use crate::host::Row;
 use crate::time::{self, SECOND};
 
 /// One slow reply is not an outage. Any other failure opens the breaker at once.

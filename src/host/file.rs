@@ -1,7 +1,10 @@
 //! The file behind a named segment: where it is, who may use it, and creating it exactly once.
 
+use std::borrow::Cow;
+use std::ffi::{CStr, OsStr};
 use std::fs::{File, Metadata, TryLockError};
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -10,6 +13,7 @@ use memmap2::MmapRaw;
 
 use super::layout::Size;
 use super::segment::Segment;
+use crate::input::{self, Invalid};
 
 /// Long enough for another process to allocate a large segment.
 const CREATION_WAIT: Duration = Duration::from_secs(2);
@@ -19,9 +23,36 @@ pub fn user_id() -> u32 {
     unsafe { libc::geteuid() }
 }
 
-pub fn path(name: &str) -> PathBuf {
-    let folder = if cfg!(target_os = "linux") { "/dev/shm" } else { "/tmp" };
-    format!("{folder}/weir-{}-{name}", user_id()).into()
+pub const DEFAULT_DIRECTORY: &CStr = if cfg!(target_os = "linux") { c"/dev/shm" } else { c"/tmp" };
+
+/// Where a host's segments are, and how large a new one is.
+pub struct Place {
+    directory: Cow<'static, [u8]>,
+    pub size: Size,
+}
+
+impl Default for Place {
+    fn default() -> Self {
+        Self { directory: DEFAULT_DIRECTORY.to_bytes().into(), size: Size::DEFAULT }
+    }
+}
+
+impl Place {
+    /// Reads `weir.local_directory` and `weir.local_size`.
+    pub fn parse(directory: &[u8], size: &[u8]) -> Result<Self, Invalid> {
+        let mut place = Self { size: Size::parse(size)?, ..Self::default() };
+        match directory.trim_ascii() {
+            given if given.is_empty() || *given == *place.directory => {}
+            // A relative one would differ between a web server's workers and a script.
+            given if given.starts_with(b"/") => place.directory = given.to_vec().into(),
+            _ => return Err(Invalid::range("weir.local_directory", "an absolute path", input::quoted(directory))),
+        }
+        Ok(place)
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        Path::new(OsStr::from_bytes(&self.directory)).join(format!("weir-{}-{name}", user_id()))
+    }
 }
 
 /// Maps the segment, and gives its inode. `size` applies only if it has to be created. Unless it `waits`,

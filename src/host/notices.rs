@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::local::Segment;
+use super::Signals;
 use crate::time::{self, SECOND};
 
 #[derive(Default)]
@@ -15,8 +15,8 @@ impl Notices {
     }
 
     /// For a fault that every call would report: at most once a minute on this host.
-    pub fn push_sparingly(&self, segment: &Segment, line: &str) {
-        let [quiet_until, ..] = segment.row(segment.seed().tag(&[b"notice", line.as_bytes()])).cells();
+    pub fn push_sparingly(&self, signals: Signals, line: &str) {
+        let [quiet_until, ..] = signals.notice(signals.seed().tag(&[b"notice", line.as_bytes()])).cells();
         let now = time::monotonic_now();
         if quiet_until.fetch_update(Relaxed, Relaxed, |until| (until <= now).then_some(now + 60 * SECOND)).is_ok() {
             self.push(line.to_owned());
