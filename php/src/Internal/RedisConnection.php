@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace Weir\Laravel\Internal;
 
+use Illuminate\Redis\Connectors\PhpRedisConnector;
 use Illuminate\Support\Arr;
 use Illuminate\Support\ConfigurationUrlParser;
 use SensitiveParameter;
@@ -40,11 +41,14 @@ final class RedisConnection
             array_filter($connection, is_int(...), ARRAY_FILTER_USE_KEY),
         ));
 
-        if (isset($connection['sentinel_service'])) {
-            return self::namedSentinels(self::server($connection) + $shared);
-        }
+        $isPhpRedis = ($redis['client'] ?? null) !== 'predis';
         if ($listed === []) {
-            return self::single(self::server($connection) + $shared);
+            $server = self::server($connection) + $shared;
+            if ($isPhpRedis && self::hasStreamContext($options['context'] ?? $server['context'] ?? null)) {
+                $server['scheme'] ??= 'tls';
+            }
+
+            return isset($server['sentinel_service']) ? self::namedSentinels($server) : self::single($server);
         }
         if (($options['replication'] ?? null) === 'sentinel') {
             return self::sentinels(
@@ -59,7 +63,19 @@ final class RedisConnection
             );
         }
 
-        return self::arguments('+cluster', $listed, '', $listed[0] + $shared);
+        // phpredis learns a cluster's nodes without a scheme, so any context encrypts them, whatever the seeds say.
+        $encrypted = $isPhpRedis && isset($options['context']) ? ['scheme' => 'tls'] : [];
+
+        return self::arguments('+cluster', $listed, '', $encrypted + $listed[0] + $shared);
+    }
+
+    /** With one, phpredis speaks TLS to a host that names no scheme. Recent connectors make one of any context. */
+    private static function hasStreamContext(#[SensitiveParameter] mixed $context): bool
+    {
+        return (
+            is_array($context)
+            && (isset($context['stream']) || method_exists(PhpRedisConnector::class, 'normalizeContext'))
+        );
     }
 
     /**
@@ -155,10 +171,7 @@ final class RedisConnection
         $context = (array) ($settings['context'] ?? []);
         $tls = (array) ($context['stream'] ?? $context['ssl'] ?? $settings['ssl'] ?? $context);
         $scheme = strtolower(trim((string) ($settings['scheme'] ?? '')));
-        // phpredis encrypts a cluster's connections whenever it is given a context.
-        $isEncrypted =
-            preg_match('/^(tls|ssl|rediss)/', $scheme) === 1
-            || $topology === '+cluster' && Arr::except($tls, 'auth') !== [] && $scheme === '';
+        $isEncrypted = preg_match('/^(tls|ssl|rediss)/', $scheme) === 1;
         $hosts = implode(',', array_map(self::address(...), $servers));
 
         return (

@@ -145,6 +145,7 @@ final class StoreTest extends LaravelTestCase
                 'password' => Sentinels::DATA_LOGIN,
             ],
             'by-context' => [
+                'scheme' => 'tcp',
                 'host' => '127.0.0.1',
                 'port' => $sentinels->primary->port,
                 'context' => ['auth' => ['default', Sentinels::DATA_LOGIN]],
