@@ -7,7 +7,7 @@ declare(strict_types=1);
 (static function (): void {
     $root = dirname(__DIR__);
     $folders = [
-        'Weir\\Laravel\\' => 'php/src',
+        'Weir\\Laravel\\' => 'php/laravel/src',
         'Weir\\Tests\\Support\\' => 'tests/support',
         'Weir\\Tests\\Chaos\\' => 'tests/chaos',
         'Weir\\Tests\\' => 'tests/php',

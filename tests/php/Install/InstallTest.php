@@ -103,7 +103,7 @@ final class InstallTest extends TestCase
         $app = $this->requireInto(['type' => 'vcs', 'url' => "{$this->work}/weir"], 'dev-main');
         $app->mustRun('vendor:publish', '--tag=weir-config');
         self::assertFileEquals(
-            "{$app->folder}/vendor/weir/laravel/php/config/weir.php",
+            "{$app->folder}/vendor/weir/laravel/php/laravel/config/weir.php",
             "{$app->folder}/config/weir.php",
         );
         self::assertFileExists("{$app->folder}/vendor/weir/laravel/stubs/weir.stub.php");

@@ -9,8 +9,8 @@ use Illuminate\Http\Request;
 use Illuminate\Routing\Middleware\ThrottleRequests;
 use UnitEnum;
 use Weir\Laravel\Algorithm;
-use Weir\Laravel\Internal\Arguments;
-use Weir\Laravel\Internal\Gate;
+use Weir\Laravel\Http\Gate;
+use Weir\Laravel\Limits\Arguments;
 
 /** The `weir` middleware. Extending Laravel's gives it the same place in the priority list. */
 class RateLimit extends ThrottleRequests

@@ -8,9 +8,9 @@ use Closure;
 use Illuminate\Container\Container;
 use UnitEnum;
 use Weir\Laravel\ConfigurationException;
-use Weir\Laravel\Internal\Arguments;
-use Weir\Laravel\Internal\Outcome;
-use Weir\Laravel\Internal\Resolver;
+use Weir\Laravel\Limits\Arguments;
+use Weir\Laravel\Limits\Outcome;
+use Weir\Laravel\Limits\Resolver;
 
 /** Holds queued jobs to a named limiter, across workers. A release spends an attempt: give the job `retryUntil()`. */
 final class RateLimited

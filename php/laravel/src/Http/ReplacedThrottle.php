@@ -2,8 +2,9 @@
 
 declare(strict_types=1);
 
-namespace Weir\Laravel\Internal;
+namespace Weir\Laravel\Http;
 
+use Weir\Laravel\Limits\Arguments;
 use Weir\Laravel\Middleware\RateLimit;
 
 /**

@@ -2,7 +2,7 @@
 
 declare(strict_types=1);
 
-namespace Weir\Laravel\Internal;
+namespace Weir\Laravel\Log;
 
 use Illuminate\Container\Container;
 use Illuminate\Contracts\Auth\Authenticatable;
@@ -13,6 +13,8 @@ use Illuminate\Routing\Route;
 use Throwable;
 use Weir\CombinedLimit;
 use Weir\Laravel\Events\RateLimitExceeded;
+use Weir\Laravel\Store\StoreFactory;
+use Weir\Laravel\Support\Settings;
 use Weir\Limiter;
 use Weir\SlidingWindowLimiter;
 

@@ -14,13 +14,13 @@ use Illuminate\Routing\Middleware\ThrottleRequestsWithRedis;
 use Illuminate\Routing\Router;
 use Illuminate\Support\ServiceProvider;
 use Weir\Laravel\Events\RateLimitExceeded;
-use Weir\Laravel\Internal\DenialLog;
-use Weir\Laravel\Internal\ReplacedThrottle;
-use Weir\Laravel\Internal\Resolver;
-use Weir\Laravel\Internal\Settings;
-use Weir\Laravel\Internal\StoreFactory;
+use Weir\Laravel\Http\ReplacedThrottle;
+use Weir\Laravel\Limits\Resolver;
+use Weir\Laravel\Log\DenialLog;
 use Weir\Laravel\Middleware\RateLimit;
 use Weir\Laravel\Middleware\RateLimitEarly;
+use Weir\Laravel\Store\StoreFactory;
+use Weir\Laravel\Support\Settings;
 use Weir\Store;
 
 final class WeirServiceProvider extends ServiceProvider

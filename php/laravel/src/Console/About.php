@@ -7,7 +7,7 @@ namespace Weir\Laravel\Console;
 use Illuminate\Contracts\Container\Container;
 use Symfony\Component\Console\Formatter\OutputFormatter;
 use Throwable;
-use Weir\Laravel\Internal\Settings;
+use Weir\Laravel\Support\Settings;
 use Weir\Store;
 
 /**

@@ -2,12 +2,13 @@
 
 declare(strict_types=1);
 
-namespace Weir\Laravel\Internal;
+namespace Weir\Laravel\Limits;
 
 use BackedEnum;
 use UnitEnum;
 use Weir\Laravel\Algorithm;
 use Weir\Laravel\ConfigurationException;
+use Weir\Laravel\Support\Settings;
 
 /**
  * What follows the colon in a route's middleware.

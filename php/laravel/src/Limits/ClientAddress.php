@@ -2,7 +2,7 @@
 
 declare(strict_types=1);
 
-namespace Weir\Laravel\Internal;
+namespace Weir\Laravel\Limits;
 
 use Illuminate\Container\Container;
 use Illuminate\Http\Request;

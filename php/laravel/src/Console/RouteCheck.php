@@ -9,7 +9,7 @@ use Illuminate\Contracts\Http\Kernel;
 use Illuminate\Routing\Middleware\ThrottleRequests;
 use Illuminate\Routing\Router;
 use InvalidArgumentException;
-use Weir\Laravel\Internal\Arguments;
+use Weir\Laravel\Limits\Arguments;
 use Weir\Laravel\Middleware\RateLimit;
 
 /**

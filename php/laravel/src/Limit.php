@@ -5,7 +5,7 @@ declare(strict_types=1);
 namespace Weir\Laravel;
 
 use Illuminate\Cache\RateLimiting\Limit as LaravelLimit;
-use Weir\Laravel\Internal\ClientAddress;
+use Weir\Laravel\Limits\ClientAddress;
 use Weir\OnFailure;
 
 /** Laravel's Limit, with what Weir can do besides. The properties are Weir's to read: use the methods. */

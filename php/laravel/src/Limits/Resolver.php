@@ -2,7 +2,7 @@
 
 declare(strict_types=1);
 
-namespace Weir\Laravel\Internal;
+namespace Weir\Laravel\Limits;
 
 use Closure;
 use Illuminate\Cache\RateLimiter;
@@ -16,6 +16,7 @@ use ReflectionProperty;
 use Symfony\Component\HttpFoundation\Response;
 use Weir\Laravel\ConfigurationException;
 use Weir\Laravel\Limit as WeirLimit;
+use Weir\Laravel\Support\Settings;
 
 /**
  * Finds the limits that middleware arguments stand for, by Laravel's rules.

@@ -5,7 +5,7 @@ declare(strict_types=1);
 namespace Weir\Laravel\Console;
 
 use InvalidArgumentException;
-use Weir\Laravel\Internal\Check;
+use Weir\Laravel\Limits\Check;
 use Weir\Store;
 
 /** @internal */

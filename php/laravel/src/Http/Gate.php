@@ -2,7 +2,7 @@
 
 declare(strict_types=1);
 
-namespace Weir\Laravel\Internal;
+namespace Weir\Laravel\Http;
 
 use Closure;
 use Illuminate\Http\Exceptions\HttpResponseException;
@@ -12,6 +12,10 @@ use Illuminate\Http\Response as LaravelResponse;
 use RuntimeException;
 use Symfony\Component\HttpFoundation\Response;
 use Symfony\Component\HttpKernel\Exception\ServiceUnavailableHttpException;
+use Weir\Laravel\Limits\Arguments;
+use Weir\Laravel\Limits\Outcome;
+use Weir\Laravel\Limits\Resolver;
+use Weir\Laravel\Support\Settings;
 
 /**
  * What the middleware does to a request and its response. It keeps nothing of either.

@@ -2,7 +2,7 @@
 
 declare(strict_types=1);
 
-namespace Weir\Laravel\Internal;
+namespace Weir\Laravel\Limits;
 
 use Illuminate\Cache\RateLimiting\Limit;
 use Illuminate\Cache\RateLimiting\Unlimited;
@@ -11,6 +11,7 @@ use UnitEnum;
 use Weir\FixedWindowLimiter;
 use Weir\Laravel\Algorithm;
 use Weir\Laravel\Limit as WeirLimit;
+use Weir\Laravel\Support\Settings;
 use Weir\Limiter;
 use Weir\OnFailure;
 use Weir\SlidingWindowCounterLimiter;

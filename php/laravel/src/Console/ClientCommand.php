@@ -12,10 +12,10 @@ use InvalidArgumentException;
 use RuntimeException;
 use Stringable;
 use Symfony\Component\HttpFoundation\Response;
-use Weir\Laravel\Internal\Arguments;
-use Weir\Laravel\Internal\Check;
-use Weir\Laravel\Internal\ClientAddress;
-use Weir\Laravel\Internal\Resolver;
+use Weir\Laravel\Limits\Arguments;
+use Weir\Laravel\Limits\Check;
+use Weir\Laravel\Limits\ClientAddress;
+use Weir\Laravel\Limits\Resolver;
 
 use function Weir\ip_key;
 

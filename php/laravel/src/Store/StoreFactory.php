@@ -2,12 +2,13 @@
 
 declare(strict_types=1);
 
-namespace Weir\Laravel\Internal;
+namespace Weir\Laravel\Store;
 
 use Illuminate\Contracts\Config\Repository;
 use Illuminate\Contracts\Foundation\Application;
 use Illuminate\Support\Carbon;
 use Weir\Laravel\ConfigurationException;
+use Weir\Laravel\Support\Settings;
 use Weir\Store;
 
 /**
