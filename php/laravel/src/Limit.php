@@ -4,11 +4,14 @@ declare(strict_types=1);
 
 namespace Weir\Laravel;
 
+use DateTimeInterface;
+use DateTimeZone;
 use Illuminate\Cache\RateLimiting\Limit as LaravelLimit;
 use Weir\Laravel\Limits\ClientAddress;
 use Weir\OnFailure;
+use Weir\Period;
 
-/** Laravel's Limit, with what Weir can do besides. The properties are Weir's to read: use the methods. */
+/** Laravel's Limit, with what Weir can do besides. Set its properties through the methods. */
 final class Limit extends LaravelLimit
 {
     /**
@@ -18,7 +21,7 @@ final class Limit extends LaravelLimit
      */
     public $afterCallback = null;
 
-    /** @internal */
+    /** What `named()` was given. */
     public ?string $name = null;
 
     /** @internal */
@@ -39,6 +42,24 @@ final class Limit extends LaravelLimit
     /** @internal */
     public float $lockoutSeconds = 0.0;
 
+    /** @internal */
+    public ?Period $period = null;
+
+    /** @internal */
+    public ?string $timezone = null;
+
+    /** @internal */
+    public ?DateTimeInterface $anchor = null;
+
+    /** @internal */
+    public ?float $holdSeconds = null;
+
+    /** @internal */
+    public float $leaseSeconds = 0.0;
+
+    /** @internal */
+    public bool $isShadow = false;
+
     /**
      * @param int $maxAttempts
      * @param int|float $decaySeconds
@@ -55,6 +76,50 @@ final class Limit extends LaravelLimit
         return $limit;
     }
 
+    /** A quota for each calendar month. See `perPeriod`. */
+    public static function perMonth(
+        int $maxAttempts,
+        DateTimeZone|string|null $timezone = null,
+        ?DateTimeInterface $anchor = null,
+    ): static {
+        return self::perPeriod(Period::Month, $maxAttempts, $timezone, $anchor);
+    }
+
+    /**
+     * A quota for each period of the calendar.
+     *
+     * @param DateTimeZone|string|null $timezone By default `app.timezone`.
+     * @param DateTimeInterface|null $anchor The start of any one period, such as the first billing day.
+     */
+    public static function perPeriod(
+        Period $period,
+        int $maxAttempts,
+        DateTimeZone|string|null $timezone = null,
+        ?DateTimeInterface $anchor = null,
+    ): static {
+        // The usual length, for code that knows only Laravel's properties.
+        $hours = ['hour' => 1, 'day' => 24, 'week' => 7 * 24, 'month' => 30 * 24, 'year' => 365 * 24];
+        $limit = self::perSecond($maxAttempts, 3600 * $hours[$period->value]);
+        $limit->period = $period;
+        $limit->timezone = $timezone instanceof DateTimeZone ? $timezone->getName() : $timezone;
+        $limit->anchor = $anchor;
+
+        return $limit;
+    }
+
+    /**
+     * At most this many requests or jobs at once.
+     *
+     * @param float $holdSeconds When a slot is free again if its holder was killed. Make it longer than the work.
+     */
+    public static function concurrent(int $maxAttempts, float $holdSeconds = 300): static
+    {
+        $limit = self::perSecond($maxAttempts, $holdSeconds);
+        $limit->holdSeconds = $holdSeconds;
+
+        return $limit;
+    }
+
     /** Counts each IPv4 address, and each IPv6 /64, by itself. */
     public function byIp(): static
     {
@@ -63,7 +128,7 @@ final class Limit extends LaravelLimit
         return $this;
     }
 
-    /** Keeps this limit's counts when the limits around it change. */
+    /** Gives this limit a count of its own, and a name for `Weir::settle()`, `only:` and events. */
     public function named(string $name): static
     {
         $this->name = $name;
@@ -134,6 +199,22 @@ final class Limit extends LaravelLimit
     public function lockout(float $seconds): static
     {
         $this->lockoutSeconds = $seconds;
+
+        return $this;
+    }
+
+    /** Denies nobody, and fires RateLimitWouldExceed for whom it would. */
+    public function shadow(bool $shadow = true): static
+    {
+        $this->isShadow = $shadow;
+
+        return $this;
+    }
+
+    /** Lets each host admit a busy key from a slice of the limit for this long, without asking Redis. */
+    public function lease(float $seconds): static
+    {
+        $this->leaseSeconds = $seconds;
 
         return $this;
     }
