@@ -5,23 +5,18 @@ declare(strict_types=1);
 namespace Weir\Laravel;
 
 use Illuminate\Contracts\Container\Container;
-use Illuminate\Contracts\Events\Dispatcher;
 use Illuminate\Contracts\Http\Kernel as HttpKernel;
-use Illuminate\Foundation\Console\AboutCommand;
 use Illuminate\Foundation\Http\Kernel;
 use Illuminate\Routing\Middleware\ThrottleRequests;
 use Illuminate\Routing\Middleware\ThrottleRequestsWithRedis;
 use Illuminate\Routing\Router;
 use Illuminate\Support\ServiceProvider;
-use Weir\Laravel\Events\RateLimitExceeded;
 use Weir\Laravel\Http\ReplacedThrottle;
 use Weir\Laravel\Limits\Resolver;
-use Weir\Laravel\Log\DenialLog;
 use Weir\Laravel\Middleware\RateLimit;
 use Weir\Laravel\Middleware\RateLimitEarly;
-use Weir\Laravel\Store\StoreFactory;
+use Weir\Laravel\Store\CurrentStore;
 use Weir\Laravel\Support\Settings;
-use Weir\Store;
 
 final class WeirServiceProvider extends ServiceProvider
 {
@@ -31,13 +26,13 @@ final class WeirServiceProvider extends ServiceProvider
     {
         $this->mergeConfigFrom(self::CONFIG, 'weir');
         $this->app->bind(Settings::class, static fn(): Settings => new Settings((array) config('weir')));
-        $this->app->singleton(Store::class, static fn(Container $app): Store => $app->make(StoreFactory::class)->make());
-        foreach ([Resolver::class, RateLimit::class, RateLimitEarly::class, DenialLog::class] as $class) {
+        $this->app->register(StoreServiceProvider::class);
+        foreach ([Resolver::class, RateLimit::class, RateLimitEarly::class] as $class) {
             $this->app->singleton($class);
         }
     }
 
-    public function boot(Router $router, Dispatcher $events, Settings $settings): void
+    public function boot(Router $router, Settings $settings): void
     {
         $router->aliasMiddleware('weir', RateLimit::class);
         $router->aliasMiddleware('weir.early', RateLimitEarly::class);
@@ -48,24 +43,14 @@ final class WeirServiceProvider extends ServiceProvider
         if ($settings->flag('replace_throttle')) {
             $this->app->singletonIf(ThrottleRequests::class, ReplacedThrottle::class);
             $this->app->singletonIf(ThrottleRequestsWithRedis::class, static function (Container $app): ReplacedThrottle {
-                $app->make(StoreFactory::class)->refuseUnchosenHostStore("Laravel's Redis middleware");
+                $app->make(CurrentStore::class)->forRedisThrottle();
 
                 return $app->make(ReplacedThrottle::class);
             });
         }
-        if ($settings->text('log_channel') !== null) {
-            $events->listen(RateLimitExceeded::class, DenialLog::class);
-        }
 
         if ($this->app->runningInConsole()) {
             $this->publishes([self::CONFIG => $this->app->configPath('weir.php')], 'weir-config');
-            $this->commands([
-                Console\Inspect::class,
-                Console\Reset::class,
-                Console\Block::class,
-                Console\Status::class,
-            ]);
-            AboutCommand::add('Weir', Console\About::class);
         }
     }
 

@@ -6,6 +6,8 @@ namespace Weir\Tests\Laravel;
 
 use Illuminate\Redis\Connectors\PhpRedisConnector;
 use PHPUnit\Framework\Attributes\DataProvider;
+use PHPUnit\Framework\Attributes\TestWith;
+use Weir\Laravel\Store\RedisConnection;
 use Weir\Store;
 use Weir\Tests\Support\LaravelTestCase;
 use Weir\Tests\Support\TlsRedis;
@@ -46,6 +48,109 @@ final class ConnectionTest extends LaravelTestCase
     {
         $this->deploy(['database.redis' => $redis, 'weir.connection' => 'main']);
         self::assertStringStartsWith("{$scheme}://", $this->app->make(Store::class)->describe()['url']);
+    }
+
+    public static function readings(): iterable
+    {
+        $seeds = static fn(array $options) => ['clusters' => ['main' => [self::SERVER]], 'options' => $options];
+        $phpredis = ['client' => 'phpredis'];
+        $predis = ['client' => 'predis'];
+        $cluster = ['url' => 'redis+cluster://127.0.0.1:7001'];
+        $secured = static fn(array $tls) => [
+            'main' => self::SERVER + ['scheme' => 'tls', 'context' => ['stream' => $tls]],
+        ];
+
+        yield 'options.cluster is phpredis' => [$seeds(['cluster' => 'phpredis']), $cluster];
+        yield 'phpredis does not read it' => [$phpredis + $seeds(['cluster' => 'predis']), $cluster];
+        yield "Predis's other name for it" => [$predis + $seeds(['cluster' => 'redis-cluster']), $cluster];
+        yield "a cluster's login" => [
+            $phpredis + $seeds(['username' => 'u', 'password' => 'p', 'scheme' => 'tls']),
+            $cluster + ['username' => 'u', 'password' => 'p'],
+        ];
+        yield 'options outrank the server for phpredis' => [
+            $phpredis + ['main' => self::SERVER + ['database' => 1], 'options' => ['database' => '2 ']],
+            ['url' => 'redis://127.0.0.1:7001/2'],
+        ];
+        yield 'phpredis reads no parameters' => [
+            $phpredis + ['main' => self::SERVER, 'options' => ['parameters' => ['scheme' => 'tls', 'password' => 'p']]],
+            ['url' => 'redis://127.0.0.1:7001/0', 'password' => ''],
+        ];
+        yield 'parameters fill in for Predis' => [
+            $predis
+                + [
+                    'main' => self::SERVER + ['database' => 1, 'password' => null],
+                    'options' => ['parameters' => ['database' => 2, 'password' => 'p']],
+                ],
+            ['url' => 'redis://127.0.0.1:7001/1', 'password' => 'p'],
+        ];
+        yield 'a login by its names' => [
+            ['main' => self::SERVER + ['password' => ['pass' => 'p', 'user' => 'u']]],
+            ['username' => 'u', 'password' => 'p'],
+        ];
+        yield 'a login as a list' => [
+            ['main' => self::SERVER + ['password' => ['u', 'p']]],
+            ['username' => 'u', 'password' => 'p'],
+        ];
+        yield 'only a URL' => [['main' => 'tls://127.0.0.1:7001?database=3'], ['url' => 'rediss://127.0.0.1:7001/3']];
+        yield "Predis's socket" => [
+            $predis + ['main' => self::SERVER + ['scheme' => 'unix', 'path' => '/run/r.sock']],
+            ['url' => 'unix:///run/r.sock?db=0'],
+        ];
+        yield 'a path that is not used' => [
+            ['main' => self::SERVER + ['path' => '/run/r.sock']],
+            ['url' => 'redis://127.0.0.1:7001/0'],
+        ];
+        yield "Predis's primary and replica" => [
+            $predis
+                + [
+                    'main' => [
+                        'tcp://127.0.0.1:7002',
+                        'tcp://127.0.0.1:7001?role=master',
+                        'options' => ['replication' => 'predis'],
+                    ],
+                ],
+            ['url' => 'redis://127.0.0.1:7001/0'],
+        ];
+        yield "sentinels that Laravel's driver ignores" => [
+            $phpredis + ['main' => self::SERVER + ['sentinel_service' => 'main']],
+            ['url' => 'redis://127.0.0.1:7001/0'],
+        ];
+        yield 'an encrypted sentinel' => [
+            $predis
+                + [
+                    'main' => [
+                        'tls://127.0.0.1:7001',
+                        'options' => ['replication' => 'redis-sentinel', 'parameters' => ['scheme' => 'tcp']],
+                    ],
+                ],
+            ['url' => 'rediss+sentinel://127.0.0.1:7001/mymaster/0'],
+        ];
+        yield 'switches as PHP reads them' => [
+            $secured(['verify_peer' => null, 'verify_peer_name' => 'false', 'cafile' => null]),
+            ['tls' => ['verify_peer' => false, 'verify_peer_name' => true]],
+        ];
+        yield 'options that change no trust' => [
+            $secured(['disable_compression' => true, 'ciphers' => 'HIGH', 'security_level' => 2, 'peer_name' => 'r']),
+            ['tls' => ['peer_name' => 'r']],
+        ];
+    }
+
+    #[DataProvider('readings')]
+    public function testItIsReadAsItsClientReadsIt(array $redis, array $expected): void
+    {
+        $arguments = (new RedisConnection($redis, 'main'))->storeArguments();
+        self::assertSame($expected, array_intersect_key($arguments, $expected));
+    }
+
+    #[TestWith(['verify_depth', 1])]
+    #[TestWith(['security_level', 4])]
+    #[TestWith(['verify_pear', true])]
+    public function testATlsOptionThatWeirCannotKeepIsRefused(string $option, mixed $value): void
+    {
+        $server = self::SERVER + ['context' => ['stream' => [$option => $value]]];
+        $this->deploy(['database.redis' => ['main' => $server], 'weir.connection' => 'main']);
+        $this->expectExceptionMessage($option);
+        $this->app->make(Store::class);
     }
 
     public function testAContextAloneReachesATlsPort(): void

@@ -145,7 +145,6 @@ final class StoreTest extends LaravelTestCase
                 'password' => Sentinels::DATA_LOGIN,
             ],
             'by-context' => [
-                'scheme' => 'tcp',
                 'host' => '127.0.0.1',
                 'port' => $sentinels->primary->port,
                 'context' => ['auth' => ['default', Sentinels::DATA_LOGIN]],

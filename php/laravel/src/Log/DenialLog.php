@@ -13,7 +13,7 @@ use Illuminate\Routing\Route;
 use Throwable;
 use Weir\CombinedLimit;
 use Weir\Laravel\Events\RateLimitExceeded;
-use Weir\Laravel\Store\StoreFactory;
+use Weir\Laravel\Store\CurrentStore;
 use Weir\Laravel\Support\Settings;
 use Weir\Limiter;
 use Weir\SlidingWindowLimiter;
@@ -34,9 +34,9 @@ final readonly class DenialLog
     public function __construct(
         private LogManager $logs,
         private Settings $settings,
-        StoreFactory $stores,
+        CurrentStore $stores,
     ) {
-        $store = $stores->makeForLog();
+        $store = $stores->factory()->makeForLog();
         $lines = (int) min(max($settings->number('log_lines_per_minute', 120), 0), 1_000_000);
         $this->perHost = new SlidingWindowLimiter($store, $lines, 60, 'host');
         $this->perClient = new SlidingWindowLimiter($store, self::LINES_PER_CLIENT, 60, 'client');

@@ -4,215 +4,214 @@ declare(strict_types=1);
 
 namespace Weir\Laravel\Store;
 
-use Illuminate\Redis\Connectors\PhpRedisConnector;
 use Illuminate\Support\Arr;
-use Illuminate\Support\ConfigurationUrlParser;
 use SensitiveParameter;
 use Weir\Laravel\ConfigurationException;
 
 /**
- * Reads a connection of config/database.php, as phpredis or Predis would be given it.
+ * Reads a connection of config/database.php, as Laravel would give it to phpredis or Predis.
  *
  * @internal
  */
-final class RedisConnection
+final readonly class RedisConnection
 {
-    private const TLS_OPTIONS = ['cafile', 'local_cert', 'local_pk', 'peer_name', 'verify_peer', 'verify_peer_name'];
+    /** Null if the configuration names none: the forms of both clients are then understood. */
+    private ?string $client;
+    private bool $isCluster;
+    /** @var array<array-key, mixed> */
+    private array $connection;
+    /** @var array<array-key, mixed> */
+    private array $options;
 
-    /**
-     * @param array<array-key, mixed> $redis All of `database.redis`.
-     * @return array<string, mixed> Named arguments of the store.
-     */
-    public static function storeArguments(#[SensitiveParameter] array $redis, string $name): array
-    {
-        $isCluster = !isset($redis[$name]);
-        $connection = $redis[$name] ?? Arr::get($redis, "clusters.{$name}");
-        if (!is_array($connection) || $connection === []) {
-            throw new ConfigurationException("Weir finds no Redis connection [{$name}] in config/database.php.");
-        }
-        $options =
-            (array) ($connection['options'] ?? [])
-            + ($isCluster ? (array) Arr::get($redis, 'clusters.options') : [])
+    /** @param array<array-key, mixed> $redis All of `database.redis`. */
+    public function __construct(
+        #[SensitiveParameter]
+        array $redis,
+        private string $name,
+    ) {
+        $this->client = isset($redis['client']) ? (string) $redis['client'] : null;
+        $this->isCluster = !isset($redis[$name]);
+        $connection = $redis[$name] ?? $redis['clusters'][$name] ?? [];
+        $this->connection = is_string($connection) ? ['url' => $connection] : (array) $connection;
+        $this->options =
+            (array) ($this->connection['options'] ?? [])
+            + ($this->isCluster ? (array) ($redis['clusters']['options'] ?? []) : [])
             + (array) ($redis['options'] ?? []);
-        // Predis keeps what all of a connection's servers share under `parameters`.
-        $shared = (array) ($options['parameters'][$name] ?? $options['parameters'] ?? []) + $options;
-        $listed = array_values(array_map(
-            self::server(...),
-            array_filter($connection, is_int(...), ARRAY_FILTER_USE_KEY),
-        ));
-
-        $isPhpRedis = ($redis['client'] ?? null) !== 'predis';
-        if ($listed === []) {
-            $server = self::server($connection) + $shared;
-            if ($isPhpRedis && self::hasStreamContext($options['context'] ?? $server['context'] ?? null)) {
-                $server['scheme'] ??= 'tls';
-            }
-
-            return isset($server['sentinel_service']) ? self::namedSentinels($server) : self::single($server);
-        }
-        if (($options['replication'] ?? null) === 'sentinel') {
-            return self::sentinels(
-                $listed,
-                (string) ($options['service'] ?? 'mymaster'),
-                $shared + Arr::only($listed[0], ['scheme', 'ssl']),
-            );
-        }
-        if (!$isCluster || ($options['cluster'] ?? 'redis') !== 'redis') {
-            throw new ConfigurationException(
-                "Weir cannot use the servers of the Redis connection [{$name}]: set WEIR_URL.",
-            );
-        }
-
-        // phpredis learns a cluster's nodes without a scheme, so any context encrypts them, whatever the seeds say.
-        $encrypted = $isPhpRedis && isset($options['context']) ? ['scheme' => 'tls'] : [];
-
-        return self::arguments('+cluster', $listed, '', $encrypted + $listed[0] + $shared);
     }
 
-    /** With one, phpredis speaks TLS to a host that names no scheme. Recent connectors make one of any context. */
-    private static function hasStreamContext(#[SensitiveParameter] mixed $context): bool
+    /** What the client is told to put before each key. */
+    public function prefix(): string
     {
+        $prefix = $this->connection['prefix'] ?? $this->options['prefix'] ?? '';
+
+        return is_scalar($prefix) ? (string) $prefix : '';
+    }
+
+    /** @return array<string, mixed> Named arguments of the store. */
+    public function storeArguments(): array
+    {
+        if ($this->connection === []) {
+            throw new ConfigurationException("Weir finds no Redis connection [{$this->name}] in config/database.php.");
+        }
+        $listed = array_values(array_map(
+            RedisServer::of(...),
+            array_filter($this->connection, is_int(...), ARRAY_FILTER_USE_KEY),
+        ));
+        if ($listed === []) {
+            $server = $this->complete(RedisServer::of($this->connection));
+
+            return $this->hasNamedSentinels($server) ? $this->namedSentinels($server) : $this->single($server);
+        }
+        $replication = $this->client === 'phpredis' && $this->isCluster
+            ? false
+            : $this->options['replication'] ?? false;
+        if ($replication === 'sentinel' || $replication === 'redis-sentinel') {
+            $primary = RedisServer::of([])->over($this->parameters())->over(Arr::only($listed[0]->settings, 'ssl'));
+
+            return $this->sentinels($listed, (string) ($this->options['service'] ?? 'mymaster'), $primary);
+        }
+        foreach ($replication === false ? [] : $listed as $server) {
+            if (($server->settings['role'] ?? $server->settings['alias'] ?? null) === 'master') {
+                return $this->single($server->over($this->parameters()));
+            }
+        }
+
+        return $this->isRedisCluster()
+            ? $this->cluster($listed)
+            : throw new ConfigurationException(
+                "Weir cannot use the servers of the Redis connection [{$this->name}]: set WEIR_URL.",
+            );
+    }
+
+    /** For phpredis, `options` outrank the server's own settings. For Predis, `options.parameters` fill them in. */
+    private function complete(RedisServer $server): RedisServer
+    {
+        return match ($this->client) {
+            'predis' => $server->over($this->parameters()),
+            'phpredis' => $server->under($this->options),
+            default => $server->under($this->options)->over($this->parameters()),
+        };
+    }
+
+    /** @return array<array-key, mixed> */
+    private function parameters(): array
+    {
+        $parameters = (array) ($this->options['parameters'][$this->name] ?? $this->options['parameters'] ?? []);
+
+        return $parameters + Arr::only($this->options, ['ssl', 'context']);
+    }
+
+    /** phpredis knows no other kind, and never reads `options.cluster`. Predis shards by itself unless it is told. */
+    private function isRedisCluster(): bool
+    {
+        $kind = $this->options['cluster'] ?? null;
+
         return (
-            is_array($context)
-            && (isset($context['stream']) || method_exists(PhpRedisConnector::class, 'normalizeContext'))
+            $this->isCluster
+            && match ($this->client) {
+                'predis' => $kind === 'redis' || $kind === 'redis-cluster',
+                null => $kind !== 'predis',
+                default => true,
+            }
         );
     }
 
-    /**
-     * One server's settings, from its array or its URL, without the empty ones.
-     *
-     * @return array<array-key, mixed>
-     */
-    private static function server(#[SensitiveParameter] mixed $given): array
+    /** Laravel's own drivers go to the host, whatever is said of sentinels. */
+    private function hasNamedSentinels(RedisServer $server): bool
     {
-        /** @var array<string, mixed>|string $given */
-        $server = (new ConfigurationUrlParser())->parseConfiguration($given);
-        $server['scheme'] = $server['driver'] ?? $server['scheme'] ?? null;
-        $server['host'] = trim((string) ($server['host'] ?? ''));
-        if (str_contains($server['host'], '://')) {
-            [$server['scheme'], $server['host']] = explode('://', $server['host'], 2);
-        }
-
-        return array_filter($server, static fn(mixed $value): bool => $value !== null && $value !== '');
+        return (
+            Arr::hasAny($server->settings, ['sentinel_service', 'sentinel_host', 'sentinel_hosts'])
+            && !(isset($server->settings['host']) && in_array($this->client, ['phpredis', 'predis'], strict: true))
+        );
     }
 
-    /**
-     * @param array<array-key, mixed> $server
-     * @return array<string, mixed>
-     */
-    private static function single(#[SensitiveParameter] array $server): array
+    /** @return array<string, mixed> */
+    private function single(RedisServer $server): array
     {
-        $socket = (string) ($server['path'] ?? $server['host'] ?? '');
-        if (!str_starts_with($socket, '/')) {
-            return self::arguments('', [$server], '/' . self::database($server), $server);
+        $socket = $server->socket();
+        if ($socket === null) {
+            return $this->arguments('', [$server], "/{$server->database()}", $server);
         }
         $path = implode('/', array_map(rawurlencode(...), explode('/', $socket)));
 
-        return ['url' => "unix://{$path}?db=" . self::database($server)] + self::login($server);
+        return ['url' => "unix://{$path}?db={$server->database()}"] + $server->login();
+    }
+
+    /**
+     * @param non-empty-list<RedisServer> $seeds
+     * @return array<string, mixed>
+     */
+    private function cluster(array $seeds): array
+    {
+        $shared = $this->complete($seeds[0]);
+        if ($this->client !== 'predis' && isset($this->options['context'])) {
+            // phpredis learns the nodes without a scheme, so any context encrypts them, whatever the seeds say.
+            $shared = $shared->under(['scheme' => 'tls']);
+        } elseif ($this->client === 'phpredis') {
+            $shared = $shared->under(['scheme' => 'tcp']);
+        }
+
+        return $this->arguments('+cluster', $seeds, '', $shared);
     }
 
     /**
      * The form of the phpredis-sentinel driver.
      *
-     * @param array<array-key, mixed> $primary
      * @return array<string, mixed>
      */
-    private static function namedSentinels(#[SensitiveParameter] array $primary): array
+    private function namedSentinels(RedisServer $primary): array
     {
-        $login = [
-            'username' => $primary['sentinel_username'] ?? null,
-            'password' => $primary['sentinel_password'] ?? null,
-        ];
-        $only = ['host' => $primary['sentinel_host'] ?? null, 'port' => $primary['sentinel_port'] ?? null];
-        $sentinels = array_map(
-            /** @return array<array-key, mixed> */ static fn(mixed $sentinel): array => (
-                self::server($sentinel) + $login
-            ),
-            array_values((array) ($primary['sentinel_hosts'] ?? [$only])),
-        );
+        $given = $primary->settings;
+        $login = ['username' => $given['sentinel_username'] ?? null, 'password' => $given['sentinel_password'] ?? null];
+        $only = ['host' => $given['sentinel_host'] ?? null, 'port' => $given['sentinel_port'] ?? null];
+        $sentinels = array_map(static fn(mixed $sentinel): RedisServer => RedisServer::of($sentinel)->over(
+            $login,
+        ), array_values((array) ($given['sentinel_hosts'] ?? [$only])));
 
-        return self::sentinels($sentinels, (string) $primary['sentinel_service'], $primary);
+        return $this->sentinels($sentinels, (string) ($given['sentinel_service'] ?? 'mymaster'), $primary);
     }
 
     /**
-     * @param list<array<array-key, mixed>> $sentinels
-     * @param array<array-key, mixed> $primary
+     * @param list<RedisServer> $sentinels
      * @return array<string, mixed>
      */
-    private static function sentinels(
-        #[SensitiveParameter]
-        array $sentinels,
-        string $service,
-        #[SensitiveParameter]
-        array $primary,
-    ): array {
-        $login = self::login($sentinels[0] ?? []);
-        $path = '/' . rawurlencode(trim($service)) . '/' . self::database($primary);
+    private function sentinels(array $sentinels, string $service, RedisServer $primary): array
+    {
+        $login = ($sentinels[0] ?? RedisServer::of([]))->login();
+        $path = '/' . rawurlencode(trim($service)) . "/{$primary->database()}";
 
         return (
-            self::arguments('+sentinel', $sentinels, $path, $primary)
+            $this->arguments('+sentinel', $sentinels, $path, $primary)
             + ['sentinelUsername' => $login['username'], 'sentinelPassword' => $login['password']]
         );
     }
 
     /**
-     * @param list<array<array-key, mixed>> $servers
-     * @param array<array-key, mixed> $settings
+     * A store encrypts all of its connections or none, so one server that wants TLS decides.
+     *
+     * @param list<RedisServer> $servers Those that the URL names.
+     * @param RedisServer $data The settings for those that hold the data.
      * @return array<string, mixed>
      */
-    private static function arguments(
-        string $topology,
-        #[SensitiveParameter]
-        array $servers,
-        string $path,
-        #[SensitiveParameter]
-        array $settings,
-    ): array {
-        $context = (array) ($settings['context'] ?? []);
-        $tls = (array) ($context['stream'] ?? $context['ssl'] ?? $settings['ssl'] ?? $context);
-        $scheme = strtolower(trim((string) ($settings['scheme'] ?? '')));
-        $isEncrypted = preg_match('/^(tls|ssl|rediss)/', $scheme) === 1;
-        $hosts = implode(',', array_map(self::address(...), $servers));
-
-        return (
-            [
-                'url' => ($isEncrypted ? 'rediss' : 'redis') . "{$topology}://{$hosts}{$path}",
-                'tls' => $isEncrypted ? Arr::only($tls, self::TLS_OPTIONS) : [],
-            ] + self::login($settings)
-        );
-    }
-
-    /** @param array<array-key, mixed> $server */
-    private static function address(#[SensitiveParameter] array $server): string
+    private function arguments(string $topology, array $servers, string $path, RedisServer $data): array
     {
-        $host = trim((string) ($server['host'] ?? '127.0.0.1'), '[]');
-        $port = trim((string) ($server['port'] ?? ''));
-
-        return (
-            (str_contains($host, ':') ? "[{$host}]" : $host)
-            . (in_array($port, ['', '0'], strict: true) ? '' : ":{$port}")
-        );
-    }
-
-    /** @param array<array-key, mixed> $server */
-    private static function database(#[SensitiveParameter] array $server): string
-    {
-        return rawurlencode(trim((string) ($server['database'] ?? '0')));
-    }
-
-    /**
-     * @param array<array-key, mixed> $server
-     * @return array{username: string, password: string}
-     */
-    private static function login(#[SensitiveParameter] array $server): array
-    {
-        // phpredis also takes [username, password] as the password.
-        $parts = array_values((array) ($server['password'] ?? $server['context']['auth'] ?? ''));
-        $password = (string) array_pop($parts);
+        $isPredis = $this->client === 'predis';
+        $isEncrypted = $data->namesTls() || !$isPredis && $data->impliesTls();
+        $hosts = [];
+        foreach ($servers as $server) {
+            $isEncrypted = $isEncrypted || $server->namesTls();
+            $hosts[] = $server->address();
+        }
 
         return [
-            'username' => $password === '' ? '' : (string) ($parts[0] ?? $server['username'] ?? ''),
-            'password' => $password,
-        ];
+            'url' => ($isEncrypted ? 'rediss' : 'redis') . "{$topology}://" . implode(',', $hosts) . $path,
+            'tls' => $isEncrypted ? $data->tls($isPredis) : [],
+        ] + $data->login();
+    }
+
+    /** @return array<never, never> */
+    public function __debugInfo(): array
+    {
+        return [];
     }
 }

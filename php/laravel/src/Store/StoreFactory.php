@@ -4,88 +4,114 @@ declare(strict_types=1);
 
 namespace Weir\Laravel\Store;
 
-use Illuminate\Contracts\Config\Repository;
-use Illuminate\Contracts\Foundation\Application;
-use Illuminate\Support\Carbon;
+use SensitiveParameter;
 use Weir\Laravel\ConfigurationException;
 use Weir\Laravel\Support\Settings;
 use Weir\Store;
 
 /**
- * Chooses the application's store, in the order that config/weir.php gives.
+ * Makes stores from one state of the configuration, in the order that config/weir.php gives.
  *
  * @internal
  */
-final readonly class StoreFactory
+final class StoreFactory
 {
     /** Any other cache driver may be shared between hosts. */
     private const HOST_ONLY_CACHES = ['array', 'file', 'apc', 'octane', 'null'];
 
+    /** Never behind a web server, where a store that ends with the request would limit nothing. */
+    public readonly bool $isForTests;
+    private readonly Settings $settings;
+    /** @var array<string, mixed>|null */
+    private ?array $arguments = null;
+
+    /** @param array<array-key, mixed> $config All of it. */
     public function __construct(
-        private Application $app,
-        private Repository $config,
-        private Settings $settings,
-    ) {}
-
-    public function make(): Store
-    {
-        self::requireExtension();
-
-        return $this->storeForTests() ?? new Store(
-            ...$this->server(),
-            prefix: $this->prefix(),
-            timeoutSeconds: $this->settings->number('timeout_seconds', 0.25),
-            connectTimeoutSeconds: $this->settings->number('connect_timeout_seconds', 1.0),
-            denialCacheSeconds: $this->settings->number('denial_cache_seconds', 1.0),
-        );
-    }
-
-    /** On this host, whose disk it protects, and under its own prefix, so that it shows in no counter. */
-    public function makeForLog(): Store
-    {
-        return $this->storeForTests() ?? new Store('local://', $this->prefix() . 'log:');
-    }
-
-    /** For replacing middleware whose counts hosts share, whatever the cache is. */
-    public function refuseUnchosenHostStore(string $sharedThrough): void
-    {
-        $store = $this->app->make(Store::class)->describe();
-        if ($store['hostOnly'] && $store['segment'] !== null && $this->settings->text('url') === null) {
-            throw self::storeNeeded($sharedThrough);
-        }
-    }
-
-    private static function requireExtension(): void
-    {
+        #[SensitiveParameter]
+        private readonly array $config,
+    ) {
         if (!extension_loaded('weir')) {
             throw new ConfigurationException(
                 'The weir PHP extension is not loaded. Install it with `make && sudo make install` in a clone of Weir, '
                 . 'then restart PHP-FPM and the queue workers.',
             );
         }
+        $this->settings = new Settings((array) ($config['weir'] ?? []));
+        $this->isForTests = app()->runningUnitTests() && app()->runningInConsole();
     }
 
-    /** Never behind a web server, where a store that ends with the request would limit nothing. */
-    private function storeForTests(): ?Store
+    /**
+     * The settings of the cache that Laravel's own limiter uses.
+     *
+     * @param array<array-key, mixed> $config
+     * @return array<array-key, mixed>
+     */
+    public static function limiterCache(#[SensitiveParameter] array $config): array
     {
-        if (!$this->app->runningUnitTests() || !$this->app->runningInConsole()) {
-            return null;
-        }
+        $name = (string) ($config['cache']['limiter'] ?? '');
+        $stores = (array) ($config['cache']['stores'] ?? []);
+        $cache = (array) ($stores[$name === '' ? (string) ($config['cache']['default'] ?? '') : $name] ?? []);
 
-        return new Store('memory://', clock: static fn(): float => Carbon::now()->getPreciseTimestamp() / 1e6);
+        return ($cache['driver'] ?? null) === 'failover'
+            ? (array) ($stores[(string) ($cache['stores'][0] ?? '')] ?? [])
+            : $cache;
+    }
+
+    /**
+     * PHP compares an array with an unchanged copy in one step.
+     *
+     * @param array<array-key, mixed> $config
+     */
+    public function isFor(#[SensitiveParameter] array $config): bool
+    {
+        return (
+            ($config['weir'] ?? null) === ($this->config['weir'] ?? null)
+            && ($config['database']['redis'] ?? null) === ($this->config['database']['redis'] ?? null)
+        );
+    }
+
+    public function make(string $tenant): Store
+    {
+        $this->arguments ??= $this->server()
+        + [
+            'timeoutSeconds' => $this->settings->number('timeout_seconds', 0.25),
+            'connectTimeoutSeconds' => $this->settings->number('connect_timeout_seconds', 1.0),
+            'denialCacheSeconds' => $this->settings->number('denial_cache_seconds', 1.0),
+        ];
+
+        return new Store(...$this->arguments, prefix: $this->prefix($tenant));
+    }
+
+    /** On this host, whose disk it protects, and under its own prefix, so that it shows in no counter. */
+    public function makeForLog(): Store
+    {
+        return $this->isForTests ? TestStores::make('log:') : new Store('local://', $this->prefix() . 'log:');
+    }
+
+    public function prefix(string $tenant = ''): string
+    {
+        $prefix = $this->settings->text('prefix') ?? $this->prefixOfKey((string) ($this->config['app']['key'] ?? ''));
+
+        return $tenant === '' ? $prefix : $prefix . substr(hash('sha256', $tenant), 0, 16) . ':';
     }
 
     /** APP_NAME is often left at its default, so the key has to tell applications apart. */
-    private function prefix(): string
+    public function prefixOfKey(#[SensitiveParameter] string $key): string
     {
-        $prefix = $this->settings->text('prefix');
-        if ($prefix !== null) {
-            return $prefix;
-        }
-        $key = (string) $this->config->get('app.key');
-        $identity = (string) $this->config->get('app.name') . "\0" . ($key === '' ? $this->app->basePath() : $key);
+        $identity = (string) ($this->config['app']['name'] ?? '') . "\0" . ($key === '' ? base_path() : $key);
 
         return 'weir:' . substr(hash('sha256', $identity), 0, 10) . ':';
+    }
+
+    public function refuseUnchosenHostStore(Store $store): void
+    {
+        if ($this->settings->text('url') !== null) {
+            return;
+        }
+        $about = $store->describe();
+        if ($about['hostOnly'] && $about['segment'] !== null) {
+            throw self::storeNeeded("Laravel's Redis middleware");
+        }
     }
 
     /** @return array<string, mixed> Named arguments of the store. */
@@ -107,22 +133,22 @@ final readonly class StoreFactory
         return (
             $connection === null
                 ? ['url' => 'local://']
-                : RedisConnection::storeArguments((array) $this->config->get('database.redis'), $connection)
+                : (new RedisConnection(
+                    (array) ($this->config['database']['redis'] ?? []),
+                    $connection,
+                ))->storeArguments()
         );
     }
 
     private function limiterCacheConnection(): ?string
     {
-        $cache = (string) $this->config->get('cache.limiter');
-        $cache = $cache === '' ? (string) $this->config->get('cache.default') : $cache;
-        if ($this->config->get("cache.stores.{$cache}.driver") === 'failover') {
-            $cache = (string) $this->config->get("cache.stores.{$cache}.stores.0");
-        }
-        $driver = (string) ($this->config->get("cache.stores.{$cache}.driver") ?? 'null');
+        $cache = self::limiterCache($this->config);
+        $driver = (string) ($cache['driver'] ?? 'null');
         if ($driver === 'redis') {
-            return (string) ($this->config->get("cache.stores.{$cache}.connection") ?? 'default');
+            return (string) ($cache['connection'] ?? 'default');
         }
-        if (!in_array($driver, self::HOST_ONLY_CACHES, strict: true) && $this->settings->flag('replace_throttle')) {
+        $replaces = $this->settings->flag('replace_throttle') || $this->settings->flag('replace_rate_limiter');
+        if ($replaces && !in_array($driver, self::HOST_ONLY_CACHES, strict: true)) {
             throw self::storeNeeded("the [{$driver}] cache");
         }
 
@@ -135,5 +161,11 @@ final readonly class StoreFactory
             "Your hosts share limits through {$sharedThrough}, but Weir would count on each by itself. Name a store: "
             . 'WEIR_URL=redis://host:6379 or WEIR_CONNECTION=default to share them, or WEIR_URL=local:// for one host.',
         );
+    }
+
+    /** @return array<never, never> */
+    public function __debugInfo(): array
+    {
+        return [];
     }
 }

@@ -1,0 +1,128 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Laravel\Store;
+
+use Illuminate\Cache\RateLimiter;
+use Illuminate\Container\Container;
+use Illuminate\Contracts\Cache\Repository as Cache;
+use Illuminate\Contracts\Cache\Store as CacheStore;
+use Illuminate\Contracts\Config\Repository as Config;
+use ReflectionProperty;
+use SensitiveParameter;
+use Weir\Store;
+
+/**
+ * The store for the tenant and the settings of this moment. Ask for each decision: a worker may serve many.
+ *
+ * @internal
+ */
+final class CurrentStore
+{
+    private const MOST_KEPT = 256;
+
+    private ?Tenant $tenants = null;
+    private ?StoreFactory $factory = null;
+    private ?TestStores $forTests = null;
+    /** @var array<string, Store> By tenant. */
+    private array $stores = [];
+    /** One that the application has bound; false if it has bound none, null until that is known. */
+    private Store|false|null $bound = null;
+    private ?Store $last = null;
+    private readonly ReflectionProperty $limiterCache;
+
+    /** @param array<array-key, mixed> $loaded All of the configuration, before any tenant has changed it. */
+    public function __construct(
+        #[SensitiveParameter]
+        private readonly array $loaded,
+    ) {
+        $this->limiterCache = new ReflectionProperty(RateLimiter::class, 'cache');
+    }
+
+    public function get(): Store
+    {
+        return $this->bound() ?? $this->configured();
+    }
+
+    /** Laravel's Redis middleware counts on the default connection, which hosts share whatever the cache is. */
+    public function forRedisThrottle(): Store
+    {
+        $app = Container::getInstance();
+        $store = $this->bound() ?? $this->configured($this->tenants()->ofRedis($app->make('redis'), 'default'));
+        $this->factory()->refuseUnchosenHostStore($store);
+
+        return $store;
+    }
+
+    /** What `Weir\Store` resolves to, unless the application binds its own. */
+    public function configured(?string $tenant = null): Store
+    {
+        $factory = $this->factory();
+        $cache = $this->limiterCache();
+        $tenant ??= $cache === null ? '' : $this->tenants()->ofCache($cache);
+        if ($factory->isForTests) {
+            return $this->last = ($this->forTests ??= new TestStores())->get($factory->prefix($tenant), $cache);
+        }
+        if (count($this->stores) > self::MOST_KEPT) {
+            $this->stores = [];
+        }
+
+        return $this->last = $this->stores[$tenant] ??= $factory->make($tenant);
+    }
+
+    /** Writes what the store has to say of wrong settings to the application's log. */
+    public function logWarnings(): void
+    {
+        $store = $this->bound === null || $this->bound === false ? $this->last : $this->bound;
+        foreach ($store?->warnings() ?? [] as $line) {
+            // A full disk must not turn a degraded decision into a 500.
+            rescue(static fn(): mixed => logger()->error($line), report: false);
+        }
+    }
+
+    public function factory(): StoreFactory
+    {
+        /** @var Config $config */
+        $config = Container::getInstance()->make('config');
+        if ($this->factory === null || !$this->factory->isFor($config->all())) {
+            [$this->factory, $this->stores] = [new StoreFactory($config->all()), []];
+        }
+
+        return $this->factory;
+    }
+
+    private function bound(): ?Store
+    {
+        if ($this->bound === null) {
+            $note = function (Container $app, mixed $store): void {
+                $this->bound = $store instanceof Store && $store !== $this->last ? $store : false;
+            };
+            $app = Container::getInstance();
+            $note($app, $app->make(Store::class));
+            $app->rebinding(Store::class, $note);
+        }
+
+        return $this->bound === false ? null : $this->bound;
+    }
+
+    private function tenants(): Tenant
+    {
+        return $this->tenants ??= new Tenant($this->loaded);
+    }
+
+    private function limiterCache(): ?CacheStore
+    {
+        $limiter = Container::getInstance()->make(RateLimiter::class);
+        // A test's mock has none.
+        $cache = $this->limiterCache->getValue($limiter);
+
+        return $cache instanceof Cache ? $cache->getStore() : null;
+    }
+
+    /** @return array<never, never> */
+    public function __debugInfo(): array
+    {
+        return [];
+    }
+}

@@ -1,0 +1,131 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Laravel\Store;
+
+use Illuminate\Cache\DatabaseStore;
+use Illuminate\Cache\FileStore;
+use Illuminate\Cache\RedisStore;
+use Illuminate\Contracts\Cache\Store as CacheStore;
+use Illuminate\Database\Connection;
+use Illuminate\Redis\RedisManager;
+use Illuminate\Support\Arr;
+use ReflectionProperty;
+use SensitiveParameter;
+
+/**
+ * Tells tenants apart as Laravel's own limiter does: by where its cache keeps keys just now. That is compared with the
+ * configuration as it was loaded, so an application that changes nothing has no tenant.
+ *
+ * What this returns is part of the stored format.
+ *
+ * @internal
+ */
+final class Tenant
+{
+    /** Redis::OPT_PREFIX, which needs phpredis to be loaded. */
+    private const PREFIX_OPTION = 2;
+    private const DATABASE_PLACE = ['database', 'prefix', 'search_path'];
+
+    /** @var array<array-key, mixed> The limiter's cache, as it was loaded. */
+    private readonly array $cache;
+    private readonly string $cachePrefix;
+    /** @var array<string, string> */
+    private array $redisPrefixes = [];
+
+    /** @param array<array-key, mixed> $loaded All of the configuration. */
+    public function __construct(
+        #[SensitiveParameter]
+        private readonly array $loaded,
+    ) {
+        $this->cache = StoreFactory::limiterCache($loaded);
+        $this->cachePrefix = rtrim((string) ($this->cache['prefix'] ?? $loaded['cache']['prefix'] ?? ''), ':');
+    }
+
+    /** @return string Empty if there is none. */
+    public function ofCache(CacheStore $cache): string
+    {
+        // Laravel 10 adds a colon, and some stores take no prefix.
+        // @mago-expect analysis:redundant-null-coalesce
+        $prefix = rtrim($cache->getPrefix() ?? '', ':');
+
+        return (
+            ($prefix === '' || $prefix === $this->cachePrefix ? '' : "cache {$prefix}\0") . match (true) {
+                $cache instanceof RedisStore => $this->ofRedis(
+                    $cache->getRedis(),
+                    (string) ($this->cache['connection'] ?? 'default'),
+                ),
+                $cache instanceof DatabaseStore => $this->ofDatabase($cache),
+                $cache instanceof FileStore => $this->ofFolder($cache->getDirectory()),
+                default => '',
+            }
+        );
+    }
+
+    /** It opens no connection. */
+    public function ofRedis(object $redis, string $name): string
+    {
+        if (!$redis instanceof RedisManager) {
+            return '';
+        }
+        $loaded =
+            $this->redisPrefixes[$name] ??= (new RedisConnection(
+                (array) ($this->loaded['database']['redis'] ?? []),
+                $name,
+            ))->prefix();
+        $prefix = self::prefixInUse($redis, $name);
+
+        return $prefix === $loaded ? '' : "redis {$prefix}\0";
+    }
+
+    private static function prefixInUse(RedisManager $redis, string $name): string
+    {
+        // @mago-expect analysis:mixed-method-access
+        $client = ($redis->connections()[$name] ?? null)?->client();
+        if (is_object($client) && method_exists($client, 'getOption')) {
+            return (string) $client->getOption(self::PREFIX_OPTION);
+        }
+        if (is_object($client) && method_exists($client, 'getOptions')) {
+            return (string) $client->getOptions()->prefix?->getPrefix();
+        }
+
+        // The manager connects by the settings that it was made with.
+        return (new RedisConnection(
+            (array) (new ReflectionProperty(RedisManager::class, 'config'))->getValue($redis),
+            $name,
+        ))->prefix();
+    }
+
+    private function ofDatabase(DatabaseStore $cache): string
+    {
+        $connection = $cache->getConnection();
+        if (!$connection instanceof Connection || ($this->cache['driver'] ?? null) !== 'database') {
+            return '';
+        }
+        $place = /** @return array<array-key, mixed> */ static fn(mixed $settings): array => Arr::only(
+            (array) $settings,
+            self::DATABASE_PLACE,
+        );
+        $name = (string) ($this->cache['connection'] ?? $this->loaded['database']['default'] ?? '');
+        $inUse = $place(config("database.connections.{$connection->getName()}"));
+
+        return $inUse === $place($this->loaded['database']['connections'][$name] ?? [])
+            ? ''
+            : 'database ' . json_encode($inUse, JSON_INVALID_UTF8_SUBSTITUTE | JSON_THROW_ON_ERROR) . "\0";
+    }
+
+    /** From the application's folder, which moves with each release. */
+    private function ofFolder(string $folder): string
+    {
+        return $folder === ($this->cache['path'] ?? $folder)
+            ? ''
+            : 'folder ' . str_replace(base_path(), '', $folder) . "\0";
+    }
+
+    /** @return array<never, never> */
+    public function __debugInfo(): array
+    {
+        return [];
+    }
+}

@@ -1,0 +1,48 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Laravel;
+
+use Illuminate\Contracts\Config\Repository as Config;
+use Illuminate\Contracts\Events\Dispatcher;
+use Illuminate\Foundation\Console\AboutCommand;
+use Illuminate\Support\ServiceProvider;
+use Weir\Laravel\Events\RateLimitExceeded;
+use Weir\Laravel\Log\DenialLog;
+use Weir\Laravel\Store\CurrentStore;
+use Weir\Laravel\Support\Settings;
+use Weir\Store;
+
+/**
+ * The store, and what operators see of it.
+ *
+ * @internal
+ */
+final class StoreServiceProvider extends ServiceProvider
+{
+    public function register(): void
+    {
+        // Made now, before any provider boots and picks a tenant.
+        $stores = new CurrentStore($this->app->make(Config::class)->all());
+        $this->app->instance(CurrentStore::class, $stores);
+        $this->app->bind(Store::class, static fn(): Store => $stores->configured());
+        $this->app->singleton(DenialLog::class);
+    }
+
+    public function boot(Dispatcher $events, Settings $settings): void
+    {
+        if ($settings->text('log_channel') !== null) {
+            $events->listen(RateLimitExceeded::class, DenialLog::class);
+        }
+        if ($this->app->runningInConsole()) {
+            $this->commands([
+                Console\Inspect::class,
+                Console\Reset::class,
+                Console\Block::class,
+                Console\Status::class,
+            ]);
+            AboutCommand::add('Weir', Console\About::class);
+        }
+    }
+}
