@@ -28,7 +28,7 @@ $(EXTENSION): $(SOURCES)
 	@touch $@
 
 demo: $(EXTENSION)
-	@$(WITH_WEIR) examples/demo.php '$(STORE)'
+	@scripts/with-extension --shared $(EXTENSION) $(PHP) examples/demo.php '$(STORE)'
 
 test: test-php test-rust
 	$(WITH_WEIR) tests/chaos/run.php --short
@@ -54,7 +54,7 @@ chaos: $(EXTENSION)
 bench: $(EXTENSION)
 	@PHP=php scripts/need test bench
 	@scripts/get-laravel $(PHP)
-	$(WITH_WEIR) -d apc.enable_cli=1 -d opcache.enable_cli=1 -d memory_limit=1G bench/run.php $(ARGS)
+	scripts/with-extension --in-memory $(EXTENSION) $(PHP) -d apc.enable_cli=1 -d opcache.enable_cli=1 -d memory_limit=1G bench/run.php $(ARGS)
 
 lint:
 	@scripts/need build lint
