@@ -1,14 +1,10 @@
 //! `Weir\Decision`.
 
-use ext_php_rs::flags::DataType;
-use ext_php_rs::types::Zval;
-use ext_php_rs::zend::{set_header, set_response_code};
-
-use super::call::{Call, Error, handler};
-use super::declare::{ARRAY, BOOL, Class, FLOAT, INT, Method, NULLABLE_STRING, Type, VOID};
-use super::engine;
-use super::object::{Object, Value};
-use super::value::{count, list, map, value};
+use super::clock::Clock;
+use super::store::log_notices;
+use super::zend::signature::{ARRAY, BOOL, FLOAT, INT, NULLABLE_STRING, Type, VOID};
+use super::zend::value::{count, list, map, value};
+use super::zend::{Call, Class, Error, Native, Result, Shape, Zval, constructor, engine, method};
 use crate::http;
 use crate::limiter::Decision;
 use crate::time::seconds;
@@ -20,29 +16,49 @@ const PROPERTIES: [(&str, Type); 7] = [
     ("allowed", BOOL),
     ("limit", INT),
     ("remaining", INT),
-    ("retryAfter", Type::Nullable(DataType::Double)),
+    ("retryAfter", FLOAT.or_null()),
     ("resetAfter", FLOAT),
     ("name", NULLABLE_STRING),
     ("degraded", BOOL),
 ];
 
+struct PhpDecision {
+    decision: Decision,
+    clock: Clock,
+}
+
+impl Native for PhpDecision {
+    fn shape() -> &'static Shape<Self> {
+        static SHAPE: Shape<PhpDecision> = Shape::new();
+        &SHAPE
+    }
+
+    fn kept(&self) -> Option<&Zval> {
+        self.clock.closure()
+    }
+
+    fn after_call(&self) {
+        log_notices(self.decision.limiter().store());
+    }
+}
+
 pub fn declare() {
     let methods = [
-        Method::constructor(&[], handler!(|_: &Call| Ok(Zval::null()))).private(),
-        Method::new(c"parts", &[], ARRAY, handler!(|call: &Call| Ok(list(this(call)?.parts().map(to_php))))),
-        Method::new(c"used", &[], INT, handler!(|call: &Call| Ok(count(this(call)?.verdict().used)))),
-        Method::new(c"headers", &[], ARRAY, handler!(headers)),
-        Method::new(c"problem", &[], NULLABLE_STRING, handler!(problem)),
-        Method::new(c"send", &[], VOID, handler!(send)),
-        Method::new(c"refund", &[], VOID, handler!(refund)),
+        constructor::<PhpDecision>(&[], |_| Err(Error::misuse("Only a limiter makes a Decision"))).private(),
+        method(c"parts", &[], ARRAY, parts),
+        method(c"used", &[], INT, used),
+        method(c"headers", &[], ARRAY, headers),
+        method(c"problem", &[], NULLABLE_STRING, problem),
+        method(c"send", &[], VOID, send),
+        method(c"refund", &[], VOID, refund),
     ];
-    DECISION.declare(&methods, None);
+    DECISION.declare::<PhpDecision>(&methods, None);
     for (name, kind) in PROPERTIES {
         DECISION.declare_readonly_property(name, kind);
     }
 }
 
-pub fn to_php(decision: Decision) -> Zval {
+pub fn to_php(decision: Decision, clock: &Clock) -> Zval {
     let verdict = decision.verdict();
     let properties = [
         value(verdict.allowed),
@@ -53,40 +69,45 @@ pub fn to_php(decision: Decision) -> Zval {
         value(decision.name()),
         value(decision.is_degraded()),
     ];
-    Object::instantiate(&DECISION, Value::Decision(decision), properties)
+    DECISION.instantiate(PhpDecision { decision, clock: clock.clone() }, properties)
 }
 
-fn this(call: &Call) -> Result<&Decision, Error> {
-    match call.this().value.get() {
-        Some(Value::Decision(decision)) => Ok(decision),
-        _ => Err(Error::unconstructed()),
-    }
+fn parts(_: &Call, this: &PhpDecision) -> Result<Zval> {
+    Ok(list(this.decision.parts().map(|part| to_php(part, &this.clock))))
 }
 
-fn headers(call: &Call) -> Result<Zval, Error> {
-    let as_text = |(name, number): (_, u64)| (name, value(itoa::Buffer::new().format(number)));
-    Ok(map(http::headers(this(call)?.verdict()).map(as_text)))
+fn used(_: &Call, this: &PhpDecision) -> Result<Zval> {
+    Ok(count(this.decision.verdict().used))
 }
 
-fn problem(call: &Call) -> Result<Zval, Error> {
-    Ok(value(http::problem(this(call)?.verdict())))
+fn headers(_: &Call, this: &PhpDecision) -> Result<Zval> {
+    let as_text = |(name, number): (&'static str, u64)| (name, value(itoa::Buffer::new().format(number)));
+    Ok(map(http::headers(this.decision.verdict()).map(as_text)))
 }
 
-fn send(call: &Call) -> Result<Zval, Error> {
-    let verdict = this(call)?.verdict();
+fn problem(_: &Call, this: &PhpDecision) -> Result<Zval> {
+    Ok(value(http::problem(this.decision.verdict())))
+}
+
+fn send(_: &Call, this: &PhpDecision) -> Result<Zval> {
+    let verdict = this.decision.verdict();
     let problem = http::problem(verdict);
-    let mut lines = http::headers(verdict)
+    let lines = http::headers(verdict)
         .map(|(name, number)| format!("{name}: {number}"))
         .chain(problem.is_some().then(|| "Content-Type: application/problem+json".to_owned()));
     // If output has begun, PHP warns of it, and once is enough.
-    if lines.try_for_each(|line| set_header(&line)).is_ok() && problem.is_some() {
-        let _ = set_response_code(http::TOO_MANY_REQUESTS);
+    let mut is_in_time = true;
+    for line in lines {
+        is_in_time = is_in_time && engine::header(&line)?;
     }
-    engine::print(&problem.unwrap_or_default());
+    if is_in_time && problem.is_some() {
+        engine::status(http::TOO_MANY_REQUESTS)?;
+    }
+    engine::print(&problem.unwrap_or_default())?;
     Ok(Zval::null())
 }
 
-fn refund(call: &Call) -> Result<Zval, Error> {
-    this(call)?.refund();
+fn refund(_: &Call, this: &PhpDecision) -> Result<Zval> {
+    this.decision.refund();
     Ok(Zval::null())
 }

@@ -1,140 +1,105 @@
-//! `Weir\Limiter`, the four classes that implement it, and `Weir\OnFailure`.
+//! `Weir\Limiter`, and its methods as all of Weir's limiters implement them.
 
-use std::ffi::CStr;
 use std::rc::Rc;
+use std::time::Duration;
 
-use ext_php_rs::types::Zval;
-
-use super::call::{Call, Error, handler};
+use super::clock::Clock;
 use super::decision::{self, DECISION};
-use super::declare::{BOOL, Class, FLOAT, Handler, INT, Method, NULLABLE_STRING, Parameter, Type, VOID};
-use super::engine;
-use super::object::Value;
-use super::store::STORE;
-use super::value::value;
-use crate::algorithm::Rule;
+use super::store::log_notices;
+use super::zend::signature::{BOOL, FLOAT, INT, Method, Parameter, Type, VOID};
+use super::zend::value::value;
+use super::zend::{Call, Class, Native, Result, Shape, Zval, engine, method};
 use crate::backend::Action;
-use crate::input::{self, Invalid};
-use crate::limiter::{self, Decision, Limiter, OnFailure, Part};
+use crate::input;
+use crate::limiter::{self, Decision, Limiter, Part};
 
 pub static LIMITER: Class = Class::named("Weir\\Limiter");
-static ON_FAILURE: Class = Class::named("Weir\\OnFailure");
-
-const POLICIES: [(&CStr, OnFailure); 4] = [
-    (c"Local", OnFailure::Local),
-    (c"Allow", OnFailure::Allow),
-    (c"Deny", OnFailure::Deny),
-    (c"Throw", OnFailure::Throw),
-];
 
 /// Keys are often API keys or session tokens.
-pub const KEY: Parameter = Parameter::new(c"key", Type::Key).sensitive();
+pub const KEY: Parameter = Parameter::new(c"key", Type::StringOrInt).sensitive();
 pub const COST: Parameter = Parameter::new(c"cost", INT).or(c"1");
 pub const TIMEOUT: Parameter = Parameter::new(c"timeoutSeconds", FLOAT);
 
-pub fn declare() {
-    ON_FAILURE.declare_enum(POLICIES.into_iter().map(|(name, _)| name));
-
-    let methods = [
-        Method::new(c"allow", &[KEY, COST], BOOL, handler!(allow)),
-        Method::new(c"attempt", &[KEY, COST], DECISION.kind(), handler!(|call: &Call| decide(call, Action::Attempt))),
-        Method::new(c"peek", &[KEY, COST], DECISION.kind(), handler!(|call: &Call| decide(call, Action::Peek))),
-        Method::new(c"wait", &[KEY, TIMEOUT, COST], DECISION.kind(), handler!(wait)),
-        Method::new(c"reset", &[KEY], VOID, handler!(reset)),
-        Method::new(c"block", &[KEY, Parameter::new(c"seconds", FLOAT)], VOID, handler!(block)),
-    ];
-    LIMITER.declare_interface(&methods);
-
-    let class = |name, [size, pace]: [&'static CStr; 2], more: &[Parameter], constructor: Handler| {
-        let shared = [
-            Parameter::new(c"store", STORE.kind()),
-            Parameter::new(size, INT),
-            Parameter::new(pace, FLOAT),
-            Parameter::new(c"name", NULLABLE_STRING).or(c"null"),
-            Parameter::new(c"onFailure", ON_FAILURE.kind()).or(c"\\Weir\\OnFailure::Local"),
-            Parameter::new(c"lockoutSeconds", FLOAT).or(c"0"),
-        ];
-        let constructor = Method::constructor(&[&shared, more].concat(), constructor);
-        Class::named(name).declare(&[[constructor].as_slice(), &methods].concat(), Some(&LIMITER));
-    };
-    let (windowed, refilled) = ([c"limit", c"windowSeconds"], [c"capacity", c"refillRatePerSecond"]);
-    let aligned = Parameter::new(c"aligned", BOOL).or(c"true");
-    class("Weir\\SlidingWindowLimiter", windowed, &[], handler!(|call: &Call| construct(call, Rule::sliding_log)));
-    class(
-        "Weir\\SlidingWindowCounterLimiter",
-        windowed,
-        &[],
-        handler!(|call: &Call| construct(call, Rule::sliding_counter)),
-    );
-    class("Weir\\FixedWindowLimiter", windowed, &[aligned], handler!(construct_fixed_window));
-    class("Weir\\TokenBucketLimiter", refilled, &[], handler!(|call: &Call| construct(call, Rule::token_bucket)));
+pub struct PhpLimiter {
+    pub limiter: Rc<Limiter>,
+    pub clock: Clock,
 }
 
-fn construct_fixed_window(call: &Call) -> Result<Zval, Error> {
-    let aligned = call.bool(6, true)?;
-    construct(call, |limit, window| Rule::fixed_window(limit, window, aligned))
-}
+impl Native for PhpLimiter {
+    #[inline]
+    fn shape() -> &'static Shape<Self> {
+        static SHAPE: Shape<PhpLimiter> = Shape::new();
+        &SHAPE
+    }
 
-fn construct(call: &Call, rule: impl FnOnce(i64, f64) -> Result<Rule, Invalid>) -> Result<Zval, Error> {
-    let Some((owner, Value::Store(store))) = call.object(0, &STORE)? else { return Err(Error::unconstructed()) };
-    let rule = rule(call.int(1, 0)?, call.float(2, 0.0)?)?;
-    let limiter =
-        Limiter::new(store.clone(), rule, call.nullable_string(3)?, on_failure(call, 4)?, call.float(5, 0.0)?)?;
-    call.this().construct(Value::Limiter(limiter), owner.clock()).map(|()| Zval::null())
-}
+    fn kept(&self) -> Option<&Zval> {
+        self.clock.closure()
+    }
 
-fn on_failure(call: &Call, index: usize) -> Result<OnFailure, Error> {
-    let Some(case) = call.instance(index, &ON_FAILURE)? else { return Ok(OnFailure::Local) };
-    // A case's first property is its name.
-    let name = case.properties_table[0].zend_str().map(|name| name.as_bytes());
-    Ok(POLICIES.into_iter().find(|(known, _)| Some(known.to_bytes()) == name).expect("the enum has these cases").1)
-}
-
-#[inline]
-fn this(call: &Call) -> Result<&Rc<Limiter>, Error> {
-    match call.this().value.get() {
-        Some(Value::Limiter(limiter)) => Ok(limiter),
-        _ => Err(Error::unconstructed()),
+    #[inline]
+    fn after_call(&self) {
+        log_notices(self.limiter.store());
     }
 }
 
+impl PhpLimiter {
+    /// The key is the first argument.
+    #[inline]
+    pub fn part<'a>(&'a self, call: &'a Call, cost_index: usize, digits: &'a mut itoa::Buffer) -> Result<Part<'a>> {
+        let key = call.string_or_int(0, digits)?;
+        Ok(Part { limiter: &self.limiter, key, cost: input::cost(call.int(cost_index, 1)?)? })
+    }
+}
+
+pub fn declare() {
+    LIMITER.declare_interface(&methods(), None);
+}
+
+pub fn methods() -> Vec<Method> {
+    vec![
+        method(c"allow", &[KEY, COST], BOOL, allow),
+        method(c"attempt", &[KEY, COST], DECISION.kind(), |call, this| decide(call, this, Action::Attempt)),
+        method(c"peek", &[KEY, COST], DECISION.kind(), |call, this| decide(call, this, Action::Peek)),
+        method(c"wait", &[KEY, TIMEOUT, COST], DECISION.kind(), wait),
+        method(c"reset", &[KEY], VOID, reset),
+        method(c"block", &[KEY, Parameter::new(c"seconds", FLOAT)], VOID, block),
+    ]
+}
+
 #[inline]
-fn part<'a>(call: &'a Call, cost_index: usize, digits: &'a mut itoa::Buffer) -> Result<Part<'a>, Error> {
-    Ok(Part { limiter: this(call)?, key: call.key(0, digits)?, cost: input::cost(call.int(cost_index, 1)?)? })
+fn allow(call: &Call, this: &PhpLimiter) -> Result<Zval> {
+    Ok(value(this.part(call, 1, &mut itoa::Buffer::new())?.allow(this.clock.now()?)?))
 }
 
-fn allow(call: &Call) -> Result<Zval, Error> {
-    Ok(value(part(call, 1, &mut itoa::Buffer::new())?.allow(call.this().now()?)?))
+fn decide(call: &Call, this: &PhpLimiter, action: Action) -> Result<Zval> {
+    let decision = limiter::decide(&[this.part(call, 1, &mut itoa::Buffer::new())?], action, this.clock.now()?)?;
+    Ok(decision::to_php(decision, &this.clock))
 }
 
-fn decide(call: &Call, action: Action) -> Result<Zval, Error> {
-    let decision = limiter::decide(&[part(call, 1, &mut itoa::Buffer::new())?], action, call.this().now()?)?;
-    Ok(decision::to_php(decision))
-}
-
-fn wait(call: &Call) -> Result<Zval, Error> {
+fn wait(call: &Call, this: &PhpLimiter) -> Result<Zval> {
     let digits = &mut itoa::Buffer::new();
-    let part = part(call, 2, digits)?;
-    wait_for(call, 1, |action| Ok(limiter::decide(&[part], action, call.this().now()?)?))
+    let part = this.part(call, 2, digits)?;
+    let decision = wait_for(call, 1, |action| Ok(limiter::decide(&[part], action, this.clock.now()?)?))?;
+    Ok(decision::to_php(decision, &this.clock))
 }
 
 pub fn wait_for(
     call: &Call,
     timeout_index: usize,
-    attempt: impl FnMut(Action) -> Result<Decision, Error>,
-) -> Result<Zval, Error> {
+    attempt: impl FnMut(Action) -> Result<Decision>,
+) -> Result<Decision> {
     let timeout = input::span("$timeoutSeconds", call.float(timeout_index, 0.0)?, 0)?;
-    limiter::wait(timeout, attempt, engine::sleep).map(decision::to_php)
+    limiter::wait(timeout, attempt, |pause| engine::sleep(Duration::from_micros(pause)))
 }
 
-fn reset(call: &Call) -> Result<Zval, Error> {
-    this(call)?.reset(call.key(0, &mut itoa::Buffer::new())?)?;
+fn reset(call: &Call, this: &PhpLimiter) -> Result<Zval> {
+    this.limiter.reset(call.string_or_int(0, &mut itoa::Buffer::new())?)?;
     Ok(Zval::null())
 }
 
-fn block(call: &Call) -> Result<Zval, Error> {
+fn block(call: &Call, this: &PhpLimiter) -> Result<Zval> {
     let digits = &mut itoa::Buffer::new();
-    let (key, duration) = (call.key(0, digits)?, input::span("$seconds", call.float(1, 0.0)?, 0)?);
-    this(call)?.block(key, duration, call.this().now()?)?;
+    let (key, duration) = (call.string_or_int(0, digits)?, input::span("$seconds", call.float(1, 0.0)?, 0)?);
+    this.limiter.block(key, duration, this.clock.now()?)?;
     Ok(Zval::null())
 }

@@ -1,29 +1,53 @@
 //! `Weir\Store`.
 
-use std::ffi::CStr;
 use std::os::unix::ffi::OsStrExt;
+use std::rc::Rc;
 
-use ext_php_rs::flags::DataType;
-use ext_php_rs::types::Zval;
-
-use super::call::{Call, Error, handler, type_name};
-use super::declare::{ARRAY, Class, FLOAT, Method, NULLABLE_STRING, Parameter, STRING, Type, VOID};
-use super::object::Value;
-use super::value::{bytes, count, map, value};
-use super::{LOCAL_DIRECTORY, LOCAL_SIZE, engine};
+use super::clock::Clock;
+use super::settings;
+use super::zend::signature::{ARRAY, CALLABLE, FLOAT, NULLABLE_STRING, Parameter, STRING, VOID};
+use super::zend::value::{bytes, count, map, type_name, value};
+use super::zend::{Call, Class, Native, Result, Shape, Zval, constructor, engine, method};
 use crate::backend::location::Login;
 use crate::backend::redis::TlsOptions;
-use crate::host::Place;
 use crate::input::Invalid;
 use crate::limiter::{Settings, Store};
 
 pub static STORE: Class = Class::named("Weir\\Store");
 
+pub struct PhpStore {
+    pub store: Rc<Store>,
+    pub clock: Clock,
+}
+
+impl Native for PhpStore {
+    fn shape() -> &'static Shape<Self> {
+        static SHAPE: Shape<PhpStore> = Shape::new();
+        &SHAPE
+    }
+
+    fn kept(&self) -> Option<&Zval> {
+        self.clock.closure()
+    }
+
+    fn after_call(&self) {
+        log_notices(&self.store);
+    }
+}
+
+/// Writes to PHP's error log what a call through this store had to say.
+#[inline]
+pub fn log_notices(store: &Store) {
+    while let Some(line) = store.notices.pop() {
+        engine::log(&format!("Weir: {line}"));
+    }
+}
+
 pub fn declare() {
     let parameters = [
         Parameter::new(c"url", STRING).or(c"'local://'").sensitive(),
         Parameter::new(c"prefix", STRING).or(c"'weir:'"),
-        Parameter::new(c"clock", Type::Nullable(DataType::Callable)).or(c"null"),
+        Parameter::new(c"clock", CALLABLE.or_null()).or(c"null"),
         Parameter::new(c"timeoutSeconds", FLOAT).or(c"0.25"),
         Parameter::new(c"connectTimeoutSeconds", FLOAT).or(c"1.0"),
         Parameter::new(c"denialCacheSeconds", FLOAT).or(c"1.0"),
@@ -34,19 +58,20 @@ pub fn declare() {
         Parameter::new(c"tls", ARRAY).or(c"[]").sensitive(),
     ];
     let methods = [
-        Method::constructor(&parameters, handler!(construct)),
-        Method::new(c"ping", &[], VOID, handler!(ping)),
-        Method::new(c"stats", &[], ARRAY, handler!(stats)),
-        Method::new(c"describe", &[], ARRAY, handler!(describe)),
-        Method::new(c"evictionPolicy", &[], NULLABLE_STRING, handler!(eviction_policy)),
+        constructor(&parameters, construct),
+        method(c"ping", &[], VOID, ping),
+        method(c"stats", &[], ARRAY, stats),
+        method(c"describe", &[], ARRAY, describe),
+        method(c"evictionPolicy", &[], NULLABLE_STRING, eviction_policy),
     ];
-    STORE.declare(&methods, None);
+    STORE.declare::<PhpStore>(&methods, None);
 }
 
-fn construct(call: &Call) -> Result<Zval, Error> {
+fn construct(call: &Call) -> Result<PhpStore> {
     let defaults = Settings::default();
     let text = |index| call.nullable_string(index).map(|text| text.unwrap_or_default().to_vec());
-    let (url, prefix, clock) = (call.string(0, defaults.url)?, call.string(1, defaults.prefix)?, call.callable(2)?);
+    let (url, prefix, clock) =
+        (call.string(0, defaults.url)?, call.string(1, defaults.prefix)?, call.nullable_callable(2)?);
     let store = Store::new(Settings {
         url,
         prefix,
@@ -56,12 +81,12 @@ fn construct(call: &Call) -> Result<Zval, Error> {
         login: Login { username: text(6)?, password: text(7)? },
         sentinel_login: Login { username: text(8)?, password: text(9)? },
         tls: tls_options(call, 10)?,
-        place: place()?,
+        place: settings::place()?,
     })?;
-    call.this().construct(Value::Store(store), clock.as_ref()).map(|()| Zval::null())
+    Ok(PhpStore { store, clock: Clock::new(clock) })
 }
 
-fn tls_options(call: &Call, index: usize) -> Result<TlsOptions, Error> {
+fn tls_options(call: &Call, index: usize) -> Result<TlsOptions> {
     let mut options = TlsOptions::default();
     for (name, given) in call.array(index)?.into_iter().flatten() {
         let given = given.dereference();
@@ -72,28 +97,13 @@ fn tls_options(call: &Call, index: usize) -> Result<TlsOptions, Error> {
     Ok(options)
 }
 
-/// Read for each store, as an FPM pool's own settings are not known when the module starts.
-fn place() -> Result<Place, Invalid> {
-    // SAFETY: the entry is registered, so PHP returns a C string that lasts until the setting changes.
-    let setting =
-        |name: &CStr| unsafe { CStr::from_ptr(engine::zend_ini_string(name.as_ptr(), name.count_bytes(), 0)) };
-    Place::parse(setting(LOCAL_DIRECTORY).to_bytes(), setting(LOCAL_SIZE).to_bytes())
-}
-
-fn this(call: &Call) -> Result<&Store, Error> {
-    match call.this().value.get() {
-        Some(Value::Store(store)) => Ok(store),
-        _ => Err(Error::unconstructed()),
-    }
-}
-
-fn ping(call: &Call) -> Result<Zval, Error> {
-    this(call)?.ping()?;
+fn ping(_: &Call, this: &PhpStore) -> Result<Zval> {
+    this.store.ping()?;
     Ok(Zval::null())
 }
 
-fn stats(call: &Call) -> Result<Zval, Error> {
-    let stats = this(call)?.stats()?;
+fn stats(_: &Call, this: &PhpStore) -> Result<Zval> {
+    let stats = this.store.stats()?;
     Ok(map([
         ("admitted", count(stats.admitted)),
         ("denied", count(stats.denied)),
@@ -105,8 +115,8 @@ fn stats(call: &Call) -> Result<Zval, Error> {
     ]))
 }
 
-fn describe(call: &Call) -> Result<Zval, Error> {
-    let store = this(call)?.describe();
+fn describe(_: &Call, this: &PhpStore) -> Result<Zval> {
+    let store = this.store.describe();
     Ok(map([
         ("url", value(store.url)),
         ("prefix", bytes(store.prefix)),
@@ -117,6 +127,6 @@ fn describe(call: &Call) -> Result<Zval, Error> {
     ]))
 }
 
-fn eviction_policy(call: &Call) -> Result<Zval, Error> {
-    Ok(value(this(call)?.eviction_policy()))
+fn eviction_policy(_: &Call, this: &PhpStore) -> Result<Zval> {
+    Ok(value(this.store.eviction_policy()))
 }

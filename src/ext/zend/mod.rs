@@ -1,0 +1,22 @@
+//! PHP's engine, made safe to use. Nothing here knows a class or a type of Weir's.
+//!
+//! Each file imports only those before it: `error`, `value`, `engine`, `object`, `signature`, `class`, `call`,
+//! `handler`, `enumeration`.
+
+mod call;
+mod class;
+pub mod engine;
+mod enumeration;
+mod error;
+mod handler;
+mod object;
+pub mod signature;
+pub mod value;
+
+pub use call::Call;
+pub use class::Class;
+pub use enumeration::Enum;
+pub use error::{Error, Result};
+pub use ext_php_rs::types::Zval;
+pub use handler::{constructor, function, method, static_method};
+pub use object::{Native, Shape};
