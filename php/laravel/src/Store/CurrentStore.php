@@ -7,7 +7,6 @@ namespace Weir\Laravel\Store;
 use Illuminate\Cache\RateLimiter;
 use Illuminate\Container\Container;
 use Illuminate\Contracts\Cache\Repository as Cache;
-use Illuminate\Contracts\Cache\Store as CacheStore;
 use Illuminate\Contracts\Config\Repository as Config;
 use ReflectionProperty;
 use SensitiveParameter;
@@ -30,6 +29,9 @@ final class CurrentStore
     /** One that the application has bound; false if it has bound none, null until that is known. */
     private Store|false|null $bound = null;
     private ?Store $last = null;
+    /** @var array<array-key, mixed> */
+    private array $seen = [];
+    private readonly ReflectionProperty $instances;
     private readonly ReflectionProperty $limiterCache;
 
     /** @param array<array-key, mixed> $loaded All of the configuration, before any tenant has changed it. */
@@ -37,12 +39,13 @@ final class CurrentStore
         #[SensitiveParameter]
         private readonly array $loaded,
     ) {
+        $this->instances = new ReflectionProperty(Container::class, 'instances');
         $this->limiterCache = new ReflectionProperty(RateLimiter::class, 'cache');
     }
 
     public function get(): Store
     {
-        return $this->bound() ?? $this->configured();
+        return $this->bound === false ? $this->configured() : $this->bound() ?? $this->configured();
     }
 
     /** Laravel's Redis middleware counts on the default connection, which hosts share whatever the cache is. */
@@ -58,8 +61,14 @@ final class CurrentStore
     /** What `Weir\Store` resolves to, unless the application binds its own. */
     public function configured(?string $tenant = null): Store
     {
-        $factory = $this->factory();
-        $cache = $this->limiterCache();
+        // Reading what the container holds takes a tenth of the time of asking it.
+        /** @var array<string, object> $made */
+        $made = $this->instances->getValue(Container::getInstance());
+        $factory = $this->factoryFor($made['config']);
+        $limiter = $made[RateLimiter::class] ?? Container::getInstance()->make(RateLimiter::class);
+        // A test's mock has none.
+        $cache = $this->limiterCache->getValue($limiter);
+        $cache = $cache instanceof Cache ? $cache->getStore() : null;
         $tenant ??= $cache === null ? '' : $this->tenants()->ofCache($cache);
         if ($factory->isForTests) {
             return $this->last = ($this->forTests ??= new TestStores())->get($factory->prefix($tenant), $cache);
@@ -83,11 +92,18 @@ final class CurrentStore
 
     public function factory(): StoreFactory
     {
+        return $this->factoryFor(Container::getInstance()->make('config'));
+    }
+
+    private function factoryFor(object $config): StoreFactory
+    {
         /** @var Config $config */
-        $config = Container::getInstance()->make('config');
-        if ($this->factory === null || !$this->factory->isFor($config->all())) {
-            [$this->factory, $this->stores] = [new StoreFactory($config->all()), []];
+        $values = $config->all();
+        // PHP compares an array with an unchanged copy in one step.
+        if ($this->factory === null || $values !== $this->seen && !$this->factory->isFor($values)) {
+            [$this->factory, $this->stores] = [new StoreFactory($values), []];
         }
+        $this->seen = $values;
 
         return $this->factory;
     }
@@ -109,15 +125,6 @@ final class CurrentStore
     private function tenants(): Tenant
     {
         return $this->tenants ??= new Tenant($this->loaded);
-    }
-
-    private function limiterCache(): ?CacheStore
-    {
-        $limiter = Container::getInstance()->make(RateLimiter::class);
-        // A test's mock has none.
-        $cache = $this->limiterCache->getValue($limiter);
-
-        return $cache instanceof Cache ? $cache->getStore() : null;
     }
 
     /** @return array<never, never> */

@@ -57,11 +57,7 @@ final class StoreFactory
             : $cache;
     }
 
-    /**
-     * PHP compares an array with an unchanged copy in one step.
-     *
-     * @param array<array-key, mixed> $config
-     */
+    /** @param array<array-key, mixed> $config */
     public function isFor(#[SensitiveParameter] array $config): bool
     {
         return (

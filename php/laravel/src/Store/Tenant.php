@@ -33,6 +33,9 @@ final class Tenant
     private readonly string $cachePrefix;
     /** @var array<string, string> */
     private array $redisPrefixes = [];
+    private ?RedisManager $manager = null;
+    /** @var array<string, string> */
+    private array $managersPrefixes = [];
 
     /** @param array<array-key, mixed> $loaded All of the configuration. */
     public function __construct(
@@ -74,12 +77,12 @@ final class Tenant
                 (array) ($this->loaded['database']['redis'] ?? []),
                 $name,
             ))->prefix();
-        $prefix = self::prefixInUse($redis, $name);
+        $prefix = $this->prefixInUse($redis, $name);
 
         return $prefix === $loaded ? '' : "redis {$prefix}\0";
     }
 
-    private static function prefixInUse(RedisManager $redis, string $name): string
+    private function prefixInUse(RedisManager $redis, string $name): string
     {
         // @mago-expect analysis:mixed-method-access
         $client = ($redis->connections()[$name] ?? null)?->client();
@@ -91,7 +94,11 @@ final class Tenant
         }
 
         // The manager connects by the settings that it was made with.
-        return (new RedisConnection(
+        if ($redis !== $this->manager) {
+            [$this->manager, $this->managersPrefixes] = [$redis, []];
+        }
+
+        return $this->managersPrefixes[$name] ??= (new RedisConnection(
             (array) (new ReflectionProperty(RedisManager::class, 'config'))->getValue($redis),
             $name,
         ))->prefix();
