@@ -16,7 +16,13 @@ SOURCES := Cargo.toml Cargo.lock $(shell find src -type f)
 WITH_WEIR := scripts/with-extension $(EXTENSION) $(PHP)
 PHPUNIT := $(WITH_WEIR) tests/phpunit.php
 
-.PHONY: all demo test test-rust test-php test-install chaos bench lint install uninstall dist clean
+# The last release, whose state must keep opening and whose workers may run beside this build's.
+RELEASE := 24e2371
+RELEASE_SOURCE := build/release-$(RELEASE)
+RELEASE_LIBRARY := $(RELEASE_SOURCE)/$(EXTENSION)
+WITH_RELEASE := WEIR_RELEASE_SOURCE=$(RELEASE_SOURCE) WEIR_RELEASE_LIBRARY=$(RELEASE_LIBRARY)
+
+.PHONY: all demo test test-rust test-php test-install test-release instructions chaos bench lint install uninstall dist clean
 .NOTPARALLEL:
 
 all: $(EXTENSION)
@@ -46,6 +52,18 @@ test-php: $(EXTENSION)
 # Builds Weir from scratch twice, so it is not part of `test`.
 test-install: dist
 	@$(MAKE) --no-print-directory test-php ARGS='--testsuite install'
+
+# Needs the repository's history, so it is not part of `test`.
+test-release: $(RELEASE_LIBRARY)
+	@$(WITH_RELEASE) $(MAKE) --no-print-directory test-php ARGS='--testsuite release'
+
+instructions: $(EXTENSION) $(RELEASE_LIBRARY)
+	@scripts/need test instructions
+	@$(WITH_RELEASE) $(WITH_WEIR) tests/instructions.php
+
+$(RELEASE_LIBRARY):
+	@scripts/get-release $(RELEASE) $(RELEASE_SOURCE)
+	$(MAKE) -C $(RELEASE_SOURCE)
 
 chaos: $(EXTENSION)
 	@scripts/need test

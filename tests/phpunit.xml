@@ -9,6 +9,7 @@
         <testsuite name="web"><directory>php/Web</directory></testsuite>
         <testsuite name="laravel"><directory>php/Laravel</directory></testsuite>
         <testsuite name="install"><directory>php/Install</directory></testsuite>
+        <testsuite name="release"><directory>php/Release</directory></testsuite>
     </testsuites>
     <php>
         <ini name="memory_limit" value="1G"/>
