@@ -50,7 +50,7 @@ impl Store {
     pub fn ping(&self) -> Result<(), Failure> {
         let (host, limit) = (self.host.get()?, self.probe_limit());
         match self.route(&host.segment, true) {
-            Some(route) => route.ping(&limit, &mut self.budget()),
+            Some(route) => route.ping(&limit, false, &mut self.budget()),
             None => {
                 let checks = &mut [Check::new(&limit, b"", 0)];
                 self.local(usable(&host)?).decide(checks, Selection::only(0), Action::Peek, None)

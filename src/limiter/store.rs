@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::atomic::AtomicU64;
 
 use crate::backend::location::{DEFAULT_SEGMENT, Location, Login};
-use crate::backend::redis::{Budget, Redis, Route, TlsOptions};
+use crate::backend::redis::{Budget, Options, Redis, Route, TlsOptions};
 use crate::backend::table::Local;
 use crate::host::Notices;
 use crate::host::{Attached, Attachment, Place, Seed, Segment};
@@ -23,6 +23,8 @@ pub struct Settings<'a> {
     pub login: Login,
     pub sentinel_login: Login,
     pub tls: TlsOptions,
+    pub proxy: bool,
+    pub requires_database: bool,
     pub place: Place,
 }
 
@@ -37,6 +39,8 @@ impl Default for Settings<'_> {
             login: Login::default(),
             sentinel_login: Login::default(),
             tls: TlsOptions::default(),
+            proxy: false,
+            requires_database: true,
             place: Place::default(),
         }
     }
@@ -47,7 +51,7 @@ pub struct Store {
     pub(super) url: String,
     pub(super) prefix: Vec<u8>,
     /// None if the state is in `host`.
-    pub(super) redis: Option<Redis>,
+    pub(super) redis: Option<Rc<Redis>>,
     /// Holds the counters, breakers, denial cache and stand-in limits too.
     pub(super) host: Attachment,
     timeout: Micros,
@@ -67,27 +71,26 @@ pub(super) struct Counters<'a> {
 impl Store {
     /// Does no I/O.
     pub fn new(settings: Settings) -> Result<Rc<Self>, Invalid> {
-        let (url, segment, redis) = match Location::parse(settings.url)? {
-            Location::Memory => ("memory://".to_owned(), None, None),
-            Location::Local(name) => (format!("local://{name}"), Some(name), None),
-            Location::Redis(mut url) => {
-                let Login { username, password } = settings.login;
-                for (given, field) in [(username, &mut url.login.username), (password, &mut url.login.password)] {
-                    if !given.is_empty() {
-                        *field = given;
-                    }
-                }
-                let shown = url.to_string();
-                (shown, Some(DEFAULT_SEGMENT.to_owned()), Some(Redis::new(url, settings.sentinel_login, settings.tls)?))
-            }
+        let timeout = input::span("$timeoutSeconds", settings.timeout_seconds, 1)?;
+        let connect_timeout = input::span("$connectTimeoutSeconds", settings.connect_timeout_seconds, 1)?;
+        let Settings { login, sentinel_login, tls, proxy, requires_database, .. } = settings;
+        let options = Options { login, sentinel_login, tls, proxy, requires_database, timeout, connect_timeout };
+        let on_redis = |redis: Rc<Redis>| (redis.shown.clone(), Some(DEFAULT_SEGMENT.to_owned()), Some(redis));
+        let (url, segment, redis) = match Redis::recall(settings.url, &options) {
+            Some(redis) => on_redis(redis),
+            None => match Location::parse(settings.url)? {
+                Location::Memory => ("memory://".to_owned(), None, None),
+                Location::Local(name) => (format!("local://{name}"), Some(name), None),
+                Location::Redis(url) => on_redis(Redis::new(settings.url, url, options)?),
+            },
         };
         Ok(Rc::new(Self {
             url,
             prefix: settings.prefix.to_vec(),
             redis,
             host: Attachment::new(segment, settings.place),
-            timeout: input::span("$timeoutSeconds", settings.timeout_seconds, 1)?,
-            connect_timeout: input::span("$connectTimeoutSeconds", settings.connect_timeout_seconds, 1)?,
+            timeout,
+            connect_timeout,
             denial_cache: input::span("$denialCacheSeconds", settings.denial_cache_seconds, 0)?,
             tag: Cell::new(None),
             notices: Notices::default(),

@@ -1,24 +1,38 @@
-//! A circuit breaker that all of a host's workers share, one for each server and login.
+//! A circuit breaker that all of a host's workers share, one for each server, login and pair of timeouts.
 
 use std::fmt::Display;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::fault::{Fault, Kind};
-use crate::host::Notices;
-use crate::host::Row;
-use crate::time::{self, SECOND};
+use super::fault::{Fault, Kind, Setting};
+use crate::host::{Notices, Row};
+use crate::time::{self, Micros, SECOND};
 
 /// One slow reply is not an outage. Any other failure opens the breaker at once.
 const TIMEOUTS_TO_OPEN: u64 = 2;
+const PROBE_EVERY: Micros = SECOND;
+/// If no call has claimed a probe for this long after it was due, the failure is too old to turn a call away.
+const STALE_AFTER: Micros = 2 * SECOND;
 
 /// What a call that is turned away is told. The worker that met the failure logged it in full.
-const CAUSES: [&str; 6] = ["it failed", "timed out", "cannot connect", "login refused", "read-only", "out of memory"];
+const CAUSES: [(Kind, &str); 10] = [
+    (Kind::Unavailable, "it failed"),
+    (Kind::TimedOut, "timed out"),
+    (Kind::Unreachable, "cannot connect"),
+    (Kind::Wrong(Setting::Login), "login refused"),
+    (Kind::ReadOnly, "read-only"),
+    (Kind::OutOfMemory, "out of memory"),
+    (Kind::Wrong(Setting::SentinelLogin), "a sentinel's login refused"),
+    (Kind::Wrong(Setting::Tls), "TLS failed"),
+    (Kind::Wrong(Setting::Database), "database refused"),
+    (Kind::Wrong(Setting::Discovery), "no primary was named"),
+];
 
 pub struct Breaker<'a> {
     /// When the next probe may go, on the monotonic clock; 0 while the breaker is closed.
     probe_at: &'a AtomicU64,
     timeouts_in_a_row: &'a AtomicU64,
+    /// An index in `CAUSES`.
     cause: &'a AtomicU64,
 }
 
@@ -34,23 +48,29 @@ impl<'a> Breaker<'a> {
 
     /// Whether it is open only because the server refuses writes.
     pub fn still_reads(&self) -> bool {
-        self.is_open() && matches!(self.cause(), "read-only" | "out of memory")
+        self.is_open() && matches!(self.cause().0, Kind::ReadOnly | Kind::OutOfMemory)
     }
 
-    fn cause(&self) -> &'static str {
-        CAUSES[self.cause.load(Relaxed) as usize % CAUSES.len()]
+    fn cause(&self) -> (Kind, &'static str) {
+        CAUSES[self.cause.load(Relaxed) as usize % CAUSES.len()].clone()
     }
 
-    /// Whether this call is the one that may try the server in this second.
+    /// Whether nothing recent speaks against the server. Then every call may try it, until one fails.
+    pub fn is_stale(&self) -> bool {
+        is_stale(self.probe_at.load(Relaxed))
+    }
+
+    /// Whether this call may try the server: it is the one for this second, or the breaker is stale.
     pub fn claim_probe(&self) -> bool {
-        let now = time::monotonic_now();
-        // A time far ahead was written before a reboot, or under another clock.
-        let is_due = |at: u64| at != 0 && !(now + 1..now + 2 * SECOND).contains(&at);
-        self.probe_at.fetch_update(Relaxed, Relaxed, |at| is_due(at).then_some(now + SECOND)).is_ok()
+        let claim = |at: Micros| {
+            let now = time::monotonic_now();
+            (!is_stale(at) && at <= now).then_some(now + PROBE_EVERY)
+        };
+        self.probe_at.fetch_update(Relaxed, Relaxed, claim).map_or_else(is_stale, |_| true)
     }
 
     pub fn refusal(&self) -> Fault {
-        Fault::new(Kind::Unreachable, format!("the circuit breaker is open ({})", self.cause()))
+        Fault::new(Kind::Unreachable, format!("the circuit breaker is open ({})", self.cause().1))
     }
 
     /// Only a probe closes it: any other success began before the failure, or did not have to write.
@@ -64,13 +84,24 @@ impl<'a> Breaker<'a> {
     }
 
     pub fn failed(&self, fault: &Fault, server: impl Display, notices: &Notices) {
-        if fault.kind == Kind::TimedOut && self.timeouts_in_a_row.fetch_add(1, Relaxed) + 1 < TIMEOUTS_TO_OPEN {
+        let is_first_timeout =
+            fault.kind == Kind::TimedOut && self.timeouts_in_a_row.fetch_add(1, Relaxed) + 1 < TIMEOUTS_TO_OPEN;
+        if is_first_timeout && !self.is_open() {
             return;
         }
-        let cause = CAUSES.iter().position(|cause| fault.cause.contains(cause));
-        self.cause.store(cause.unwrap_or(0) as u64, Relaxed);
-        if self.probe_at.compare_exchange(0, time::monotonic_now() + SECOND, Relaxed, Relaxed).is_ok() {
+        let cause = CAUSES.iter().position(|(kind, _)| *kind == fault.kind).unwrap_or(0);
+        let earlier = &CAUSES[self.cause.swap(cause as u64, Relaxed) as usize % CAUSES.len()].0;
+        let rearm = |at| is_stale(at).then(|| time::monotonic_now() + PROBE_EVERY);
+        let has_opened = self.probe_at.fetch_update(Relaxed, Relaxed, rearm) == Ok(0);
+        // A wrong setting is no outage, and has a line of its own.
+        if !matches!(fault.kind, Kind::Wrong(_)) && (has_opened || matches!(earlier, Kind::Wrong(_))) {
             notices.push(format!("Redis at {server} is down, and limits follow their onFailure: {}", fault.cause));
         }
     }
+}
+
+/// A time far ahead was written before a reboot, or under another clock.
+fn is_stale(probe_at: Micros) -> bool {
+    let now = time::monotonic_now();
+    probe_at == 0 || !(now.saturating_sub(STALE_AFTER)..now + 2 * PROBE_EVERY).contains(&probe_at)
 }

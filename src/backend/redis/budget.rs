@@ -3,8 +3,10 @@
 use crate::time::{self, Micros};
 
 /// Time is counted only while it is being spent.
+#[derive(Clone)]
 pub struct Allowance(Micros);
 
+#[derive(Clone)]
 pub struct Budget {
     /// For scripts' replies.
     pub reply: Allowance,
@@ -45,6 +47,11 @@ impl Allowance {
         let result = work(deadline);
         self.0 = deadline.saturating_sub(time::monotonic_now());
         result
+    }
+
+    /// Whether so little is left of `whole` that a healthy server could miss it.
+    pub fn is_scant(&self, whole: Micros) -> bool {
+        self.0 < whole / 5
     }
 
     pub fn is_spent(&self) -> bool {

@@ -10,11 +10,14 @@ use crate::time::{self, Micros, SECOND};
 
 const SLOTS: u16 = 16_384;
 
-/// Hashes the text in the first braces, which every key of Weir's has and which is never empty.
-pub fn slot_of(key: &[u8]) -> u16 {
+/// The text in the first braces, which every key of Weir's has and which is never empty.
+pub fn hash_tag(key: &[u8]) -> &[u8] {
     let inside = key.splitn(2, |&byte| byte == b'{').last().unwrap_or(key);
-    let tag = inside.split(|&byte| byte == b'}').next().unwrap_or(inside);
-    crc16::State::<crc16::XMODEM>::calculate(tag) % SLOTS
+    inside.split(|&byte| byte == b'}').next().unwrap_or(inside)
+}
+
+pub fn slot_of(key: &[u8]) -> u16 {
+    crc16::State::<crc16::XMODEM>::calculate(hash_tag(key)) % SLOTS
 }
 
 #[derive(Default)]
@@ -31,6 +34,10 @@ impl SlotMap {
         let ranges = self.ranges.borrow();
         let (range, primary) = ranges.get(ranges.partition_point(|(range, _)| *range.end() < slot))?;
         range.contains(&slot).then(|| primary.clone())
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.ranges.borrow().iter().map(|(range, _)| range.len()).sum::<usize>() == usize::from(SLOTS)
     }
 
     pub fn primaries(&self) -> Vec<Address> {

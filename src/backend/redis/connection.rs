@@ -1,23 +1,32 @@
 //! One logged-in connection. The redis crate writes and parses the protocol; the socket is Weir's own, because
 //! the crate's cannot keep one deadline over a handshake or resume a read after a signal.
 
-use std::io::{Read, Write};
+use std::error::Error;
+use std::io::{self, Read, Write};
+use std::sync::Arc;
 
-use redis::{Parser, Value};
+use redis::{Parser, RedisError, Value};
 use rustls::{ClientConnection, Stream};
 
-use super::fault::{Fault, Kind};
+use super::fault::{Fault, Kind, Setting};
 use super::socket::Socket;
 use super::tls::TlsOptions;
 use crate::backend::location::{Address, Login};
 use crate::time::Micros;
 
+/// Room for the slot map of a Cluster in ten thousand pieces.
+const LONGEST_REPLY: u64 = 2 << 20;
+
 /// How to become usable once connected.
 #[derive(Clone, Copy)]
 pub struct Handshake<'a> {
+    /// Connections that were opened under the same one can stand in for each other.
+    pub identity: u128,
     pub tls: Option<&'a TlsOptions>,
     pub login: &'a Login,
     pub database: u32,
+    pub requires_database: bool,
+    pub is_proxy: bool,
 }
 
 /// Dropping it only closes the descriptor, so a forked child may drop its parent's.
@@ -26,64 +35,131 @@ pub struct Connection {
     socket: Socket,
     tls: Option<Box<ClientConnection>>,
     parser: Parser,
+    buffer: [u8; 4096],
+    has_answered: bool,
 }
 
 impl Connection {
-    pub fn open(address: &Address, handshake: Handshake, deadline: Micros) -> Result<Self, Fault> {
+    pub fn open(address: &Address, handshake: Handshake, deadline: Micros) -> Result<Box<Self>, Fault> {
         let tls = match (handshake.tls, address) {
-            (Some(options), Address::Tcp { host, .. }) => Some(Box::new(
-                options.session(host).map_err(|error| Fault::new(Kind::NotTried, format!("TLS failed: {error}")))?,
-            )),
+            (Some(options), Address::Tcp { host, .. }) => Some(Box::new(options.session(host)?)),
             _ => None,
         };
         let socket = Socket::connect(address, deadline).map_err(|error| Fault::of_connecting(&error))?;
-        let mut connection = Self { address: address.clone(), socket, tls, parser: Parser::new() };
+        let (address, parser) = (address.clone(), Parser::new());
+        let mut connection = Box::new(Self { address, socket, tls, parser, buffer: [0; _], has_answered: false });
         connection.shake_hands(handshake, deadline).map_err(|fault| match fault.kind {
-            Kind::TimedOut | Kind::Closed => Fault { kind: Kind::Unreachable, ..fault.within("during the handshake") },
-            _ => Fault { kind: Kind::Refusing, ..fault },
+            Kind::TimedOut | Kind::Closed => fault.within("during the handshake").taken_as(Kind::Unreachable),
+            _ => fault,
         })?;
         Ok(connection)
     }
 
-    fn shake_hands(&mut self, Handshake { login, database, .. }: Handshake, deadline: Micros) -> Result<(), Fault> {
+    fn shake_hands(&mut self, handshake: Handshake, deadline: Micros) -> Result<(), Fault> {
+        let Handshake { login, database, .. } = handshake;
         if let Some(tls) = &mut self.tls {
             tls.complete_io(&mut self.socket).map_err(|error| Fault::of_io(&error))?;
         }
         if *login != Login::default() {
             let username = Some(login.username.as_slice()).filter(|name| !name.is_empty());
-            self.call(&redis::cmd("AUTH").arg(username).arg(login.password.as_slice()).get_packed_command(), deadline)?;
+            let command = redis::cmd("AUTH").arg(username).arg(login.password.as_slice()).get_packed_command();
+            self.call(&command, deadline).map_err(|fault| match fault.kind {
+                Kind::Unlisted => fault.within("login refused").blaming(Setting::Login),
+                _ => fault,
+            })?;
         }
-        if database != 0 {
-            self.call(&redis::cmd("SELECT").arg(database).get_packed_command(), deadline)?;
+        if database == 0 {
+            return Ok(());
         }
-        Ok(())
+        let Err(fault) = self.call(&redis::cmd("SELECT").arg(database).get_packed_command(), deadline) else {
+            return Ok(());
+        };
+        match fault.kind {
+            // A server that is only busy has another code, so that no call strays into database 0 meanwhile.
+            Kind::Unlisted if !handshake.requires_database => Ok(()),
+            Kind::Unlisted => Err(fault.within("database refused").blaming(Setting::Database)),
+            // twemproxy hangs up on a command that it does not know.
+            Kind::Closed if handshake.is_proxy && !handshake.requires_database => {
+                *self = *Self::open(&self.address, Handshake { database: 0, ..handshake }, deadline)?;
+                Ok(())
+            }
+            Kind::Closed if handshake.is_proxy => Err(Fault::wrong(Setting::Database, "the proxy hangs up on SELECT")),
+            Kind::Wrong(Setting::Command) => Err(fault.within("database refused")),
+            _ => Err(fault),
+        }
     }
 
     pub fn is_closed(&self) -> bool {
         self.socket.is_readable()
     }
 
+    #[inline]
     pub fn call(&mut self, command: &[u8], deadline: Micros) -> Result<Value, Fault> {
-        self.socket.deadline = deadline;
-        let reply = match &mut self.tls {
-            Some(tls) => exchange(Stream::new(tls.as_mut(), &mut self.socket), &mut self.parser, command),
-            None => exchange(&mut self.socket, &mut self.parser, command),
-        };
-        match reply? {
-            Value::ServerError(error) => Err(Fault::of_reply(&error, &self.address)),
+        let is_first = !self.has_answered;
+        match self.exchange(command, deadline)? {
+            Value::ServerError(error) => Err(self.judge(Fault::of_reply(&error, &self.address), is_first, deadline)),
             value => Ok(value),
+        }
+    }
+
+    /// A server with no room for another client greets it with a generic error. What tells is that it then hangs up.
+    #[cold]
+    fn judge(&mut self, fault: Fault, is_first: bool, deadline: Micros) -> Fault {
+        if !is_first || fault.kind != Kind::Unlisted {
+            return fault;
+        }
+        match self.exchange(&redis::cmd("PING").get_packed_command(), deadline) {
+            Ok(_) => fault,
+            Err(Fault { kind: Kind::Closed, .. }) => fault.within("cannot connect").taken_as(Kind::Unavailable),
+            Err(other) => other,
+        }
+    }
+
+    fn exchange(&mut self, command: &[u8], deadline: Micros) -> Result<Value, Fault> {
+        let Self { socket, tls, parser, buffer, .. } = self;
+        socket.set_deadline(deadline);
+        let reply = match tls {
+            Some(tls) => exchange(Stream::new(tls.as_mut(), socket), parser, buffer, command),
+            None => exchange(socket, parser, buffer, command),
+        };
+        match reply {
+            // A refused client certificate shows in the first read. Later, it is no setting that is at fault.
+            Err(fault) if self.has_answered && fault.kind == Kind::Wrong(Setting::Tls) => {
+                Err(fault.taken_as(Kind::Garbled))
+            }
+            reply => {
+                self.has_answered = true;
+                reply
+            }
         }
     }
 }
 
-fn exchange(mut stream: impl Read + Write, parser: &mut Parser, command: &[u8]) -> Result<Value, Fault> {
+fn exchange(
+    mut stream: impl Read + Write,
+    parser: &mut Parser,
+    buffer: &mut [u8],
+    command: &[u8],
+) -> Result<Value, Fault> {
     stream.write_all(command).and_then(|()| stream.flush()).map_err(|error| Fault::of_io(&error))?;
-    let mut buffer = [0; 512];
-    let length = stream.read(&mut buffer).map_err(|error| Fault::of_io(&error))?;
-    match whole_string(&buffer[..length]) {
-        Some(string) => Ok(Value::BulkString(string.to_vec())),
-        None => parser.parse_value(buffer[..length].chain(stream)).map_err(|error| Fault::of_reading(&error)),
+    let length = stream.read(buffer).map_err(|error| Fault::of_io(&error))?;
+    if let Some(string) = whole_string(&buffer[..length]) {
+        return Ok(Value::BulkString(string.to_vec()));
     }
+    let mut reply = buffer[..length].chain(stream).take(LONGEST_REPLY);
+    parser.parse_value(&mut reply).map_err(|error| match io_error_in(&error) {
+        _ if reply.limit() == 0 => {
+            Fault::new(Kind::Garbled, format!("the reply is longer than {} MB", LONGEST_REPLY >> 20))
+        }
+        Some(error) => Fault::of_io(error),
+        None => Fault::new(Kind::Garbled, "the reply is not in Redis's protocol"),
+    })
+}
+
+fn io_error_in(error: &RedisError) -> Option<&io::Error> {
+    let source = error.source()?;
+    let shared = source.downcast_ref::<Arc<dyn Error + Send + Sync>>();
+    shared.map_or_else(|| source.downcast_ref(), |shared| shared.downcast_ref())
 }
 
 /// A decision's reply is one short string. The general parser would take half of the call's instructions.

@@ -1,9 +1,9 @@
 //! What can go wrong in a call to Redis, sorted by what is safe to do next.
 
-use std::error::Error;
+use std::fmt::Display;
 use std::io;
 
-use redis::{RedisError, ServerError};
+use redis::{ServerError, ServerErrorKind};
 
 use crate::backend::location::Address;
 
@@ -11,14 +11,23 @@ use crate::backend::location::Address;
 pub enum Kind {
     /// No connection, so nothing was sent.
     Unreachable,
-    /// The command may have run. It is never sent again.
+    /// The command is never sent again.
     TimedOut,
+    /// Timed out on a small remainder of the call's time, which says nothing of the server.
+    Hurried,
     /// The connection ended before the reply. Most likely that was while it was idle.
     Closed,
+    /// What came back is no reply.
+    Garbled,
     /// A replica: the primary is elsewhere.
     ReadOnly,
-    /// The server answers, but serves none of this login's calls.
-    Refusing,
+    OutOfMemory,
+    /// The server answers, but serves nobody for now.
+    Unavailable,
+    /// It will not heal until someone changes this.
+    Wrong(Setting),
+    /// An error whose code says nothing more: from the script, from a proxy, or for a command that is switched off.
+    Unlisted,
     /// Only this call is at fault, not the server.
     Rejected,
     /// This process's own trouble, which says nothing of the server.
@@ -28,25 +37,100 @@ pub enum Kind {
     Ask(Address),
     /// The keys' slot is being moved, and only some of them have arrived.
     TryAgain,
+    CrossSlot,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Setting {
+    Login,
+    SentinelLogin,
+    Tls,
+    Database,
+    /// The sentinels or nodes won't say where the primaries are.
+    Discovery,
+    Command,
+    /// One node of a Cluster was given as if it were the only server.
+    Scheme,
+    Proxy,
+    HashTag,
+}
+
+impl Setting {
+    pub fn remedy(self) -> &'static str {
+        match self {
+            Self::Login => "Check the username and password",
+            Self::SentinelLogin => "Check sentinelUsername and sentinelPassword",
+            Self::Tls => "Check the tls options against the server's certificate, and that this port speaks TLS",
+            Self::Database => "Name a database that the server has, or set requiresDatabase to false",
+            Self::Discovery => "Check the URL's scheme and service, and that the ACL user may ask for the primaries",
+            Self::Command => "Let the server and the ACL user allow Weir's commands, on keys with this prefix",
+            Self::Scheme => "Change the URL: use redis+cluster:// or rediss+cluster://",
+            Self::Proxy => "Set proxy to true",
+            Self::HashTag => "Make the proxy hash only what is in braces; in twemproxy, set hash_tag to \"{}\"",
+        }
+    }
+}
+
+impl Kind {
+    /// Whether every call with this login would fail too. Only these open a breaker.
+    pub fn blames_server(&self) -> bool {
+        use Setting::{Database, Discovery, Login, SentinelLogin, Tls};
+        matches!(
+            self,
+            Self::Unreachable
+                | Self::TimedOut
+                | Self::Closed
+                | Self::Garbled
+                | Self::ReadOnly
+                | Self::OutOfMemory
+                | Self::Unavailable
+                | Self::Wrong(Login | SentinelLogin | Tls | Database | Discovery)
+        )
+    }
+
+    /// Whether a script that was sent and ended so may have written, wholly or in part.
+    pub fn leaves_doubt(&self) -> bool {
+        matches!(self, Self::TimedOut | Self::Hurried | Self::Closed | Self::Garbled | Self::Unlisted)
+            || *self == Self::Wrong(Setting::Command)
+    }
 }
 
 #[derive(Clone, Debug)]
 pub struct Fault {
     pub kind: Kind,
+    /// For people only.
     pub cause: String,
+    /// Whether the script may have run, on this try or an earlier one.
+    pub is_in_doubt: bool,
 }
 
 impl Fault {
     pub fn new(kind: Kind, cause: impl Into<String>) -> Self {
-        Self { kind, cause: cause.into() }
+        Self { kind, cause: cause.into(), is_in_doubt: false }
     }
 
-    pub fn within(self, context: impl std::fmt::Display) -> Self {
+    pub fn wrong(setting: Setting, cause: impl Into<String>) -> Self {
+        Self::new(Kind::Wrong(setting), cause)
+    }
+
+    pub fn within(self, context: impl Display) -> Self {
         Self { cause: format!("{context}: {}", self.cause), ..self }
     }
 
+    pub fn taken_as(self, kind: Kind) -> Self {
+        Self { kind, ..self }
+    }
+
+    /// Where the command that was refused shows which setting is wrong.
+    pub fn blaming(self, setting: Setting) -> Self {
+        match self.kind {
+            Kind::Unlisted | Kind::Wrong(Setting::Command) => self.taken_as(Kind::Wrong(setting)),
+            _ => self,
+        }
+    }
+
     pub fn blames_server(&self) -> bool {
-        matches!(self.kind, Kind::Unreachable | Kind::TimedOut | Kind::Closed | Kind::ReadOnly | Kind::Refusing)
+        self.kind.blames_server()
     }
 
     pub fn of_connecting(error: &io::Error) -> Self {
@@ -55,60 +139,111 @@ impl Fault {
     }
 
     pub fn of_io(error: &io::Error) -> Self {
-        use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, InvalidData, TimedOut, UnexpectedEof};
-        match error.kind() {
-            TimedOut => Self::new(Kind::TimedOut, "timed out"),
-            BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof => {
+        use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, TimedOut, UnexpectedEof};
+        match (error.kind(), error.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>())) {
+            (_, Some(refusal)) => Self::wrong(Setting::Tls, format!("TLS failed: {refusal}")),
+            (TimedOut, _) => Self::new(Kind::TimedOut, "timed out"),
+            (BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof, _) => {
                 Self::new(Kind::Closed, "the server closed the connection")
             }
-            InvalidData => Self::new(Kind::Refusing, format!("TLS failed: {error}")),
-            _ => Self::new(Kind::Refusing, error.to_string()),
+            _ => Self::new(Kind::Garbled, error.to_string()),
         }
     }
 
-    pub fn of_reading(error: &RedisError) -> Self {
-        let source = error.source().and_then(|source| {
-            let shared = source.downcast_ref::<std::sync::Arc<dyn Error + Send + Sync>>();
-            shared.map_or_else(|| source.downcast_ref(), |shared| shared.downcast_ref())
-        });
-        source.map_or_else(|| Self::new(Kind::Refusing, "the reply is not in Redis's protocol"), Self::of_io)
-    }
-
-    /// Redis 6.2 wraps an error from inside a script in a generic one, so codes are sought in the whole text.
     pub fn of_reply(error: &ServerError, from: &Address) -> Self {
-        let details = error.details().unwrap_or_default();
-        let text = format!("{} {details}", error.code());
-        let says = |words: &[&str]| words.iter().any(|word| text.contains(word));
-        let redirect = |kind: fn(Address) -> Kind| match redirect_target(details, from) {
-            Some(target) => Self::new(kind(target), "the server is a Cluster node: use redis+cluster://"),
-            None => Self::new(Kind::Refusing, "the server redirects to no address"),
+        use ServerErrorKind::{
+            Ask, BusyLoading, ClusterDown, CrossSlot, MasterDown, Moved, NoPerm, NoScript, ReadOnly, TryAgain,
         };
-        match error.code() {
-            "NOSCRIPT" => Self::new(Kind::NoScript, "the script is not loaded"),
-            "MOVED" => redirect(Kind::Moved),
-            "ASK" => redirect(Kind::Ask),
-            "TRYAGAIN" => Self::new(Kind::TryAgain, "the keys' slot is being moved"),
-            "WRONGPASS" => Self::new(Kind::Refusing, "login refused: wrong password or username (WRONGPASS)"),
-            "NOAUTH" => Self::new(Kind::Refusing, "login refused: the server requires a password (NOAUTH)"),
-            _ if says(&["NOPERM", "ACL failure", "user executing the script"]) => {
-                Self::new(Kind::Rejected, "the ACL user may not use a key or command that Weir needs (NOPERM)")
+        let inner = unwrapped(error);
+        let error = inner.as_ref().unwrap_or(error);
+        let redirect = |kind: fn(Address) -> Kind| match redirect_target(error.details().unwrap_or_default(), from) {
+            Some(target) => Self::new(kind(target), "the server is one node of a Cluster"),
+            None => Self::new(Kind::Rejected, "the server redirects to no address"),
+        };
+        match (error.kind(), error.code()) {
+            (Some(NoScript), _) => Self::new(Kind::NoScript, "the script is not loaded"),
+            (Some(Moved), _) => redirect(Kind::Moved),
+            (Some(Ask), _) => redirect(Kind::Ask),
+            (Some(TryAgain), _) => Self::new(Kind::TryAgain, "the keys' slot is being moved"),
+            (Some(CrossSlot), _) => Self::new(Kind::CrossSlot, "the keys are in different slots"),
+            (Some(ReadOnly), _) => Self::new(Kind::ReadOnly, "the server is a read-only replica (READONLY)"),
+            (_, "OOM") => Self::new(Kind::OutOfMemory, "the server is out of memory (OOM)"),
+            (Some(BusyLoading | ClusterDown | MasterDown), _) | (_, "BUSY" | "MISCONF" | "NOREPLICAS") => {
+                Self::new(Kind::Unavailable, shown(error))
             }
-            _ if says(&["READONLY"]) => Self::new(Kind::ReadOnly, "the server is a read-only replica (READONLY)"),
-            _ if says(&["OOM "]) => Self::new(Kind::Refusing, "the server is out of memory (OOM)"),
-            _ if says(&["user_script"]) && !says(&["MISCONF", "NOREPLICAS", "MASTERDOWN"]) => {
-                Self::new(Kind::Rejected, "the script failed, as it does on a key that holds foreign data")
+            (Some(NoPerm), _) => {
+                Self::wrong(Setting::Command, "the ACL user may not use a key or command that Weir needs (NOPERM)")
             }
-            // An unknown command's error repeats its arguments, which may be a password or a key.
-            _ => {
-                let shown: String = text.split(", with args").take(1).flat_map(str::chars).take(200).collect();
-                Self::new(Kind::Refusing, shown.replace(char::is_control, " "))
-            }
+            (_, "WRONGPASS") => Self::wrong(Setting::Login, "login refused: wrong password or username (WRONGPASS)"),
+            (_, "NOAUTH") => Self::wrong(Setting::Login, "login refused: the server requires a password (NOAUTH)"),
+            (_, "DENIED") => Self::wrong(Setting::Login, "login refused: the server is in protected mode (DENIED)"),
+            _ => Self::new(Kind::Unlisted, shown(error)),
         }
     }
+}
+
+/// The error inside a generic one. Redis 6.2 wraps a script's as `... @user_script: 1: -OOM ...`, and some managed
+/// servers put `ERR` before a code.
+fn unwrapped(error: &ServerError) -> Option<ServerError> {
+    let (code, details) = (error.code(), error.details()?);
+    let inner = match details.split_once(": -") {
+        Some((place, inner)) if [code, place].iter().any(|text| text.contains("@user_script")) => inner,
+        _ if error.kind() == Some(ServerErrorKind::ResponseError) => details,
+        _ => return None,
+    };
+    match redis::parse_redis_value(format!("-{inner}\r\n").as_bytes()) {
+        Ok(redis::Value::ServerError(inner)) if inner.code().bytes().all(|byte| byte.is_ascii_uppercase()) => {
+            Some(inner)
+        }
+        _ => None,
+    }
+}
+
+/// Ends before the first quotation, as a server may repeat the command's arguments: a password, or a key.
+fn shown(error: &ServerError) -> String {
+    let text = format!("{} {}", error.code(), error.details().unwrap_or_default());
+    let is_quoted = |word: &str| word.starts_with(['\'', '"', '`']) || word.contains('=');
+    let words: Vec<_> = text.split_whitespace().take_while(|word| !is_quoted(word)).collect();
+    words.join(" ").chars().filter(|letter| !letter.is_control()).take(240).collect()
 }
 
 /// Reads `3999 host:port`. An empty host is that of the node that answered.
 fn redirect_target(details: &str, from: &Address) -> Option<Address> {
     let (host, port) = details.split_once(' ')?.1.rsplit_once(':')?;
     Some(from.neighbour(host, port.parse().ok()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn fault_of(reply: &str) -> Fault {
+        let Ok(redis::Value::ServerError(error)) = redis::parse_redis_value(format!("-{reply}\r\n").as_bytes()) else {
+            panic!("{reply} is no error");
+        };
+        Fault::of_reply(&error, &Address::Unix("/redis".into()))
+    }
+
+    #[test]
+    fn only_a_code_decides() {
+        for (reply, kind) in [
+            ("OOM in any words", Kind::OutOfMemory),
+            ("ERR Error running script (call to f_0): @user_script:9: @user_script: 9: -OOM no", Kind::OutOfMemory),
+            ("@user_script: 9: -READONLY no", Kind::ReadOnly),
+            ("ERR CROSSSLOT in any words", Kind::CrossSlot),
+            ("BUSY with a script", Kind::Unavailable),
+            ("ERR unknown command 'EVAL', with args beginning with: 'a: -OOM READONLY'", Kind::Unlisted),
+            ("ERR user_script:1: bad argument to OOM READONLY NOPERM", Kind::Unlisted),
+            ("NEWCODE from a later version", Kind::Unlisted),
+        ] {
+            assert_eq!(fault_of(reply).kind, kind, "{reply}");
+        }
+    }
+
+    #[test]
+    fn what_a_server_quotes_is_left_out() {
+        for reply in ["ERR can't run `AUTH`, with `secret`", "ERR can't run 'secret'", "ERR can't run (key='secret')"] {
+            assert_eq!(fault_of(reply).cause, "ERR can't run");
+        }
+    }
 }

@@ -1,112 +1,122 @@
-//! What a thread keeps of each deployment between requests: its connections, and where its primaries are.
+//! The connections that a thread keeps between requests, to all servers together.
 //!
-//! No thread shares a pool, so there is no lock for a fork or a fatal error to leave held.
+//! No thread shares them, so there is no lock for a fork or a fatal error to leave held.
 
-use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
-use std::rc::Rc;
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use redis::Value;
 
 use super::budget::Budget;
-use super::cluster::SlotMap;
 use super::connection::{Connection, Handshake};
 use super::fault::{Fault, Kind};
-use super::sentinel::Watch;
 use crate::backend::location::Address;
 use crate::time;
 
-/// A pool that no store has asked for in this long is closed when another is made, as after a change of password.
+/// Leaves the application most of the usual 1,024 descriptors.
+pub const MOST_CONNECTIONS: usize = 100;
+/// A connection unused for this long is closed when another is opened, as after a change of password.
 const ABANDONED_AFTER_SECONDS: u64 = 300;
 
+/// How many forks lie between this process and the first that connected. Cheaper to ask than the process id.
+static FORKS: AtomicU64 = AtomicU64::new(0);
+
 thread_local! {
-    static POOLS: RefCell<HashMap<u128, Rc<Pool>>> = RefCell::default();
+    static POOL: RefCell<Pool> = const { RefCell::new(Pool { idle: VecDeque::new(), forks: 0 }) };
 }
 
-#[derive(Default)]
-pub struct Pool {
-    idle: RefCell<Vec<Connection>>,
-    owner: Cell<u32>,
-    last_asked_for: Cell<u64>,
-    pub watch: Watch,
-    pub slots: SlotMap,
+struct Pool {
+    /// The least recently used comes first.
+    idle: VecDeque<Idle>,
+    forks: u64,
 }
 
-impl Pool {
-    pub fn shared(identity: u128) -> Rc<Self> {
-        let now = time::coarse_second();
-        let pool = POOLS.with_borrow_mut(|pools| {
-            if !pools.contains_key(&identity) {
-                pools.retain(|_, pool| {
-                    Rc::strong_count(pool) > 1 || pool.last_asked_for.get() + ABANDONED_AFTER_SECONDS > now
-                });
-            }
-            pools.entry(identity).or_default().clone()
-        });
-        pool.last_asked_for.set(now);
-        pool
-    }
+struct Idle {
+    identity: u128,
+    since: u64,
+    connection: Box<Connection>,
+}
 
-    /// Runs `work` on a connection to `address`. If a reused one turns out closed, `work` runs again on a new
-    /// one, and `may_run_twice` is used up. Without it, the connection is checked beforehand.
-    pub fn with_connection(
-        &self,
-        address: &Address,
-        handshake: Handshake,
-        budget: &mut Budget,
-        may_run_twice: &mut bool,
-        mut work: impl FnMut(&mut Connection, &mut Budget) -> Result<Value, Fault>,
-    ) -> Result<Value, Fault> {
-        if let Some(connection) = self.take(address).filter(|connection| *may_run_twice || !connection.is_closed()) {
-            match self.run(connection, budget, &mut work) {
-                Err(fault) if fault.kind == Kind::Closed && std::mem::take(may_run_twice) => {}
-                done => return done,
-            }
-        }
-        let connection = budget.connect.spend(|deadline| Connection::open(address, handshake, deadline))?;
-        self.run(connection, budget, &mut work)
-    }
-
-    /// Sends a command that only reads, as part of discovery.
-    pub fn ask(
-        &self,
-        address: &Address,
-        handshake: Handshake,
-        budget: &mut Budget,
-        command: &redis::Cmd,
-    ) -> Result<Value, Fault> {
-        self.with_connection(address, handshake, budget, &mut true, |connection, budget| {
-            budget.connect.spend(|deadline| connection.call(&command.get_packed_command(), deadline))
-        })
-    }
-
-    /// Closes the connections to servers that are no longer part of the deployment.
-    pub fn keep_only(&self, is_wanted: impl Fn(&Address) -> bool) {
-        self.idle.borrow_mut().retain(|connection| is_wanted(&connection.address));
-    }
-
-    fn run(
-        &self,
-        mut connection: Connection,
-        budget: &mut Budget,
-        work: &mut impl FnMut(&mut Connection, &mut Budget) -> Result<Value, Fault>,
-    ) -> Result<Value, Fault> {
+/// Runs `work` on a connection to `address`. If a reused one turns out closed, `work` runs again on a new
+/// one, and `may_run_twice` is used up. Without it, the connection is checked beforehand.
+pub fn with_connection(
+    address: &Address,
+    handshake: Handshake,
+    budget: &mut Budget,
+    may_run_twice: &mut bool,
+    mut work: impl FnMut(&mut Connection, &mut Budget) -> Result<Value, Fault>,
+) -> Result<Value, Fault> {
+    let mut reusable = take(handshake.identity, address).filter(|idle| *may_run_twice || !idle.is_closed());
+    loop {
+        let is_reused = reusable.is_some();
+        let mut connection = reusable.take().map_or_else(|| open(address, handshake, budget), Ok)?;
         let result = work(&mut connection, budget);
-        // Otherwise it is dropped: a late reply would be taken for the next call's, and a name may have a new address.
-        if !result.as_ref().is_err_and(Fault::blames_server) {
-            self.idle.borrow_mut().push(connection);
+        match &result {
+            Err(fault) if fault.kind == Kind::Closed && is_reused && std::mem::take(may_run_twice) => continue,
+            // It is dropped: a late reply would be taken for the next call's, and a name may have a new address.
+            Err(fault) if fault.blames_server() => {}
+            _ => {
+                let idle = Idle { identity: handshake.identity, since: time::coarse_second(), connection };
+                POOL.with_borrow_mut(|pool| pool.idle.push_back(idle));
+            }
         }
-        result
+        return result;
     }
+}
 
-    fn take(&self, address: &Address) -> Option<Connection> {
-        let mut idle = self.idle.borrow_mut();
-        let process = std::process::id();
-        if self.owner.replace(process) != process {
-            // After a fork, parent and child would read each other's replies.
-            idle.clear();
+/// Sends a command that only reads, as part of discovery.
+pub fn ask(address: &Address, handshake: Handshake, budget: &mut Budget, command: &redis::Cmd) -> Result<Value, Fault> {
+    with_connection(address, handshake, budget, &mut true, |connection, budget| {
+        budget.connect.spend(|deadline| connection.call(&command.get_packed_command(), deadline))
+    })
+}
+
+/// Closes the connections to servers that are no longer part of a deployment.
+pub fn keep_only(identity: u128, is_wanted: impl Fn(&Address) -> bool) {
+    POOL.with_borrow_mut(|pool| {
+        pool.idle.retain(|idle| idle.identity != identity || is_wanted(&idle.connection.address));
+    });
+}
+
+fn take(identity: u128, address: &Address) -> Option<Box<Connection>> {
+    POOL.with_borrow_mut(|pool| {
+        let forks = FORKS.load(Relaxed);
+        if std::mem::replace(&mut pool.forks, forks) != forks {
+            // Parent and child would read each other's replies.
+            pool.idle.clear();
         }
-        let index = idle.iter().position(|connection| connection.address == *address)?;
-        Some(idle.swap_remove(index))
+        let is_it = |idle: &Idle| idle.identity == identity && idle.connection.address == *address;
+        let idle = match pool.idle.back() {
+            Some(latest) if is_it(latest) => pool.idle.pop_back(),
+            _ => pool.idle.remove(pool.idle.iter().rposition(is_it)?),
+        };
+        idle.map(|idle| idle.connection)
+    })
+}
+
+#[cold]
+fn open(address: &Address, handshake: Handshake, budget: &mut Budget) -> Result<Box<Connection>, Fault> {
+    count_forks()?;
+    let abandoned_before = time::coarse_second().saturating_sub(ABANDONED_AFTER_SECONDS);
+    POOL.with_borrow_mut(|pool| {
+        pool.idle.retain(|idle| idle.since >= abandoned_before);
+        pool.idle.drain(..pool.idle.len().saturating_sub(MOST_CONNECTIONS - 1));
+    });
+    budget.connect.spend(|deadline| Connection::open(address, handshake, deadline))
+}
+
+/// Two threads may both register, and so count a fork twice. Unlike `Once`, that leaves nothing held at a fork.
+fn count_forks() -> Result<(), Fault> {
+    static IS_COUNTING: AtomicBool = AtomicBool::new(false);
+    unsafe extern "C" fn in_child() {
+        FORKS.fetch_add(1, Relaxed);
     }
+    // SAFETY: the handler only adds to an atomic, and the C library forgets it if this library is unloaded.
+    if !IS_COUNTING.load(Relaxed) && unsafe { libc::pthread_atfork(None, None, Some(in_child)) } != 0 {
+        return Err(Fault::new(Kind::NotTried, "cannot connect: this process is out of memory"));
+    }
+    IS_COUNTING.store(true, Relaxed);
+    Ok(())
 }

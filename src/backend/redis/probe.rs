@@ -1,20 +1,114 @@
 //! An operator's questions to every primary.
 
+use std::hash::{BuildHasher, RandomState};
+
+use redis::Value;
+use ring::digest;
+
+use super::call::Call;
+use super::fault::{Fault, Kind, Setting};
 use super::route::Need;
-use super::script::Invocation;
-use super::{Budget, Route, cluster};
+use super::{Budget, Route, cluster, pool};
+use crate::backend::Limit;
 use crate::backend::location::{Address, Topology};
-use crate::backend::{Action, Check, Limit, Selection};
 use crate::failure::Failure;
 
+const SCRIPT: &str = include_str!("probe.lua");
+/// How many keys look for shards behind one address. All but one in 2,000 pings reach both of two.
+const SAMPLES: usize = 12;
+
+/// One run of probe.lua.
+struct Probe<'a> {
+    keys: &'a [Vec<u8>],
+    job: &'a str,
+    /// Runs by source and then by hash, whether or not the server has the script.
+    both_ways: bool,
+}
+
+impl Call for Probe<'_> {
+    fn first_key(&self) -> &[u8] {
+        &self.keys[0]
+    }
+
+    fn may_run_twice(&self) -> bool {
+        true
+    }
+
+    /// It always writes.
+    fn require_write(&mut self) {}
+
+    fn exchange(&self, mut send: impl FnMut(&[u8]) -> Result<Value, Fault>) -> Result<Value, Fault> {
+        let mut run = |name: &str, script: &str| {
+            let mut command = redis::cmd(name);
+            command.arg(script).arg(self.keys.len()).arg(self.keys).arg(self.job);
+            let reply = send(&command.get_packed_command()).map_err(|fault| refused(name, fault))?;
+            match reply.as_sequence() {
+                None if matches!(reply, Value::Int(_)) => Ok(reply),
+                Some([Value::BulkString(name), Value::ServerError(error)]) => {
+                    // No command inside a script is redirected, so the address is of no account.
+                    let fault = Fault::of_reply(error, &Address::Unix(String::new()));
+                    Err(refused(&name.escape_ascii().to_string(), fault).blaming(Setting::Command))
+                }
+                _ => Err(Fault::new(Kind::Rejected, "it gave a reply that Weir's script cannot have sent")),
+            }
+        };
+        let by_source = run("EVAL", SCRIPT)?;
+        if self.both_ways {
+            let sha1 = digest::digest(&digest::SHA1_FOR_LEGACY_USE_ONLY, SCRIPT.as_bytes());
+            match run("EVALSHA", &sha1.as_ref().iter().map(|byte| format!("{byte:02x}")).collect::<String>()) {
+                // A decision would send the source again.
+                Ok(_) | Err(Fault { kind: Kind::NoScript, .. }) => {}
+                Err(fault) => return Err(fault),
+            }
+        }
+        Ok(by_source)
+    }
+}
+
+fn refused(command: &str, fault: Fault) -> Fault {
+    match fault.kind {
+        Kind::Unlisted | Kind::Wrong(Setting::Command) => fault.within(format_args!("{command} was refused")),
+        _ => fault,
+    }
+}
+
 impl Route<'_> {
-    /// Peeks at a key of `limit` on every primary, and so proves that each runs scripts and takes writes.
-    pub fn ping(&self, limit: &Limit, budget: &mut Budget) -> Result<(), Failure> {
-        for (key, _) in self.key_for_each_primary(limit, budget)? {
-            let checks = [Check::new(limit, key.as_bytes(), 0)];
-            let mut invocation = Invocation::decide(&checks, Selection::only(0), Action::Peek, None);
-            invocation.require_write();
-            self.send(&mut invocation, budget).map_err(|fault| self.failure(fault))?;
+    /// Proves that every primary runs each command of the scripts, on keys beside those of `limit`. Those for sorted
+    /// sets count only with `uses_sorted_sets`. Each round trip has the whole budget.
+    pub fn ping(&self, limit: &Limit, uses_sorted_sets: bool, budget: &mut Budget) -> Result<(), Failure> {
+        let job = if uses_sorted_sets { "try+z" } else { "try" };
+        let mut ping = || {
+            for (key, _) in self.key_for_each_primary(limit, budget)? {
+                self.send(&mut Probe { keys: &[key], job, both_ways: true }, &mut budget.clone())?;
+            }
+            if let Topology::Single(_) = self.redis.url.topology { self.try_shards(limit, job, budget) } else { Ok(()) }
+        };
+        ping().map_err(|fault| self.failure(fault))
+    }
+
+    /// One address may hide several shards. Each has to work, and keys that a script writes together have to be
+    /// where a script for each alone looks for them.
+    fn try_shards(&self, limit: &Limit, job: &str, budget: &Budget) -> Result<(), Fault> {
+        let run = |keys: &[Vec<u8>], job| self.send(&mut Probe { keys, job, both_ways: false }, &mut budget.clone());
+        // Pings that run at once must not take each other's marks.
+        let nonce = RandomState::new().hash_one((std::process::id(), crate::time::monotonic_now()));
+        let key = |tag: usize, sample: usize| probe_key(limit, tag, &format!("{sample}:{nonce:x}"));
+        let mut keys: Vec<_> = (0..SAMPLES).map(|sample| key(sample, sample)).collect();
+        let is_proxy = self.redis.options.proxy;
+        if is_proxy {
+            keys.chunks(1).try_for_each(|key| run(key, job).map(drop))?;
+            keys = (0..SAMPLES).map(|sample| key(0, sample)).collect();
+        }
+        let are_marked = match run(&keys, "mark") {
+            Err(Fault { kind: Kind::CrossSlot, .. }) => false,
+            marked => marked.map(|_| true)?,
+        };
+        for key in keys.chunks(1) {
+            if run(key, job)? == Value::Int(0) && are_marked {
+                run(&keys, job)?;
+                let cause = "it is a proxy that spreads one script's keys over its shards, so combined limits miscount";
+                return Err(Fault::wrong(if is_proxy { Setting::HashTag } else { Setting::Proxy }, cause));
+            }
         }
         Ok(())
     }
@@ -22,9 +116,8 @@ impl Route<'_> {
     /// The first `maxmemory-policy` under which a primary may drop keys, else `noeviction`. None if Redis won't say.
     pub fn eviction_policy(&self, limit: &Limit, budget: &mut Budget) -> Option<String> {
         for (key, known) in self.key_for_each_primary(limit, budget).ok()? {
-            let primary = known.or_else(|| self.primary_for(key.as_bytes(), budget).ok())?;
-            let reply =
-                self.redis.pool().ask(&primary, self.redis.handshake(), budget, redis::cmd("INFO").arg("memory"));
+            let primary = known.or_else(|| self.primary_for(&key, budget).ok())?;
+            let reply = pool::ask(&primary, self.redis.handshake(), budget, redis::cmd("INFO").arg("memory"));
             let info: redis::InfoDict = redis::from_redis_value(reply.ok()?).ok()?;
             let policy: String = info.get("maxmemory_policy")?;
             if info.get::<u64>("maxmemory")? > 0 && policy != "noeviction" {
@@ -38,16 +131,26 @@ impl Route<'_> {
         &self,
         limit: &Limit,
         budget: &mut Budget,
-    ) -> Result<Vec<(String, Option<Address>)>, Failure> {
-        let Topology::Cluster { seeds } = &self.redis.url.topology else { return Ok(vec![(String::new(), None)]) };
-        self.refresh_slots(seeds, Need::Required, budget).map_err(|fault| self.failure(fault))?;
-        let slots = &self.redis.pool().slots;
+    ) -> Result<Vec<(Vec<u8>, Option<Address>)>, Fault> {
+        let Topology::Cluster { seeds } = &self.redis.url.topology else {
+            return Ok(vec![(probe_key(limit, 0, ""), None)]);
+        };
+        self.refresh_slots(seeds, Need::Required, budget)?;
+        let slots = &self.redis.slots;
+        if !slots.is_complete() {
+            return Err(Fault::new(Kind::Rejected, "no node of the Cluster serves some of its slots"));
+        }
         let key_on = |primary: Address| {
-            let lands = |key: &String| slots.primary_of(cluster::slot_of(&limit.redis_key(key.as_bytes())));
             // Enough numbers to reach every slot.
-            let key = (0..200_000).map(|number| number.to_string()).find(|key| lands(key).as_ref() == Some(&primary));
+            let mut keys = (0..200_000).map(|tag| probe_key(limit, tag, ""));
+            let key = keys.find(|key| slots.primary_of(cluster::slot_of(key)).as_ref() == Some(&primary));
             key.map(|key| (key, Some(primary)))
         };
         Ok(slots.primaries().into_iter().filter_map(key_on).collect())
     }
+}
+
+/// No limit's key ends like this.
+fn probe_key(limit: &Limit, tag: usize, suffix: &str) -> Vec<u8> {
+    [&limit.redis_key(tag.to_string().as_bytes()), b":ping".as_slice(), suffix.as_bytes()].concat()
 }

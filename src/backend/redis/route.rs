@@ -4,18 +4,16 @@ use std::fmt::Display;
 
 use redis::Value;
 
-use super::Redis;
 use super::breaker::Breaker;
 use super::budget::Budget;
-use super::cluster;
+use super::call::Call;
 use super::connection::Connection;
-use super::fault::{Fault, Kind};
-use super::script::Invocation;
+use super::fault::{Fault, Kind, Setting};
 use super::sentinel::Sentinels;
+use super::{Redis, cluster, pool};
 use crate::backend::location::{Address, Topology};
 use crate::failure::{Failure, Reach};
-use crate::host::Notices;
-use crate::host::Signals;
+use crate::host::{Notices, Signals};
 
 const MOST_REDIRECTS: usize = 5;
 
@@ -35,15 +33,22 @@ pub struct Route<'a> {
     pub insists: bool,
 }
 
+/// How a call has fared so far, over all its connections and servers.
+struct Tries {
+    may_run_twice: bool,
+    may_have_run: bool,
+}
+
 impl Route<'_> {
-    pub fn send(&self, invocation: &mut Invocation, budget: &mut Budget) -> Result<Value, Fault> {
-        let url = &self.redis.url;
-        match &url.topology {
-            Topology::Cluster { seeds } => self.send_to_cluster(seeds, invocation, budget),
-            _ => self.guarded(self.redis.breaker(self.signals, None), url, invocation, |invocation| {
-                self.send_to_primary(invocation, budget)
+    pub fn send(&self, call: &mut impl Call, budget: &mut Budget) -> Result<Value, Fault> {
+        let tries = &mut Tries { may_run_twice: call.may_run_twice(), may_have_run: false };
+        let result = match &self.redis.url.topology {
+            Topology::Cluster { seeds } => self.send_to_cluster(seeds, call, tries, budget),
+            _ => self.guarded(self.redis.breaker(self.signals, None), &self.redis.shown, call, |call| {
+                self.send_to_primary(call, tries, budget)
             }),
-        }
+        };
+        result.map_err(|fault| Fault { is_in_doubt: tries.may_have_run, ..fault })
     }
 
     /// The server that holds this key, as far as is known.
@@ -55,82 +60,97 @@ impl Route<'_> {
         }
     }
 
+    /// Also logs what no breaker does.
+    #[cold]
     pub(super) fn failure(&self, fault: Fault) -> Failure {
-        let failure = Failure::new(format!("Redis at {}: {}", self.redis.url, fault.cause))
-            .in_doubt(matches!(fault.kind, Kind::TimedOut | Kind::Closed));
-        if fault.kind == Kind::TryAgain {
-            return failure.reaching(Reach::Together);
-        }
-        // The breaker logs the others.
-        if !fault.blames_server() {
-            self.notices.push_sparingly(self.signals, &failure.cause);
+        let server = &self.redis.shown;
+        let mut failure = Failure::new(format!("Redis at {server}: {}", fault.cause)).in_doubt(fault.is_in_doubt);
+        let mut warn = |topic: &str, advice: &str| {
+            failure.cause = format!("{}. {advice}", failure.cause.trim_end_matches('.'));
+            let line = format!("{}. Meanwhile limits follow their onFailure", failure.cause);
+            self.notices.warn(self.signals, &[server.as_bytes(), topic.as_bytes()], line);
+        };
+        match fault.kind {
+            Kind::TryAgain | Kind::CrossSlot => failure.reach = Reach::Together,
+            Kind::Wrong(setting) => warn(setting.remedy(), setting.remedy()),
+            // A command that is switched off, or refused inside a script, has no code of its own.
+            Kind::Unlisted => warn("", "If this lasts, a command or script may be forbidden: ping() names it"),
+            _ if fault.blames_server() => {}
+            _ => self.notices.push_sparingly(self.signals, &failure.cause),
         }
         failure
     }
 
-    fn guarded(
+    fn guarded<C: Call>(
         &self,
         breaker: Breaker,
         server: impl Display,
-        invocation: &mut Invocation,
-        send: impl FnOnce(&mut Invocation) -> Result<Value, Fault>,
+        call: &mut C,
+        send: impl FnOnce(&C) -> Result<Value, Fault>,
     ) -> Result<Value, Fault> {
-        let is_probe = breaker.is_open();
-        if is_probe {
+        let mut is_probe = false;
+        if breaker.is_open() {
             // A refund proves nothing about writes, so it never probes.
-            if !(invocation.may_run_twice && (self.insists || breaker.claim_probe())) {
+            is_probe = call.may_run_twice() && (self.insists || breaker.claim_probe());
+            if is_probe {
+                call.require_write();
+            } else if !breaker.is_stale() {
                 return Err(breaker.refusal());
             }
-            invocation.require_write();
         }
-        let result = send(invocation);
+        let result = send(call);
         match &result {
             Err(fault) if fault.blames_server() => breaker.failed(fault, server, self.notices),
-            Err(Fault { kind: Kind::NotTried, .. }) => {}
+            Err(Fault { kind: Kind::NotTried | Kind::Hurried, .. }) => {}
             _ => breaker.succeeded(is_probe, server, self.notices),
         }
         result
     }
 
-    fn send_to_primary(&self, invocation: &mut Invocation, budget: &mut Budget) -> Result<Value, Fault> {
+    fn send_to_primary(&self, call: &impl Call, tries: &mut Tries, budget: &mut Budget) -> Result<Value, Fault> {
         let sentinels = self.sentinels();
-        let mut may_run_twice = invocation.may_run_twice;
-        let mut send = |budget: &mut Budget| {
-            let primary = self.primary_for(&[], budget)?;
-            let result = self.run(&primary, invocation, false, budget, &mut may_run_twice);
-            if let Some(sentinels) = sentinels.as_ref().filter(|_| result.as_ref().is_err_and(Fault::blames_server)) {
+        let mut may_look_again = true;
+        loop {
+            let result = match &self.redis.url.topology {
+                Topology::Single(address) => self.run(address, call, false, tries, budget),
+                _ => self.run(&self.primary_for(&[], budget)?, call, false, tries, budget),
+            };
+            let Err(fault) = result else { return result };
+            if let Some(sentinels) = sentinels.as_ref().filter(|_| fault.blames_server()) {
                 sentinels.doubt();
             }
-            result
-        };
-        match send(budget) {
-            // Nothing was charged, and a second look may find the new primary.
-            Err(Fault { kind: Kind::ReadOnly, .. }) => send(budget),
-            Err(Fault { kind: Kind::Unreachable, .. }) if sentinels.is_some() && !budget.connect.is_spent() => {
-                send(budget)
+            match fault.kind {
+                // Nothing was charged, and a second look may find the new primary.
+                Kind::ReadOnly if may_look_again => {}
+                Kind::Unreachable if may_look_again && sentinels.is_some() && !budget.connect.is_spent() => {}
+                Kind::Moved(_) | Kind::Ask(_) => return Err(fault.taken_as(Kind::Wrong(Setting::Scheme))),
+                _ => {
+                    self.redis.has_slots.update(|known| known || fault.kind == Kind::CrossSlot);
+                    return Err(fault);
+                }
             }
-            done => done,
+            may_look_again = false;
         }
     }
 
     fn sentinels(&self) -> Option<Sentinels<'_>> {
         let Topology::Sentinel { sentinels, service } = &self.redis.url.topology else { return None };
-        let (handshake, pool) = (self.redis.sentinel_handshake(), self.redis.pool());
-        Some(Sentinels { addresses: sentinels, service, handshake, pool })
+        let (handshake, watch) = (self.redis.sentinel_handshake(), &self.redis.watch);
+        Some(Sentinels { addresses: sentinels, service, handshake, watch })
     }
 
     fn send_to_cluster(
         &self,
         seeds: &[Address],
-        invocation: &mut Invocation,
+        call: &mut impl Call,
+        tries: &mut Tries,
         budget: &mut Budget,
     ) -> Result<Value, Fault> {
-        let (slots, slot) = (&self.redis.pool().slots, cluster::slot_of(&invocation.keys[0]));
-        let mut may_run_twice = invocation.may_run_twice;
+        let (slots, slot) = (&self.redis.slots, cluster::slot_of(call.first_key()));
         let (mut node, mut asking) = (self.node_for(slot, seeds, budget)?, false);
         for _ in 0..MOST_REDIRECTS {
-            let result = self.guarded(self.redis.breaker(self.signals, Some(&node)), &node, invocation, |invocation| {
-                self.run(&node, invocation, asking, budget, &mut may_run_twice)
+            let result = self.guarded(self.redis.breaker(self.signals, Some(&node)), &node, call, |call| {
+                self.run(&node, call, asking, tries, budget)
             });
             let Err(fault) = result else { return result };
             let may_have_moved = matches!(fault.kind, Kind::Moved(_) | Kind::Unreachable | Kind::ReadOnly);
@@ -151,7 +171,7 @@ impl Route<'_> {
     }
 
     fn node_for(&self, slot: u16, seeds: &[Address], budget: &mut Budget) -> Result<Address, Fault> {
-        let slots = &self.redis.pool().slots;
+        let slots = &self.redis.slots;
         if let Some(node) = slots.primary_of(slot) {
             return Ok(node);
         }
@@ -163,8 +183,8 @@ impl Route<'_> {
 
     /// Asks the nodes that are not known to be down. Only if none answers does it probe the others.
     pub(super) fn refresh_slots(&self, seeds: &[Address], need: Need, budget: &mut Budget) -> Result<(), Fault> {
-        let pool = self.redis.pool();
-        let mut nodes = pool.slots.informants(seeds);
+        let slots = &self.redis.slots;
+        let mut nodes = slots.informants(seeds);
         nodes.sort_by_cached_key(|node| self.redis.breaker(self.signals, Some(node)).is_open());
         let mut failure = None;
         for (asked, node) in nodes.iter().enumerate() {
@@ -175,17 +195,17 @@ impl Route<'_> {
                 continue;
             }
             let reply = budget.with_share((nodes.len() - asked + 1).min(4) as u64, |budget| {
-                pool.ask(node, self.redis.handshake(), budget, redis::cmd("CLUSTER").arg("SLOTS"))
+                pool::ask(node, self.redis.handshake(), budget, redis::cmd("CLUSTER").arg("SLOTS"))
             });
-            let fault = match reply.map(|reply| pool.slots.learn(reply, node)) {
+            let fault = match reply.map(|reply| slots.learn(reply, node)) {
                 Ok(true) => {
                     breaker.succeeded(is_probe, node, self.notices);
-                    let known = pool.slots.informants(&[]);
-                    pool.keep_only(|address| known.contains(address));
+                    let known = slots.informants(&[]);
+                    pool::keep_only(self.redis.identity, |address| known.contains(address));
                     return Ok(());
                 }
-                Ok(false) => Fault::new(Kind::Refusing, "it knows of no slots"),
-                Err(fault) => fault,
+                Ok(false) => Fault::new(Kind::Unavailable, "it knows of no slots"),
+                Err(fault) => fault.blaming(Setting::Discovery),
             };
             if need == Need::Required && fault.blames_server() {
                 breaker.failed(&fault, node, self.notices);
@@ -198,28 +218,36 @@ impl Route<'_> {
     fn run(
         &self,
         address: &Address,
-        invocation: &Invocation,
+        call: &impl Call,
         asking: bool,
+        tries: &mut Tries,
         budget: &mut Budget,
-        may_run_twice: &mut bool,
     ) -> Result<Value, Fault> {
         if budget.reply.is_spent() {
             return Err(Fault::new(Kind::NotTried, "timed out"));
         }
+        let before = budget.clone();
         let work = |connection: &mut Connection, budget: &mut Budget| {
-            budget.reply.spend(|deadline| {
-                let mut call = |command: Vec<u8>| {
+            let result = budget.reply.spend(|deadline| {
+                call.exchange(|command| {
                     if asking {
                         connection.call(&redis::cmd("ASKING").get_packed_command(), deadline)?;
                     }
-                    connection.call(&command, deadline)
-                };
-                match call(invocation.by_hash()) {
-                    Err(Fault { kind: Kind::NoScript, .. }) => call(invocation.by_source()),
-                    done => done,
-                }
-            })
+                    connection.call(command, deadline)
+                })
+            });
+            tries.may_have_run |= result.as_ref().is_err_and(|fault| fault.kind.leaves_doubt());
+            result
         };
-        self.redis.pool().with_connection(address, self.redis.handshake(), budget, may_run_twice, work)
+        let result = pool::with_connection(address, self.redis.handshake(), budget, &mut tries.may_run_twice, work);
+        result.map_err(|fault| {
+            let options = &self.redis.options;
+            let was_hurried = match fault.kind {
+                Kind::TimedOut => before.reply.is_scant(options.timeout),
+                Kind::Unreachable => before.connect.is_scant(options.connect_timeout) && budget.connect.is_spent(),
+                _ => false,
+            };
+            if was_hurried { fault.taken_as(Kind::Hurried) } else { fault }
+        })
     }
 }

@@ -4,8 +4,8 @@ use std::cell::{Cell, RefCell};
 
 use super::budget::Budget;
 use super::connection::Handshake;
-use super::fault::{Fault, Kind};
-use super::pool::Pool;
+use super::fault::{Fault, Kind, Setting};
+use super::pool;
 use crate::backend::location::Address;
 use crate::time::{self, Micros, SECOND};
 
@@ -25,12 +25,12 @@ pub struct Sentinels<'a> {
     pub addresses: &'a [Address],
     pub service: &'a [u8],
     pub handshake: Handshake<'a>,
-    pub pool: &'a Pool,
+    pub watch: &'a Watch,
 }
 
 impl Sentinels<'_> {
     pub fn primary(&self, budget: &mut Budget) -> Result<Address, Fault> {
-        let watch = &self.pool.watch;
+        let watch = self.watch;
         let known = watch.primary.borrow().clone();
         let Some(known) = known else { return self.discover(budget) };
         let answer = if watch.is_doubted.take() {
@@ -47,8 +47,8 @@ impl Sentinels<'_> {
 
     /// The primary failed: the next call asks again, and asks another sentinel in case this one is behind.
     pub fn doubt(&self) {
-        self.pool.watch.is_doubted.set(true);
-        self.pool.watch.turn.update(|turn| turn + 1);
+        self.watch.is_doubted.set(true);
+        self.watch.turn.update(|turn| turn + 1);
     }
 
     fn discover(&self, budget: &mut Budget) -> Result<Address, Fault> {
@@ -62,21 +62,26 @@ impl Sentinels<'_> {
     }
 
     fn ask_next(&self, budget: &mut Budget) -> Result<Address, Fault> {
-        let watch = &self.pool.watch;
+        let watch = self.watch;
         let sentinel = &self.addresses[watch.turn.get() % self.addresses.len()];
         let mut command = redis::cmd("SENTINEL");
         command.arg("GET-MASTER-ADDR-BY-NAME").arg(self.service);
-        let answer = self.pool.ask(sentinel, self.handshake, budget, &command).and_then(|reply| {
-            redis::from_redis_value(reply).map_err(|_| Fault::new(Kind::Refusing, "it knows no service of that name"))
+        let answer = pool::ask(sentinel, self.handshake, budget, &command).and_then(|reply| {
+            redis::from_redis_value(reply)
+                .map_err(|_| Fault::wrong(Setting::Discovery, "it knows no service of that name"))
         });
         let (host, port): (String, u16) = answer.map_err(|fault| {
             watch.turn.update(|turn| turn + 1);
-            let kind = if fault.kind == Kind::NotTried { Kind::NotTried } else { Kind::Refusing };
-            Fault { kind, ..fault.within(format_args!("sentinel {sentinel}")) }
+            let fault = fault.blaming(Setting::Discovery).within(format_args!("sentinel {sentinel}"));
+            match fault.kind {
+                Kind::Wrong(Setting::Login) => fault.taken_as(Kind::Wrong(Setting::SentinelLogin)),
+                Kind::Wrong(_) | Kind::NotTried => fault,
+                _ => fault.taken_as(Kind::Unavailable),
+            }
         })?;
 
         let primary = sentinel.neighbour(&host, port);
-        self.pool.keep_only(|address| address == sentinel || *address == primary);
+        pool::keep_only(self.handshake.identity, |address| address == sentinel || *address == primary);
         watch.primary.replace(Some(primary.clone()));
         watch.asked_at.set(time::monotonic_now());
         Ok(primary)

@@ -8,14 +8,19 @@ use std::time::Duration;
 use socket2::{SockAddr, TcpKeepalive, Type};
 
 use crate::backend::location::Address;
-use crate::time::{self, Micros};
+use crate::time::{self, MILLISECOND, Micros};
 
 /// Shorter than the time after which load balancers and NAT gateways forget an idle connection.
 const KEEPALIVE: Duration = Duration::from_secs(60);
+/// How long a read may block. It saves a poll for each reply, but the kernel times it coarsely: so it is short,
+/// and used only while several times as much is left.
+const BLOCKS_FOR: Micros = 10 * MILLISECOND;
 
 pub struct Socket {
     inner: socket2::Socket,
-    pub deadline: Micros,
+    deadline: Micros,
+    /// What has arrived is taken once past the deadline, as it may be this process that was held up.
+    has_read_late: bool,
 }
 
 impl Socket {
@@ -37,17 +42,40 @@ impl Socket {
     }
 
     fn dial(address: &SockAddr, deadline: Micros) -> io::Result<Self> {
-        let socket = Self { inner: socket2::Socket::new(address.domain(), Type::STREAM, None)?, deadline };
+        let inner = socket2::Socket::new(address.domain(), Type::STREAM, None)?;
+        let socket = Self { inner, deadline, has_read_late: false };
         socket.inner.set_nonblocking(true)?;
         if !address.is_unix() {
             socket.inner.set_tcp_nodelay(true)?;
             socket.inner.set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE))?;
         }
-        match socket.inner.connect(address) {
-            Err(error) if error.raw_os_error() == Some(libc::EINPROGRESS) => socket.wait_for(libc::POLLOUT)?,
-            connected => connected?,
+        while let Err(error) = socket.inner.connect(address) {
+            match error.raw_os_error() {
+                Some(libc::EINPROGRESS) => {
+                    socket.wait_for(libc::POLLOUT)?;
+                    socket.inner.take_error()?.map_or(Ok(()), Err)?;
+                    break;
+                }
+                // The backlog is full. TCP would try again by itself.
+                Some(libc::EAGAIN) if address.is_unix() => match socket.time_left() {
+                    0 => return Err(io::Error::new(ErrorKind::TimedOut, "the socket's backlog stays full")),
+                    left => std::thread::sleep(Duration::from_micros(left.min(MILLISECOND))),
+                },
+                _ => return Err(error),
+            }
         }
-        socket.inner.take_error()?.map_or(Ok(socket), Err)
+        socket.inner.set_read_timeout(Some(Duration::from_micros(BLOCKS_FOR)))?;
+        socket.inner.set_write_timeout(Some(Duration::from_micros(BLOCKS_FOR)))?;
+        socket.inner.set_nonblocking(false)?;
+        Ok(socket)
+    }
+
+    pub fn set_deadline(&mut self, deadline: Micros) {
+        (self.deadline, self.has_read_late) = (deadline, false);
+    }
+
+    fn time_left(&self) -> Micros {
+        self.deadline.saturating_sub(time::monotonic_now())
     }
 
     /// On an idle connection, anything to read means that the server has closed it.
@@ -57,10 +85,10 @@ impl Socket {
 
     fn wait_for(&self, events: i16) -> io::Result<()> {
         loop {
-            match self.poll(events, self.deadline.saturating_sub(time::monotonic_now())) {
+            match self.poll(events, self.time_left()) {
                 Ok(true) => return Ok(()),
                 Err(error) if error.kind() != ErrorKind::Interrupted => return Err(error),
-                _ if time::monotonic_now() >= self.deadline => return Err(ErrorKind::TimedOut.into()),
+                _ if self.time_left() == 0 => return Err(ErrorKind::TimedOut.into()),
                 _ => {}
             }
         }
@@ -79,10 +107,19 @@ impl Socket {
 
 impl Read for Socket {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut has_blocked = false;
         loop {
-            self.wait_for(libc::POLLIN)?;
+            let left = self.time_left();
+            if left == 0 && std::mem::replace(&mut self.has_read_late, true) {
+                return Err(ErrorKind::TimedOut.into());
+            }
+            if has_blocked || left < 4 * BLOCKS_FOR {
+                self.wait_for(libc::POLLIN)?;
+            }
             match self.inner.read(buffer) {
-                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
+                    has_blocked = true;
+                }
                 done => return done,
             }
         }
@@ -92,7 +129,7 @@ impl Read for Socket {
 impl Write for Socket {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         loop {
-            match self.inner.send_with_flags(bytes, libc::MSG_NOSIGNAL) {
+            match self.inner.send_with_flags(bytes, libc::MSG_NOSIGNAL | libc::MSG_DONTWAIT) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => self.wait_for(libc::POLLOUT)?,
                 done => return done,
             }

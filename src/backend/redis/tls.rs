@@ -10,6 +10,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::{CertificateError, ClientConfig, ClientConnection, DigitallySignedStruct, RootCertStore, SignatureScheme};
 
+use super::fault::{Fault, Setting};
 use crate::input::{self, Invalid};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -47,7 +48,11 @@ impl TlsOptions {
     }
 
     /// Reads the files anew for each connection, so that renewed certificates need no restart.
-    pub fn session(&self, host: &str) -> Result<ClientConnection, Box<dyn Error>> {
+    pub fn session(&self, host: &str) -> Result<ClientConnection, Fault> {
+        self.try_session(host).map_err(|error| Fault::wrong(Setting::Tls, format!("TLS failed: {error}")))
+    }
+
+    fn try_session(&self, host: &str) -> Result<ClientConnection, Box<dyn Error>> {
         #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with a C compiler alone")]
         let provider = Arc::new(crypto::ring::default_provider());
         let full = if self.skips_peer {
