@@ -141,6 +141,7 @@ impl Fault {
     pub fn of_io(error: &io::Error) -> Self {
         use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, TimedOut, UnexpectedEof};
         match (error.kind(), error.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>())) {
+            (_, Some(rustls::Error::General(cause))) => Self::wrong(Setting::Tls, format!("TLS failed: {cause}")),
             (_, Some(refusal)) => Self::wrong(Setting::Tls, format!("TLS failed: {refusal}")),
             (TimedOut, _) => Self::new(Kind::TimedOut, "timed out"),
             (BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof, _) => {
