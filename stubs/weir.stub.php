@@ -16,7 +16,9 @@ final class Store
      * @param float $timeoutSeconds The longest wait for an answer.
      * @param float $connectTimeoutSeconds The longest wait to connect, log in and find the server.
      * @param float $denialCacheSeconds How long this host may repeat a denial without asking Redis.
-     * @param array{cafile?: string, local_cert?: string, local_pk?: string, peer_name?: string, verify_peer?: bool, verify_peer_name?: bool} $tls
+     * @param array<string, string|int|bool|array<string, string>|null> $tls The options of PHP's `ssl` context.
+     * @param bool $proxy Never sends two keys' limits in one script, as a proxy that shards needs.
+     * @param bool $requiresDatabase If false, a server that lacks the URL's database is used on database 0.
      * @throws \ValueError
      */
     public function __construct(
@@ -35,14 +37,24 @@ final class Store
         ?string $sentinelPassword = null,
         #[\SensitiveParameter]
         array $tls = [],
+        bool $proxy = false,
+        bool $requiresDatabase = true,
     ) {}
 
     /**
-     * Proves that the store answers and takes writes.
+     * Proves that the store answers, takes writes and allows every command that a decision needs.
      *
      * @throws StoreException With the cause.
      */
     public function ping(): void {}
+
+    /**
+     * Takes the lines about wrong settings that calls through this object have raised, for an application's log.
+     * A host raises each at most once a minute, and PHP's error log has them too.
+     *
+     * @return list<string>
+     */
+    public function warnings(): array {}
 
     /**
      * This host's counts for this URL and prefix, and how full its shared memory is.

@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use super::clock::Clock;
 use super::settings;
-use super::zend::signature::{ARRAY, CALLABLE, FLOAT, NULLABLE_STRING, Parameter, STRING, VOID};
-use super::zend::value::{bytes, count, map, type_name, value};
+use super::zend::signature::{ARRAY, BOOL, CALLABLE, FLOAT, NULLABLE_STRING, Parameter, STRING, VOID};
+use super::zend::value::{bytes, count, list, map, type_name, value};
 use super::zend::{Call, Class, Native, Result, Shape, Zval, constructor, engine, method};
 use crate::backend::location::Login;
 use crate::backend::redis::TlsOptions;
@@ -56,10 +56,13 @@ pub fn declare() {
         Parameter::new(c"sentinelUsername", NULLABLE_STRING).or(c"null"),
         Parameter::new(c"sentinelPassword", NULLABLE_STRING).or(c"null").sensitive(),
         Parameter::new(c"tls", ARRAY).or(c"[]").sensitive(),
+        Parameter::new(c"proxy", BOOL).or(c"false"),
+        Parameter::new(c"requiresDatabase", BOOL).or(c"true"),
     ];
     let methods = [
         constructor(&parameters, construct),
         method(c"ping", &[], VOID, ping),
+        method(c"warnings", &[], ARRAY, warnings),
         method(c"stats", &[], ARRAY, stats),
         method(c"describe", &[], ARRAY, describe),
         method(c"evictionPolicy", &[], NULLABLE_STRING, eviction_policy),
@@ -81,18 +84,28 @@ fn construct(call: &Call) -> Result<PhpStore> {
         login: Login { username: text(6)?, password: text(7)? },
         sentinel_login: Login { username: text(8)?, password: text(9)? },
         tls: tls_options(call, 10)?,
+        proxy: call.bool(11, defaults.proxy)?,
+        requires_database: call.bool(12, defaults.requires_database)?,
         place: settings::place()?,
     })?;
     Ok(PhpStore { store, clock: Clock::new(clock) })
 }
 
 fn tls_options(call: &Call, index: usize) -> Result<TlsOptions> {
-    let mut options = TlsOptions::default();
-    for (name, given) in call.array(index)?.into_iter().flatten() {
+    let text = |given: &Zval| {
         let given = given.dereference();
         let text = given.bool().map(|on| on.to_string()).or_else(|| given.coerce_to_string());
-        let text = text.ok_or_else(|| Invalid::range("$tls", "an array of strings and booleans", type_name(given)))?;
-        options.set(&name.to_string(), &text)?;
+        text.ok_or_else(|| Invalid::range("$tls", "an array of strings and booleans", type_name(given)))
+    };
+    let mut options = TlsOptions::default();
+    for (name, given) in call.array(index)?.into_iter().flatten() {
+        match given.dereference().array() {
+            Some(entries) => {
+                let entries = entries.iter().map(|(key, entry)| Ok((key.to_string(), text(entry)?)));
+                options.set_array(&name.to_string(), &entries.collect::<Result<Vec<_>>>()?)?;
+            }
+            None => options.set(&name.to_string(), &text(given)?)?,
+        }
     }
     Ok(options)
 }
@@ -100,6 +113,10 @@ fn tls_options(call: &Call, index: usize) -> Result<TlsOptions> {
 fn ping(_: &Call, this: &PhpStore) -> Result<Zval> {
     this.store.ping()?;
     Ok(Zval::null())
+}
+
+fn warnings(_: &Call, this: &PhpStore) -> Result<Zval> {
+    Ok(list(this.store.notices.take_warnings().into_iter().map(value)))
 }
 
 fn stats(_: &Call, this: &PhpStore) -> Result<Zval> {

@@ -17,6 +17,9 @@ const SCRIPT: &str = include_str!("probe.lua");
 /// How many keys look for shards behind one address. All but one in 2,000 pings reach both of two.
 const SAMPLES: usize = 12;
 
+/// A key, and the primary that serves it if the URL does not say.
+type Sample = (Vec<u8>, Option<Address>);
+
 /// One run of probe.lua.
 struct Probe<'a> {
     keys: &'a [Vec<u8>],
@@ -127,11 +130,7 @@ impl Route<'_> {
         Some("noeviction".to_owned())
     }
 
-    fn key_for_each_primary(
-        &self,
-        limit: &Limit,
-        budget: &mut Budget,
-    ) -> Result<Vec<(Vec<u8>, Option<Address>)>, Fault> {
+    fn key_for_each_primary(&self, limit: &Limit, budget: &mut Budget) -> Result<Vec<Sample>, Fault> {
         let Topology::Cluster { seeds } = &self.redis.url.topology else {
             return Ok(vec![(probe_key(limit, 0, ""), None)]);
         };

@@ -26,38 +26,26 @@ const MOST_SENT: usize = 16;
 pub struct Verifier {
     /// None if the chain goes unchecked.
     trusted: Option<Vec<CertificateDer<'static>>>,
-    standard: Option<Arc<WebPkiServerVerifier>>,
     /// None if the name goes unchecked.
     name: Option<String>,
     fingerprints: Vec<Fingerprint>,
     allows_self_signed: bool,
     deepest: usize,
     algorithms: WebPkiSupportedAlgorithms,
+    provider: Arc<CryptoProvider>,
 }
 
 impl Verifier {
     pub fn new(options: &TlsOptions, name: &str, provider: Arc<CryptoProvider>) -> Result<Self, Box<dyn Error>> {
         let trusted = if options.skips_peer { None } else { Some(files::trusted(options)?) };
-        // rustls would take any certificate for a root, and cannot be told a depth.
-        let may_be_root = |der: &&CertificateDer| {
-            Certificate::parse(der).map_or(true, |root| root.may_issue(0) && root.check_dates(UnixTime::now()).is_ok())
-        };
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(trusted.iter().flatten().filter(may_be_root).cloned());
-        let algorithms = provider.signature_verification_algorithms;
-        let deepest = options.verify_depth.map_or(DEEPEST, |depth| DEEPEST.min(depth as usize));
-        // It follows no chain with more than six certificates between the server's and the root.
-        let standard = (!roots.is_empty() && deepest > 6)
-            .then(|| WebPkiServerVerifier::builder_with_provider(roots.into(), provider).build())
-            .transpose()?;
         Ok(Self {
             trusted,
-            standard,
             name: options.checks_name().then(|| name.to_owned()),
             fingerprints: options.fingerprints.clone(),
             allows_self_signed: options.allows_self_signed,
-            deepest,
-            algorithms,
+            deepest: options.verify_depth.map_or(DEEPEST, |depth| DEEPEST.min(depth as usize)),
+            algorithms: provider.signature_verification_algorithms,
+            provider,
         })
     }
 
@@ -68,8 +56,20 @@ impl Verifier {
         name: &ServerName,
         now: UnixTime,
     ) -> bool {
-        let Some(standard) = &self.standard else { return false };
-        match standard.verify_server_cert(leaf, sent, name, &[], now) {
+        let Some(trusted) = &self.trusted else { return false };
+        // rustls minds neither a depth, an issuer's key usage nor a root's own terms. So it sees only those that fit.
+        let is_between = |issuer: Certificate| issuer.may_issue(0) && !issuer.is_self_issued();
+        let fits_between =
+            |der: &&CertificateDer| !trusted.contains(der) && Certificate::parse(der).map_or(true, is_between);
+        let between: Vec<_> = sent.iter().filter(fits_between).cloned().collect();
+        let is_root = |root: Certificate| root.may_issue(between.len()) && root.check_dates(now).is_ok();
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(
+            trusted.iter().filter(|der| Certificate::parse(der).map_or(true, is_root)).cloned(),
+        );
+        let standard = WebPkiServerVerifier::builder_with_provider(roots.into(), self.provider.clone()).build();
+        let Some(standard) = standard.ok().filter(|_| between.len() < self.deepest) else { return false };
+        match standard.verify_server_cert(leaf, &between, name, &[], now) {
             Ok(_) => self.name.as_deref().is_none_or(|own| ServerName::try_from(own).is_ok()),
             // The name is checked last, so this error means that the chain was good.
             Err(rustls::Error::InvalidCertificate(

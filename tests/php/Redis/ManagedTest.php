@@ -1,0 +1,151 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Tests\Redis;
+
+use Weir\CombinedLimit;
+use Weir\OnFailure;
+use Weir\SlidingWindowLimiter;
+use Weir\Store;
+use Weir\StoreException;
+use Weir\Tests\Support\Fork;
+use Weir\Tests\Support\Redis;
+use Weir\Tests\Support\Scratch;
+use Weir\Tests\Support\Twemproxy;
+use Weir\Tests\Support\WeirTestCase;
+
+/** What stands in for managed services: shards behind one address, a single database, tokens that rotate. */
+final class ManagedTest extends WeirTestCase
+{
+    protected function setUp(): void
+    {
+        $this->captureLog();
+    }
+
+    private static function strict(Store $store, int $limit, ?string $name = null): SlidingWindowLimiter
+    {
+        return new SlidingWindowLimiter($store, $limit, 3600, $name, OnFailure::Throw);
+    }
+
+    /** How many of one user's calls from 40 addresses get past a limit of 10, and what the addresses have used. */
+    private static function roam(Store $store): array
+    {
+        [$byAddress, $byUser] = [self::strict($store, 100, 'address'), self::strict($store, 10, 'user')];
+        $addresses = array_map(static fn($number) => "192.0.2.{$number}", range(1, 40));
+        $admitted = array_filter(
+            $addresses,
+            static fn($address) => (new CombinedLimit())
+                ->add($byAddress, $address)
+                ->add($byUser, 'ann')
+                ->attempt()
+                ->allowed,
+        );
+
+        return [count($admitted), array_sum(array_map(static fn($key) => $byAddress->peek($key)->used(), $addresses))];
+    }
+
+    public function testAServerInClusterModeUnderAPlainUrlDecidesSlotBySlot(): void
+    {
+        $node = new Redis(['cluster-enabled yes']);
+        $node->call('CLUSTER', 'ADDSLOTS', ...range(0, 16_383));
+        Scratch::waitUntil('the Cluster', static fn() => str_contains($node->call('CLUSTER', 'INFO'), 'state:ok'));
+        $store = $node->store(denialCacheSeconds: 0, timeoutSeconds: 10);
+        self::assertSame([10, 10], self::roam($store));
+        self::assertSame('count=1', $node->info('errorstat_CROSSSLOT'), 'it has to be told only once');
+
+        $before = $node->scriptCalls();
+        (new CombinedLimit())
+            ->add(self::strict($store, 1), 'bob')
+            ->add(self::strict($store, 2), 'bob')
+            ->attempt();
+        self::assertSame(1, $node->scriptCalls() - $before, "one key's limits stay together");
+        $store->ping();
+        self::assertSame([false, 0], [$store->stats()['breakerOpen'], $this->logged('Weir')]);
+    }
+
+    public function testBehindAProxyTheSettingKeepsACombinedLimitExact(): void
+    {
+        $proxy = new Twemproxy();
+        $sizes = static fn() => array_map(static fn(Redis $shard) => $shard->call('DBSIZE'), $proxy->shards);
+        $proxy->store(proxy: true)->ping();
+        self::assertSame([0, 0], $sizes());
+        self::assertSame([10, 10], self::roam($proxy->store(proxy: true)));
+        self::assertNotContains(0, $sizes());
+        self::assertSame(20, self::roam($proxy->store())[0], 'which is why the setting exists');
+    }
+
+    public function testPingFindsAProxyThatWouldMiscount(): void
+    {
+        $proxy = new Twemproxy();
+        self::assertThrows(StoreException::class, 'Set proxy to true', $proxy->store()->ping(...));
+        self::assertSame([0, 0], array_map(static fn(Redis $shard) => $shard->call('DBSIZE'), $proxy->shards));
+
+        $untagged = new Twemproxy(hasHashTag: false);
+        self::assertThrows(StoreException::class, 'set hash_tag', $untagged->store(proxy: true)->ping(...));
+    }
+
+    public function testADeadShardBehindAProxyDegradesOnlyItsKeys(): void
+    {
+        $proxy = new Twemproxy();
+        $limiter = new SlidingWindowLimiter($store = $proxy->store(proxy: true), 5, 3600);
+        array_map($limiter->allow(...), range(1, 40));
+        $lost = $proxy->shards[1]->call('DBSIZE');
+        $proxy->shards[1]->kill();
+        self::assertCount($lost, array_filter(range(1, 40), static fn($key) => $limiter->attempt($key)->degraded));
+        self::assertThrows(StoreException::class, 'Connection refused', $store->ping(...));
+    }
+
+    public function testAMissingDatabaseIsAWrongSettingUnlessItIsNotRequired(): void
+    {
+        [$single, $usual, $proxy] = [new Redis(['databases 1']), new Redis(), new Twemproxy()];
+        foreach ([$single->url(), $usual->url(), $proxy->url] as $url) {
+            $store = $single->store(url: "{$url}/1", proxy: $url === $proxy->url, requiresDatabase: false);
+            self::assertSame(3, self::admitted(self::strict($store, 3), 5));
+        }
+        self::assertSame([1, 0, 0], [$single->call('DBSIZE'), $usual->call('DBSIZE'), $this->logged('Weir')]);
+
+        foreach ([$single->url(), $proxy->url] as $url) {
+            $store = $single->store(url: "{$url}/1", proxy: $url === $proxy->url);
+            self::assertThrows(StoreException::class, 'set requiresDatabase to false', $store->ping(...));
+        }
+    }
+
+    public function testABusyServerIsNotTakenForOneWithoutTheDatabase(): void
+    {
+        $redis = new Redis(['lua-time-limit 1']);
+        $script = new Fork(static fn() => $redis->call('EVAL', 'while true do end', 0));
+        $store = $redis->store(url: "{$redis->url()}/1", requiresDatabase: false, connectTimeoutSeconds: 10);
+        Scratch::waitUntil('the script', static function () use ($redis): bool {
+            try {
+                return $redis->call('PING') !== 'PONG';
+            } catch (\RuntimeException) {
+                return true;
+            }
+        });
+        self::assertThrows(StoreException::class, 'BUSY', $store->ping(...));
+        $redis->call('SCRIPT', 'KILL');
+        $script->kill();
+        $store->ping();
+        self::strict($store, 3)->allow('key');
+        self::assertSame([null, 'keys=1'], [$redis->info('db0'), strtok($redis->info('db1'), ',')]);
+    }
+
+    public function testManyLoginsKeepAHundredSocketsAndTheBusyOneKeepsItsOwn(): void
+    {
+        $redis = new Redis(['user default on nopass ~* +@all', 'user tenant on nopass ~* +@all']);
+        $limiter = static fn(int $token) => self::strict(
+            $redis->store(prefix: 'weir:', username: 'tenant', password: "token-{$token}", timeoutSeconds: 10),
+            10_000,
+        );
+        $before = (int) $redis->info('total_connections_received');
+        $kept = [];
+        foreach (range(1, 1200) as $token) {
+            ($kept[] = $limiter($token))->allow('key');
+            $limiter(0)->allow('key');
+        }
+        self::assertSame(1202, (int) $redis->info('total_connections_received') - $before, 'with the one that asks');
+        self::assertSame(100, substr_count($redis->call('CLIENT', 'LIST'), 'user=tenant'));
+        self::assertSame(2401, $kept[0]->attempt('key')->used());
+    }
+}
