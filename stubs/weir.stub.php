@@ -59,14 +59,21 @@ final class Store
     /**
      * This host's counts for this URL and prefix, and how full its shared memory is.
      *
-     * @return array{admitted: int, denied: int, deniedFromCache: int, degraded: int, breakerOpen: bool, bytesUsed: int, bytesTotal: int}
+     * @return array{admitted: int, denied: int, deniedFromCache: int, degraded: int, breakerOpen: bool, bytesUsed: int, bytesTotal: int, limits: array<array-key, array{admitted: int, denied: int, wouldDeny: int}>}
      */
     public function stats(): array {}
 
     /**
+     * The labels that this host has reported most in the last few minutes, most denied first.
+     *
+     * @return list<array{name: ?string, label: string, denied: int}>
+     */
+    public function top(int $count = 10): array {}
+
+    /**
      * What this store points to. It neither connects nor creates a segment, and the URL has no login.
      *
-     * @return array{url: string, prefix: string, hostOnly: bool, userId: int, segment: ?string, segmentExists: bool}
+     * @return array{url: string, prefix: string, hostOnly: bool, userId: int, segment: ?string, segmentExists: bool, segmentProblem: ?string}
      */
     public function describe(): array {}
 
@@ -74,7 +81,7 @@ final class Store
     public function evictionPolicy(): ?string {}
 }
 
-/** For type hints and mocks. It may gain methods. */
+/** For type hints, mocks and your own limiters. */
 interface Limiter
 {
     /** Charges the cost if there is room for it. The cheapest call: it builds no Decision. */
@@ -96,12 +103,33 @@ interface Limiter
     public function block(#[\SensitiveParameter] string|int $key, float $seconds): void;
 }
 
+/** Every limiter of Weir's. This and the two below may gain methods: they are for type hints and mocks. */
+interface ManagedLimiter extends Limiter
+{
+    /** Lifts a lock-out and keeps the use. It throws StoreException if the store cannot. */
+    public function unblock(#[\SensitiveParameter] string|int $key): void;
+}
+
+interface MeteredLimiter extends ManagedLimiter
+{
+    /** Records the cost whether or not there is room. `allowed` says whether there was. */
+    public function charge(#[\SensitiveParameter] string|int $key, int $cost): Decision;
+}
+
+interface ReservingLimiter extends MeteredLimiter
+{
+    /** Books the earliest moment at which the cost fits, and returns at once with its `delay`. */
+    public function reserve(#[\SensitiveParameter] string|int $key, float $timeoutSeconds, int $cost = 1): Decision;
+}
+
 /** Exact: no window of this length, wherever it starts, holds more than the limit. It keeps an entry for each admission. */
-final class SlidingWindowLimiter implements Limiter
+final class SlidingWindowLimiter implements ReservingLimiter
 {
     /**
      * @param string|null $name Keeps a key's use when the limit changes.
      * @param float $lockoutSeconds How long a key is locked out once an attempt finds no room.
+     * @param bool $shadow Always allows, and sets `wouldDeny` instead.
+     * @param float $leaseSeconds How long this host may admit a busy key from a slice, without asking Redis.
      * @throws \ValueError
      */
     public function __construct(
@@ -111,6 +139,8 @@ final class SlidingWindowLimiter implements Limiter
         ?string $name = null,
         OnFailure $onFailure = OnFailure::Local,
         float $lockoutSeconds = 0,
+        bool $shadow = false,
+        float $leaseSeconds = 0,
     ) {}
 
     public function allow(#[\SensitiveParameter] string|int $key, int $cost = 1): bool {}
@@ -124,14 +154,22 @@ final class SlidingWindowLimiter implements Limiter
     public function reset(#[\SensitiveParameter] string|int $key): void {}
 
     public function block(#[\SensitiveParameter] string|int $key, float $seconds): void {}
+
+    public function unblock(#[\SensitiveParameter] string|int $key): void {}
+
+    public function charge(#[\SensitiveParameter] string|int $key, int $cost): Decision {}
+
+    public function reserve(#[\SensitiveParameter] string|int $key, float $timeoutSeconds, int $cost = 1): Decision {}
 }
 
 /** Estimates a sliding window from two counts, for limits of any size. */
-final class SlidingWindowCounterLimiter implements Limiter
+final class SlidingWindowCounterLimiter implements MeteredLimiter
 {
     /**
      * @param string|null $name Keeps a key's use when the limit changes.
      * @param float $lockoutSeconds How long a key is locked out once an attempt finds no room.
+     * @param bool $shadow Always allows, and sets `wouldDeny` instead.
+     * @param float $leaseSeconds How long this host may admit a busy key from a slice, without asking Redis.
      * @throws \ValueError
      */
     public function __construct(
@@ -141,6 +179,8 @@ final class SlidingWindowCounterLimiter implements Limiter
         ?string $name = null,
         OnFailure $onFailure = OnFailure::Local,
         float $lockoutSeconds = 0,
+        bool $shadow = false,
+        float $leaseSeconds = 0,
     ) {}
 
     public function allow(#[\SensitiveParameter] string|int $key, int $cost = 1): bool {}
@@ -154,14 +194,20 @@ final class SlidingWindowCounterLimiter implements Limiter
     public function reset(#[\SensitiveParameter] string|int $key): void {}
 
     public function block(#[\SensitiveParameter] string|int $key, float $seconds): void {}
+
+    public function unblock(#[\SensitiveParameter] string|int $key): void {}
+
+    public function charge(#[\SensitiveParameter] string|int $key, int $cost): Decision {}
 }
 
 /** One count for each window. Windows are aligned to the Unix epoch, or else opened by an admission. */
-final class FixedWindowLimiter implements Limiter
+final class FixedWindowLimiter implements ReservingLimiter
 {
     /**
      * @param string|null $name Keeps a key's use when the limit changes.
      * @param float $lockoutSeconds How long a key is locked out once an attempt finds no room.
+     * @param bool $shadow Always allows, and sets `wouldDeny` instead.
+     * @param float $leaseSeconds How long this host may admit a busy key from a slice, without asking Redis.
      * @throws \ValueError
      */
     public function __construct(
@@ -172,6 +218,8 @@ final class FixedWindowLimiter implements Limiter
         OnFailure $onFailure = OnFailure::Local,
         float $lockoutSeconds = 0,
         bool $aligned = true,
+        bool $shadow = false,
+        float $leaseSeconds = 0,
     ) {}
 
     public function allow(#[\SensitiveParameter] string|int $key, int $cost = 1): bool {}
@@ -185,14 +233,22 @@ final class FixedWindowLimiter implements Limiter
     public function reset(#[\SensitiveParameter] string|int $key): void {}
 
     public function block(#[\SensitiveParameter] string|int $key, float $seconds): void {}
+
+    public function unblock(#[\SensitiveParameter] string|int $key): void {}
+
+    public function charge(#[\SensitiveParameter] string|int $key, int $cost): Decision {}
+
+    public function reserve(#[\SensitiveParameter] string|int $key, float $timeoutSeconds, int $cost = 1): Decision {}
 }
 
 /** Admits a burst of up to its capacity, then a steady rate. It starts full. */
-final class TokenBucketLimiter implements Limiter
+final class TokenBucketLimiter implements ReservingLimiter
 {
     /**
      * @param string|null $name Keeps a key's use when the limit changes.
      * @param float $lockoutSeconds How long a key is locked out once an attempt finds no room.
+     * @param bool $shadow Always allows, and sets `wouldDeny` instead.
+     * @param float $leaseSeconds How long this host may admit a busy key from a slice, without asking Redis.
      * @throws \ValueError
      */
     public function __construct(
@@ -202,6 +258,8 @@ final class TokenBucketLimiter implements Limiter
         ?string $name = null,
         OnFailure $onFailure = OnFailure::Local,
         float $lockoutSeconds = 0,
+        bool $shadow = false,
+        float $leaseSeconds = 0,
     ) {}
 
     public function allow(#[\SensitiveParameter] string|int $key, int $cost = 1): bool {}
@@ -215,9 +273,127 @@ final class TokenBucketLimiter implements Limiter
     public function reset(#[\SensitiveParameter] string|int $key): void {}
 
     public function block(#[\SensitiveParameter] string|int $key, float $seconds): void {}
+
+    public function unblock(#[\SensitiveParameter] string|int $key): void {}
+
+    public function charge(#[\SensitiveParameter] string|int $key, int $cost): Decision {}
+
+    public function reserve(#[\SensitiveParameter] string|int $key, float $timeoutSeconds, int $cost = 1): Decision {}
 }
 
-/** Up to 32 limits of one store, decided in one atomic step: all are charged, or none. */
+/** One count for each calendar period, on a time zone's wall clock. */
+final class CalendarLimiter implements MeteredLimiter
+{
+    /**
+     * @param \DateTimeInterface|null $anchor Periods start at this moment plus whole periods, such as a billing day.
+     * @param string|null $name Keeps a key's use when the limit changes.
+     * @param float $lockoutSeconds How long a key is locked out once an attempt finds no room.
+     * @param bool $shadow Always allows, and sets `wouldDeny` instead.
+     * @throws \ValueError
+     */
+    public function __construct(
+        Store $store,
+        int $limit,
+        Period $period,
+        string $timezone = 'UTC',
+        ?\DateTimeInterface $anchor = null,
+        ?string $name = null,
+        OnFailure $onFailure = OnFailure::Local,
+        float $lockoutSeconds = 0,
+        bool $shadow = false,
+    ) {}
+
+    public function allow(#[\SensitiveParameter] string|int $key, int $cost = 1): bool {}
+
+    public function attempt(#[\SensitiveParameter] string|int $key, int $cost = 1): Decision {}
+
+    public function peek(#[\SensitiveParameter] string|int $key, int $cost = 1): Decision {}
+
+    public function wait(#[\SensitiveParameter] string|int $key, float $timeoutSeconds, int $cost = 1): Decision {}
+
+    public function reset(#[\SensitiveParameter] string|int $key): void {}
+
+    public function block(#[\SensitiveParameter] string|int $key, float $seconds): void {}
+
+    public function unblock(#[\SensitiveParameter] string|int $key): void {}
+
+    public function charge(#[\SensitiveParameter] string|int $key, int $cost): Decision {}
+}
+
+/** At most so many at once. An admission holds its slots until `release()`, the end of the request, or `holdSeconds`. */
+final class ConcurrencyLimiter implements ManagedLimiter
+{
+    /**
+     * @param string|null $name Keeps a key's use when the limit changes.
+     * @param float $lockoutSeconds How long a key is locked out once an attempt finds no room.
+     * @param bool $shadow Always allows, and sets `wouldDeny` instead.
+     * @throws \ValueError
+     */
+    public function __construct(
+        Store $store,
+        int $limit,
+        float $holdSeconds,
+        ?string $name = null,
+        OnFailure $onFailure = OnFailure::Local,
+        float $lockoutSeconds = 0,
+        bool $shadow = false,
+    ) {}
+
+    public function allow(#[\SensitiveParameter] string|int $key, int $cost = 1): bool {}
+
+    public function attempt(#[\SensitiveParameter] string|int $key, int $cost = 1): Decision {}
+
+    public function peek(#[\SensitiveParameter] string|int $key, int $cost = 1): Decision {}
+
+    public function wait(#[\SensitiveParameter] string|int $key, float $timeoutSeconds, int $cost = 1): Decision {}
+
+    public function reset(#[\SensitiveParameter] string|int $key): void {}
+
+    public function block(#[\SensitiveParameter] string|int $key, float $seconds): void {}
+
+    public function unblock(#[\SensitiveParameter] string|int $key): void {}
+}
+
+/** A count that goes by name and key alone. Its window is that of its first hit, and the limit comes with each question. */
+final class TallyLimiter implements MeteredLimiter
+{
+    /**
+     * @param string|null $name Keeps a key's use when the limit changes.
+     * @param float $lockoutSeconds How long a key is locked out once an attempt finds no room.
+     * @param bool $shadow Always allows, and sets `wouldDeny` instead.
+     * @throws \ValueError
+     */
+    public function __construct(
+        Store $store,
+        int $limit,
+        float $windowSeconds,
+        ?string $name = null,
+        OnFailure $onFailure = OnFailure::Local,
+        float $lockoutSeconds = 0,
+        bool $shadow = false,
+    ) {}
+
+    /** Counts up or down, whether or not there is room. `used()` is the count afterwards. */
+    public function add(#[\SensitiveParameter] string|int $key, int $amount): Decision {}
+
+    public function allow(#[\SensitiveParameter] string|int $key, int $cost = 1): bool {}
+
+    public function attempt(#[\SensitiveParameter] string|int $key, int $cost = 1): Decision {}
+
+    public function peek(#[\SensitiveParameter] string|int $key, int $cost = 1): Decision {}
+
+    public function wait(#[\SensitiveParameter] string|int $key, float $timeoutSeconds, int $cost = 1): Decision {}
+
+    public function reset(#[\SensitiveParameter] string|int $key): void {}
+
+    public function block(#[\SensitiveParameter] string|int $key, float $seconds): void {}
+
+    public function unblock(#[\SensitiveParameter] string|int $key): void {}
+
+    public function charge(#[\SensitiveParameter] string|int $key, int $cost): Decision {}
+}
+
+/** Limits of one store, of which all are charged or none: atomically up to 32, and by refund beyond. */
 final class CombinedLimit
 {
     /**
@@ -225,6 +401,13 @@ final class CombinedLimit
      * @throws \ValueError If the limiter is not Weir's own, uses another store, or names a state already added.
      */
     public function add(Limiter $limiter, #[\SensitiveParameter] string|int $key, int $cost = 1): CombinedLimit {}
+
+    /**
+     * As `add`, but it shows as one part with the limit added before it, under that one's name.
+     *
+     * @return $this
+     */
+    public function also(Limiter $limiter, #[\SensitiveParameter] string|int $key, int $cost = 1): CombinedLimit {}
 
     public function attempt(): Decision {}
 
@@ -254,10 +437,25 @@ final class Decision
     /** Whether a failure policy answered, for any part, because the store could not. */
     public readonly bool $degraded;
 
+    /** Seconds until the moment that `reserve` booked; else 0. */
+    public readonly float $delay;
+
+    /** Whether a shadow limiter would have denied, for any part. */
+    public readonly bool $wouldDeny;
+
     private function __construct() {}
+
+    /** For a call that no limit applies to. It is allowed, and has nothing to refund or settle. */
+    public static function unlimited(): Decision {}
 
     /** @return list<Decision> In the order added. A single check is its own one part. */
     public function parts(): array {}
+
+    /** The index in `parts()` of the part that this decision describes. */
+    public function bindingPart(): int {}
+
+    /** Whether it is denied only because the store is away. */
+    public function isOutage(): bool {}
 
     /** What is in use after the call. Unlike `remaining`, it shows during a lock-out and above a lowered limit. */
     public function used(): int {}
@@ -268,11 +466,27 @@ final class Decision
     /** The application/problem+json body of a denial; null if allowed. */
     public function problem(): ?string {}
 
-    /** Sends the headers and, if denied, status 429 and the problem body. */
+    /** Sends the headers and, if denied, status 429 (503 in an outage) and the problem body. */
     public function send(): void {}
 
     /** Gives back what this decision or part charged, once. It never throws. */
     public function refund(): void {}
+
+    /**
+     * Replaces an admitted cost by the true one, once. An outage never makes it throw.
+     *
+     * @throws \ValueError For a decision of several parts, or a concurrency limiter's.
+     */
+    public function settle(int $cost): void {}
+
+    /** Frees its slots, and leaves other parts charged. */
+    public function release(): void {}
+
+    /** Starts its slots' `holdSeconds` anew. False if they are no longer held. */
+    public function extend(): bool {}
+
+    /** Counts a denial, or a would-be one, for `Store::top()`. The label must not be a secret. */
+    public function report(string $label): void {}
 }
 
 /** What a limiter answers when its store cannot. */
@@ -284,6 +498,15 @@ enum OnFailure: string
     case Deny = 'deny';
     /** Throw StoreException. */
     case Throw = 'throw';
+}
+
+enum Period: string
+{
+    case Hour = 'hour';
+    case Day = 'day';
+    case Week = 'week';
+    case Month = 'month';
+    case Year = 'year';
 }
 
 final class StoreException extends \RuntimeException {}

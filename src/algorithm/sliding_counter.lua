@@ -1,4 +1,5 @@
--- Advances the meter over windows of `span`.
+-- Advances a sliding counter.
+-- Reads: now, span.  Sets: stamp, used, carry, in_use, horizon.
 if now >= stamp + span then
   carry = now < stamp + 2 * span and used or 0
   stamp, used = now - math.fmod(now, span), 0

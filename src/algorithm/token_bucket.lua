@@ -1,4 +1,5 @@
--- Advances the meter by `tokens` every `span`.
+-- Advances a bucket by `tokens` every `span`.
+-- Reads: now, limit, span, tokens.  Sets: stamp, used, carry, period, in_use, horizon.
 local elapsed = 0
 if now > stamp then elapsed, stamp = now - stamp, now end
 
@@ -7,9 +8,8 @@ if used <= limit and period == span and elapsed * tokens + carry < span then
 elseif used > 0 then
   -- include exact.lua
   -- Each estimate settles the clear cases, and keeps the exact quotient after it within its range.
-  local ten_years = 315576000e6
-  if used > limit and ten_years * tokens / span < used + 1 then
-    used = math.max(math.min(used, (divide_product(ten_years, tokens, 0, span))), limit)
+  if used > limit and TEN_YEARS * tokens / span < used + 1 then
+    used = math.max(math.min(used, (divide_product(TEN_YEARS, tokens, 0, span))), limit)
   end
   local refilled = used
   if elapsed * tokens / span <= used + 1 then
@@ -19,4 +19,4 @@ elseif used > 0 then
   used = used - refilled
 end
 if used <= 0 then used, carry = 0, 0 end
-in_use, horizon, period = used, stamp + (used + cost) * span / tokens, span
+in_use, horizon, period = used, stamp + used * span / tokens, span

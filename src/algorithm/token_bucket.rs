@@ -13,9 +13,7 @@ pub fn advance(mut state: State, now: Micros, capacity: u64, rate: Rate) -> Stat
     }
     let period = u128::from(rate.period);
     if state.used > capacity {
-        // A lowered plan leaves a debt. No more of it counts than ten years repay.
-        let repayable = u128::from(TEN_YEARS) * u128::from(rate.tokens) / period;
-        state.used = (repayable.min(state.used.into()) as u64).max(capacity);
+        state.used = most_owed(capacity, rate, state.used);
     }
     let mut progress = u128::from(state.carry);
     if state.period != rate.period {
@@ -27,6 +25,12 @@ pub fn advance(mut state: State, now: Micros, capacity: u64, rate: Rate) -> Stat
     }
     let refilled = if progress < period { 0 } else { progress / period };
     State { used: state.used - refilled as u64, carry: (progress - refilled * period) as u64, ..full }
+}
+
+/// No more of a debt counts than ten years repay.
+pub fn most_owed(capacity: u64, rate: Rate, at_most: u64) -> u64 {
+    let repayable = u128::from(TEN_YEARS) * u128::from(rate.tokens) / u128::from(rate.period);
+    (repayable.min(at_most.into()) as u64).max(capacity)
 }
 
 pub fn time_when_at_most(state: State, rate: Rate, target: u64) -> Micros {

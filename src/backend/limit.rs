@@ -11,57 +11,86 @@
 
 use std::cell::Cell;
 use std::hash::Hasher;
-use std::io::Write;
 
 use percent_encoding::{AsciiSet, percent_encode_byte, utf8_percent_encode};
-use ring::digest;
 use siphasher::sip128::{Hash128, Hasher128, SipHasher13};
 
-use crate::algorithm::{Algorithm, Rule};
+use super::Key;
+use crate::algorithm::{Algorithm, Calendar, Period, Rule};
 use crate::host::Seed;
 use crate::input::{self, Invalid};
 use crate::time::{self, Micros, SECOND};
 
 const FORMAT_VERSION: char = '1';
-const LONGEST_READABLE_KEY: usize = 128;
 const LONGEST_NAME: usize = 128;
 const ESCAPED: &AsciiSet = &AsciiSet::EMPTY.add(b'{').add(b'}').add(b'%');
+/// A lease costs a key up to its own length of each window.
+const LEASES_IN_A_SPAN: u64 = 20;
 
 pub struct Limit {
-    pub rule: Rule,
+    rule: Rule,
+    calendar: Option<Box<Calendar>>,
     pub name: Option<String>,
     pub lockout: Micros,
+    pub is_shadow: bool,
+    /// How long a slice may be spent for; 0 if it takes none.
+    pub lease: Micros,
     head: Vec<u8>,
     tail: String,
     /// A segment's seed, and the hash key for this limit's keys that was derived from it.
     derived: Cell<Option<(Seed, Hash128)>>,
 }
 
+/// What a limiter takes besides its rule.
+#[derive(Default)]
+pub struct Options<'a> {
+    pub name: Option<&'a [u8]>,
+    pub lockout_seconds: f64,
+    pub shadow: bool,
+    pub lease_seconds: f64,
+    pub calendar: Option<Calendar>,
+}
+
 impl Limit {
-    pub fn new(prefix: &[u8], rule: Rule, name: Option<&[u8]>, lockout_seconds: f64) -> Result<Self, Invalid> {
-        let name = name.map(checked_name).transpose()?;
+    pub fn new(prefix: &[u8], rule: Rule, options: Options) -> Result<Self, Invalid> {
+        let name = options.name.map(checked_name).transpose()?;
+        let lockout = input::span("$lockoutSeconds", options.lockout_seconds, 0)?;
+        let lease = input::span("$leaseSeconds", options.lease_seconds, 0)?;
         Ok(Self {
             rule,
-            lockout: input::span("$lockoutSeconds", lockout_seconds, 0)?,
+            lockout: if options.shadow { 0 } else { lockout },
+            is_shadow: options.shadow,
+            lease: if options.shadow || lease == 0 { 0 } else { lease.min(rule.span() / LEASES_IN_A_SPAN) },
             head: head(prefix),
-            tail: tail(rule, name.as_deref()),
+            tail: tail(rule, options.calendar.as_ref().map(|calendar| calendar.period), name.as_deref()),
+            calendar: options.calendar.map(Box::new),
             name,
             derived: Cell::new(None),
         })
     }
 
-    pub fn shares_state_with(&self, other: &Self) -> bool {
-        self.tail == other.tail && self.head == other.head
+    /// For what holds at any time. A decision takes `rule_at`.
+    #[inline]
+    pub fn rule(&self) -> &Rule {
+        &self.rule
     }
 
-    pub fn redis_key(&self, key: &[u8]) -> Vec<u8> {
-        if key.len() <= LONGEST_READABLE_KEY {
-            return [&self.head, b":".as_slice(), key, self.tail.as_bytes()].concat();
-        }
-        let mut name = [&self.head, b"#".as_slice()].concat();
-        for byte in digest::digest(&digest::SHA256, key).as_ref() {
-            write!(name, "{byte:02x}").expect("a Vec takes every write");
-        }
+    #[inline]
+    pub fn rule_at(&self, clock: Option<Micros>) -> Rule {
+        let Some(calendar) = &self.calendar else { return self.rule };
+        let ends = calendar.ends_around(clock.unwrap_or_else(|| time::coarse_second() * SECOND));
+        Rule { algorithm: Algorithm::Calendar { ends }, ..self.rule }
+    }
+
+    /// Equal for limits of one prefix that share a key's state.
+    pub fn state_name(&self) -> &str {
+        &self.tail
+    }
+
+    pub fn redis_key(&self, key: Key) -> Vec<u8> {
+        let mut name = Vec::with_capacity(self.head.len() + 40 + self.tail.len());
+        name.extend(&self.head);
+        key.write_to(&mut name);
         name.extend(self.tail.as_bytes());
         name
     }
@@ -113,12 +142,15 @@ fn head(prefix: &[u8]) -> Vec<u8> {
     head
 }
 
-fn tail(rule: Rule, name: Option<&str>) -> String {
+fn tail(rule: Rule, period: Option<Period>, name: Option<&str>) -> String {
     let (letter, window) = match rule.algorithm {
         Algorithm::SlidingLog { window } => ('s', Some(window)),
         Algorithm::SlidingCounter { window } => ('c', Some(window)),
         Algorithm::FixedWindow { window, aligned } => (if aligned { 'f' } else { 'u' }, Some(window)),
         Algorithm::TokenBucket { .. } => ('b', None),
+        Algorithm::Calendar { .. } => ('p', None),
+        Algorithm::Tally { .. } => ('t', None),
+        Algorithm::Slots { .. } => ('n', None),
     };
     // Every request makes its limiters anew, so the usual case stays clear of `format!`.
     let (mut tail, mut digits) = (String::with_capacity(64), itoa::Buffer::new());
@@ -129,8 +161,16 @@ fn tail(rule: Rule, name: Option<&str>) -> String {
         (_, Algorithm::TokenBucket { rate }, None) => tail += &format!(":{:x}/{:x}", rate.tokens, rate.period),
         _ => {}
     }
+    tail.extend(period.map(|period| match period {
+        Period::Hour => 'h',
+        Period::Day => 'd',
+        Period::Week => 'w',
+        Period::Month => 'm',
+        Period::Year => 'y',
+    }));
     match name {
         Some(name) => tail.extend(["@"].into_iter().chain(utf8_percent_encode(name, ESCAPED))),
+        None if rule.is_tally() => {}
         None => tail.extend([":", digits.format(rule.limit)]),
     }
     tail

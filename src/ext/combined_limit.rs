@@ -14,13 +14,14 @@ use super::zend::value::HeldString;
 use super::zend::{Call, Class, Native, Result, Shape, Zval, method};
 use crate::backend::Action;
 use crate::input::{self, Invalid};
-use crate::limiter::{self, Decision, Limiter, Part};
+use crate::limiter::{self, Decision, Limiter, Part, Roster};
 
 static COMBINED_LIMIT: Class = Class::named("Weir\\CombinedLimit");
 
 #[derive(Default)]
 struct PhpCombinedLimit {
     parts: RefCell<Vec<HeldPart>>,
+    roster: RefCell<Roster>,
     /// That of the parts' store, once there is a part.
     clock: OnceCell<Clock>,
 }
@@ -29,6 +30,7 @@ struct HeldPart {
     limiter: Rc<Limiter>,
     key: HeldString,
     cost: u64,
+    is_joined: bool,
 }
 
 impl Native for PhpCombinedLimit {
@@ -70,13 +72,15 @@ impl PhpCombinedLimit {
 
 impl HeldPart {
     fn borrowed(&self) -> Part<'_> {
-        Part { limiter: &self.limiter, key: self.key.as_bytes(), cost: self.cost }
+        Part { limiter: &self.limiter, key: self.key.as_bytes(), cost: self.cost, is_joined: self.is_joined }
     }
 }
 
 pub fn declare() {
+    let part = [Parameter::new(c"limiter", LIMITER.kind()), KEY, COST];
     let methods = [
-        method(c"add", &[Parameter::new(c"limiter", LIMITER.kind()), KEY, COST], COMBINED_LIMIT.kind(), add),
+        method(c"add", &part, COMBINED_LIMIT.kind(), |call, this| add(call, this, false)),
+        method(c"also", &part, COMBINED_LIMIT.kind(), |call, this| add(call, this, true)),
         method(c"attempt", &[], DECISION.kind(), attempt),
         method(c"peek", &[], DECISION.kind(), peek),
         method(c"wait", &[TIMEOUT], DECISION.kind(), wait),
@@ -84,13 +88,16 @@ pub fn declare() {
     COMBINED_LIMIT.declare::<PhpCombinedLimit>(&methods, None);
 }
 
-fn add(call: &Call, this: &PhpCombinedLimit) -> Result<Zval> {
+fn add(call: &Call, this: &PhpCombinedLimit, is_joined: bool) -> Result<Zval> {
     let PhpLimiter { limiter, clock } =
         call.native(0, &LIMITER)?.ok_or_else(|| Invalid::new("$limiter", "must be one of Weir's own limiters"))?;
-    let part =
-        HeldPart { limiter: limiter.clone(), key: call.held_string_or_int(1)?, cost: input::cost(call.int(2, 1)?)? };
-    limiter::check_addition(this.parts.borrow().iter().map(HeldPart::borrowed), part.borrowed())?;
-    this.parts.borrow_mut().push(part);
+    let (key, cost) = (call.held_string_or_int(1)?, input::cost(call.int(2, 1)?)?);
+    let (part, mut parts) = (HeldPart { limiter: limiter.clone(), key, cost, is_joined }, this.parts.borrow_mut());
+    if is_joined && parts.is_empty() {
+        return Err(Invalid::new("also()", "needs a part to join: call add() first").into());
+    }
+    this.roster.borrow_mut().add(parts.first().map(|first| &*first.limiter), part.borrowed())?;
+    parts.push(part);
     this.clock.get_or_init(|| clock.clone());
     Ok(call.this_again())
 }
@@ -104,5 +111,6 @@ fn peek(_: &Call, this: &PhpCombinedLimit) -> Result<Zval> {
 }
 
 fn wait(call: &Call, this: &PhpCombinedLimit) -> Result<Zval> {
-    this.answer(wait_for(call, 0, |action| this.decide(action))?)
+    let queues = matches!(this.parts.borrow().as_slice(), [only] if only.limiter.takes_bookings());
+    this.answer(wait_for(call, 0, queues, |action| this.decide(action))?)
 }

@@ -1,18 +1,18 @@
 //! `Weir\FixedWindowLimiter`.
 
-use super::construction::{construct, parameters};
-use super::limiter::{self, LIMITER, PhpLimiter};
-use super::zend::signature::{BOOL, FLOAT, INT, Parameter};
-use super::zend::{Call, Class, Result, constructor};
+use super::construction::{LEASE, LIMIT, SHADOW, WINDOW, construct, parameters};
+use super::limiter::{Interface, PhpLimiter, declare_class};
+use super::zend::signature::{BOOL, Parameter};
+use super::zend::{Call, Result, constructor};
 use crate::algorithm::Rule;
 
 pub fn declare() {
-    let rule = [Parameter::new(c"limit", INT), Parameter::new(c"windowSeconds", FLOAT)];
-    let parameters = parameters(&rule, &[Parameter::new(c"aligned", BOOL).or(c"true")]);
-    let methods = [vec![constructor(&parameters, new)], limiter::methods()].concat();
-    Class::named("Weir\\FixedWindowLimiter").declare::<PhpLimiter>(&methods, Some(&LIMITER));
+    let parameters = parameters(&[LIMIT, WINDOW], &[Parameter::new(c"aligned", BOOL).or(c"true"), SHADOW, LEASE]);
+    declare_class("Weir\\FixedWindowLimiter", Interface::Reserving, &[constructor(&parameters, new)]);
 }
 
 fn new(call: &Call) -> Result<PhpLimiter> {
-    construct(call, 3, || Ok(Rule::fixed_window(call.int(1, 0)?, call.float(2, 0.0)?, call.bool(6, true)?)?))
+    construct(call, [3, 7], || {
+        Ok((Rule::fixed_window(call.int(1, 0)?, call.float(2, 0.0)?, call.bool(6, true)?)?, None))
+    })
 }

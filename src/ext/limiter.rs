@@ -1,4 +1,4 @@
-//! `Weir\Limiter`, and its methods as all of Weir's limiters implement them.
+//! `Weir\Limiter` and the interfaces that extend it, with their methods as Weir's limiters implement them.
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -14,6 +14,17 @@ use crate::input;
 use crate::limiter::{self, Decision, Limiter, Part};
 
 pub static LIMITER: Class = Class::named("Weir\\Limiter");
+static MANAGED: Class = Class::named("Weir\\ManagedLimiter");
+static METERED: Class = Class::named("Weir\\MeteredLimiter");
+static RESERVING: Class = Class::named("Weir\\ReservingLimiter");
+
+/// Each extends the one before, and the first extends `Limiter`.
+#[derive(Clone, Copy)]
+pub enum Interface {
+    Managed = 1,
+    Metered,
+    Reserving,
+}
 
 /// Keys are often API keys or session tokens.
 pub const KEY: Parameter = Parameter::new(c"key", Type::StringOrInt).sensitive();
@@ -47,22 +58,40 @@ impl PhpLimiter {
     #[inline]
     pub fn part<'a>(&'a self, call: &'a Call, cost_index: usize, digits: &'a mut itoa::Buffer) -> Result<Part<'a>> {
         let key = call.string_or_int(0, digits)?;
-        Ok(Part { limiter: &self.limiter, key, cost: input::cost(call.int(cost_index, 1)?)? })
+        Ok(Part::new(&self.limiter, key, input::cost(call.int(cost_index, 1)?)?))
     }
 }
 
 pub fn declare() {
-    LIMITER.declare_interface(&methods(), None);
+    let mut parent = None;
+    for (interface, methods) in interfaces() {
+        interface.declare_interface(&methods, parent);
+        parent = Some(interface);
+    }
 }
 
-pub fn methods() -> Vec<Method> {
-    vec![
+/// Declares a limiter's class. `own` are its constructor and any methods that the interface lacks.
+pub fn declare_class(name: &'static str, interface: Interface, own: &[Method]) {
+    let implemented = &interfaces()[..=interface as usize];
+    let methods: Vec<_> = own.iter().chain(implemented.iter().flat_map(|(_, methods)| methods)).cloned().collect();
+    Class::named(name).declare::<PhpLimiter>(&methods, Some(implemented[interface as usize].0));
+}
+
+fn interfaces() -> [(&'static Class, Vec<Method>); 4] {
+    let (answer, given_cost) = (DECISION.kind(), Parameter::new(c"cost", INT));
+    let basic = vec![
         method(c"allow", &[KEY, COST], BOOL, allow),
-        method(c"attempt", &[KEY, COST], DECISION.kind(), |call, this| decide(call, this, Action::Attempt)),
-        method(c"peek", &[KEY, COST], DECISION.kind(), |call, this| decide(call, this, Action::Peek)),
-        method(c"wait", &[KEY, TIMEOUT, COST], DECISION.kind(), wait),
-        method(c"reset", &[KEY], VOID, reset),
+        method(c"attempt", &[KEY, COST], answer, |call, this| decide(call, this, Action::Attempt)),
+        method(c"peek", &[KEY, COST], answer, |call, this| decide(call, this, Action::Peek)),
+        method(c"wait", &[KEY, TIMEOUT, COST], answer, wait),
+        method(c"reset", &[KEY], VOID, |call, this| administer(call, this, Action::Reset)),
         method(c"block", &[KEY, Parameter::new(c"seconds", FLOAT)], VOID, block),
+    ];
+    [
+        (&LIMITER, basic),
+        (&MANAGED, vec![method(c"unblock", &[KEY], VOID, |call, this| administer(call, this, Action::Unblock))]),
+        (&METERED, vec![method(c"charge", &[KEY, given_cost], answer, |call, this| decide(call, this, Action::Force))]),
+        (&RESERVING, vec![method(c"reserve", &[KEY, TIMEOUT, COST], answer, reserve)]),
     ]
 }
 
@@ -72,34 +101,40 @@ fn allow(call: &Call, this: &PhpLimiter) -> Result<Zval> {
 }
 
 fn decide(call: &Call, this: &PhpLimiter, action: Action) -> Result<Zval> {
-    let decision = limiter::decide(&[this.part(call, 1, &mut itoa::Buffer::new())?], action, this.clock.now()?)?;
+    let cost_index = if let Action::Reserve(_) = action { 2 } else { 1 };
+    let decision =
+        limiter::decide(&[this.part(call, cost_index, &mut itoa::Buffer::new())?], action, this.clock.now()?)?;
     Ok(decision::to_php(decision, &this.clock))
 }
 
 fn wait(call: &Call, this: &PhpLimiter) -> Result<Zval> {
     let digits = &mut itoa::Buffer::new();
     let part = this.part(call, 2, digits)?;
-    let decision = wait_for(call, 1, |action| Ok(limiter::decide(&[part], action, this.clock.now()?)?))?;
+    let decision = wait_for(call, 1, this.limiter.takes_bookings(), |action| {
+        Ok(limiter::decide(&[part], action, this.clock.now()?)?)
+    })?;
     Ok(decision::to_php(decision, &this.clock))
 }
 
 pub fn wait_for(
     call: &Call,
     timeout_index: usize,
+    queues: bool,
     attempt: impl FnMut(Action) -> Result<Decision>,
 ) -> Result<Decision> {
     let timeout = input::span("$timeoutSeconds", call.float(timeout_index, 0.0)?, 0)?;
-    limiter::wait(timeout, attempt, |pause| engine::sleep(Duration::from_micros(pause)))
+    limiter::wait(timeout, queues, attempt, |pause| engine::sleep(Duration::from_micros(pause)))
 }
 
-fn reset(call: &Call, this: &PhpLimiter) -> Result<Zval> {
-    this.limiter.reset(call.string_or_int(0, &mut itoa::Buffer::new())?)?;
-    Ok(Zval::null())
+fn reserve(call: &Call, this: &PhpLimiter) -> Result<Zval> {
+    decide(call, this, Action::Reserve(input::span("$timeoutSeconds", call.float(1, 0.0)?, 0)?))
 }
 
 fn block(call: &Call, this: &PhpLimiter) -> Result<Zval> {
-    let digits = &mut itoa::Buffer::new();
-    let (key, duration) = (call.string_or_int(0, digits)?, input::span("$seconds", call.float(1, 0.0)?, 0)?);
-    this.limiter.block(key, duration, this.clock.now()?)?;
+    administer(call, this, Action::Block(input::span("$seconds", call.float(1, 0.0)?, 0)?))
+}
+
+fn administer(call: &Call, this: &PhpLimiter, action: Action) -> Result<Zval> {
+    this.limiter.administer(call.string_or_int(0, &mut itoa::Buffer::new())?, action, this.clock.now()?)?;
     Ok(Zval::null())
 }

@@ -3,21 +3,24 @@
 //! PHP is only ever called from here, before or after a decision, and never while a lock or a pooled connection is
 //! held: the code that it runs may call Weir again, or suspend its Fiber for good.
 
+mod calendar_limiter;
 mod clock;
 mod combined_limit;
+mod concurrency_limiter;
 mod construction;
 mod decision;
 mod fixed_window_limiter;
 mod ip_key;
 mod limiter;
 mod on_failure;
+mod period;
 mod settings;
 mod sliding_window_counter_limiter;
 mod sliding_window_limiter;
 mod store;
 mod store_exception;
+mod tally_limiter;
 mod token_bucket_limiter;
-#[allow(dead_code, unused_imports)]
 mod zend;
 
 use ext_php_rs::builders::ModuleBuilder;
@@ -27,7 +30,8 @@ use ext_php_rs::{ffi, info_table_end, info_table_row, info_table_start, php_modu
 #[php_module]
 #[php(startup = start)]
 pub fn module(module: ModuleBuilder) -> ModuleBuilder {
-    module.function(ip_key::declaration()).info_function(print_info)
+    let release_slots = || crate::limiter::release_all(store::log_notices);
+    zend::engine::at_request_end(module, release_slots).function(ip_key::declaration()).info_function(print_info)
 }
 
 fn start(_kind: i32, module_number: i32) -> i32 {
@@ -36,11 +40,15 @@ fn start(_kind: i32, module_number: i32) -> i32 {
     store::declare();
     decision::declare();
     on_failure::ON_FAILURE.declare();
+    period::PERIOD.declare();
     limiter::declare();
     sliding_window_limiter::declare();
     sliding_window_counter_limiter::declare();
     fixed_window_limiter::declare();
     token_bucket_limiter::declare();
+    calendar_limiter::declare();
+    concurrency_limiter::declare();
+    tally_limiter::declare();
     combined_limit::declare();
     0
 }

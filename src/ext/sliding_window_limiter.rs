@@ -1,18 +1,15 @@
 //! `Weir\SlidingWindowLimiter`.
 
-use super::construction::{construct, parameters};
-use super::limiter::{self, LIMITER, PhpLimiter};
-use super::zend::signature::{FLOAT, INT, Parameter};
-use super::zend::{Call, Class, Result, constructor};
+use super::construction::{LEASE, LIMIT, SHADOW, WINDOW, construct, parameters};
+use super::limiter::{Interface, PhpLimiter, declare_class};
+use super::zend::{Call, Result, constructor};
 use crate::algorithm::Rule;
 
 pub fn declare() {
-    let rule = [Parameter::new(c"limit", INT), Parameter::new(c"windowSeconds", FLOAT)];
-    let parameters = parameters(&rule, &[]);
-    let methods = [vec![constructor(&parameters, new)], limiter::methods()].concat();
-    Class::named("Weir\\SlidingWindowLimiter").declare::<PhpLimiter>(&methods, Some(&LIMITER));
+    let parameters = parameters(&[LIMIT, WINDOW], &[SHADOW, LEASE]);
+    declare_class("Weir\\SlidingWindowLimiter", Interface::Reserving, &[constructor(&parameters, new)]);
 }
 
 fn new(call: &Call) -> Result<PhpLimiter> {
-    construct(call, 3, || Ok(Rule::sliding_log(call.int(1, 0)?, call.float(2, 0.0)?)?))
+    construct(call, [3, 6], || Ok((Rule::sliding_log(call.int(1, 0)?, call.float(2, 0.0)?)?, None)))
 }

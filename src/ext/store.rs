@@ -5,11 +5,12 @@ use std::rc::Rc;
 
 use super::clock::Clock;
 use super::settings;
-use super::zend::signature::{ARRAY, BOOL, CALLABLE, FLOAT, NULLABLE_STRING, Parameter, STRING, VOID};
+use super::zend::signature::{ARRAY, BOOL, CALLABLE, FLOAT, INT, NULLABLE_STRING, Parameter, STRING, VOID};
 use super::zend::value::{bytes, count, list, map, type_name, value};
 use super::zend::{Call, Class, Native, Result, Shape, Zval, constructor, engine, method};
 use crate::backend::location::Login;
 use crate::backend::redis::TlsOptions;
+use crate::host::{LimitCounts, Reported};
 use crate::input::Invalid;
 use crate::limiter::{Settings, Store};
 
@@ -64,6 +65,7 @@ pub fn declare() {
         method(c"ping", &[], VOID, ping),
         method(c"warnings", &[], ARRAY, warnings),
         method(c"stats", &[], ARRAY, stats),
+        method(c"top", &[Parameter::new(c"count", INT).or(c"10")], ARRAY, top),
         method(c"describe", &[], ARRAY, describe),
         method(c"evictionPolicy", &[], NULLABLE_STRING, eviction_policy),
     ];
@@ -129,7 +131,22 @@ fn stats(_: &Call, this: &PhpStore) -> Result<Zval> {
         ("breakerOpen", value(stats.breaker_open)),
         ("bytesUsed", count(stats.bytes_used)),
         ("bytesTotal", count(stats.bytes_total)),
+        ("limits", map(stats.limits.into_iter().map(|(name, counts)| (name, limit_counts(counts))))),
     ]))
+}
+
+fn limit_counts(LimitCounts { admitted, denied, would_deny }: LimitCounts) -> Zval {
+    map([("admitted", count(admitted)), ("denied", count(denied)), ("wouldDeny", count(would_deny))])
+}
+
+fn top(call: &Call, this: &PhpStore) -> Result<Zval> {
+    let most = call.int(0, 10)?;
+    let most = usize::try_from(most).map_err(|_| Invalid::range("$count", "0 or more", most))?;
+    let row = |Reported { name, label, denied }| {
+        let name = if name.is_empty() { Zval::null() } else { bytes(&name) };
+        map([("name", name), ("label", bytes(&label)), ("denied", count(denied))])
+    };
+    Ok(list(this.store.top(this.clock.now()?)?.into_iter().take(most).map(row)))
 }
 
 fn describe(_: &Call, this: &PhpStore) -> Result<Zval> {
@@ -139,8 +156,9 @@ fn describe(_: &Call, this: &PhpStore) -> Result<Zval> {
         ("prefix", bytes(store.prefix)),
         ("hostOnly", value(store.host_only)),
         ("userId", count(store.user_id.into())),
-        ("segment", value(store.segment.as_ref().map(|(path, _)| bytes(path.as_os_str().as_bytes())))),
-        ("segmentExists", value(store.segment.is_some_and(|(_, exists)| exists))),
+        ("segment", value(store.segment.map(|path| bytes(path.as_os_str().as_bytes())))),
+        ("segmentExists", value(store.segment_exists)),
+        ("segmentProblem", value(store.segment_problem.map(|problem| problem.cause))),
     ]))
 }
 

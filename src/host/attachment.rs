@@ -1,10 +1,10 @@
-//! Finds a store's segment on first use, and keeps it mapped from one request to the next.
+//! Finds a store's two files on first use, and keeps them mapped from one request to the next.
 //!
-//! Once a second it looks at the file again. Otherwise, after the file was removed, old workers would go on
-//! counting in a segment that new workers cannot see.
+//! Once a second it looks at the files again. Otherwise, after one was removed, old workers would go on counting
+//! in memory that new workers cannot see.
 
-use std::cell::{Cell, Ref, RefCell};
-use std::collections::HashMap;
+use std::cell::{Cell, RefCell};
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -12,93 +12,154 @@ use std::sync::Arc;
 
 use once_cell::race::OnceBox;
 
-use super::file::{self, Place};
+use super::annex::Annex;
+use super::file::{Opening, Place};
 use super::layout::Size;
+use super::mapping::Mapping;
 use super::segment::Segment;
 use crate::failure::Failure;
 use crate::time;
 
+const SEGMENT: Opening<Segment> =
+    Opening { adopt: Segment::adopt, size_within: |size, free| (size.bytes() < free).then_some(size) };
+const ANNEX: Opening<Annex> = Opening { adopt: Annex::adopt, size_within: Annex::size_within };
+
 thread_local! {
-    static MAPPED: RefCell<HashMap<PathBuf, Rc<Attached>>> = RefCell::default();
+    static MAPPED: RefCell<Vec<(PathBuf, Rc<Host>)>> = RefCell::default();
 }
 
-pub struct Attached {
+/// A file that cannot be used is replaced by memory of this process's own.
+pub struct Host {
     pub segment: Arc<Segment>,
-    /// Why the named segment could not be used. `segment` is then this process's own.
-    pub refusal: Option<Failure>,
-    inode: Option<u64>,
-    checked_in: Cell<u64>,
+    pub annex: Arc<Annex>,
+    /// Why the segment is not shared, or else why the annex is not.
+    pub problem: Option<Failure>,
+    pub is_segment_refused: bool,
+    inodes: [Option<u64>; 2],
+    /// The Unix second in which it was last asked for.
+    pub second: Cell<u64>,
+}
+
+impl Host {
+    /// Unlike any that another call, worker or host gets, but by chance.
+    pub fn unique_number(&self) -> u64 {
+        // Memory of a process's own is copied by a fork, serial and all.
+        let fields = [self.annex.next_serial(), std::process::id().into(), time::monotonic_now()];
+        self.segment.seed.tag(&[fields.map(u64::to_le_bytes).as_flattened()])
+    }
 }
 
 pub struct Attachment {
-    /// None for a segment that belongs to this attachment alone.
-    name: Option<String>,
-    place: Place,
-    current: RefCell<Option<Rc<Attached>>>,
+    /// The segment's file; none for a segment that belongs to this attachment alone.
+    pub path: Option<PathBuf>,
+    size: Size,
+    current: Cell<Option<Rc<Host>>>,
 }
 
 impl Attachment {
-    pub fn new(name: Option<String>, place: Place) -> Self {
-        Self { name, place, current: RefCell::new(None) }
-    }
-
-    pub fn path(&self) -> Option<PathBuf> {
-        self.name.as_deref().map(|name| self.place.path(name))
+    pub fn new(name: Option<&str>, place: &Place) -> Self {
+        Self { path: name.map(|name| place.path(name)), size: place.size, current: Cell::new(None) }
     }
 
     /// Fails only if the process cannot even map private memory.
-    #[inline]
-    pub fn get(&self) -> Result<Rc<Attached>, Failure> {
+    #[inline(always)]
+    pub fn get(&self) -> Result<Rc<Host>, Failure> {
         let second = time::coarse_second();
-        match Ref::filter_map(self.current.borrow(), Option::as_ref) {
-            Ok(current) if current.checked_in.get() == second || self.name.is_none() => return Ok(current.clone()),
-            _ => {}
-        }
-        let attached = match self.path() {
-            Some(path) => attach(path, self.place.size, second)?,
-            None => Rc::new(Attached {
-                segment: private(self.place.size)?,
-                refusal: None,
-                inode: None,
-                checked_in: Cell::new(second),
+        let host = match self.current.take() {
+            Some(host) if host.second.get() == second => host,
+            stale => self.attach(stale, second)?,
+        };
+        self.current.set(Some(host.clone()));
+        Ok(host)
+    }
+
+    /// What `Host::problem` would be. It creates nothing.
+    pub fn foresee_problem(&self) -> Option<Failure> {
+        let (path, annex_path) = self.path.as_ref().map(|path| (path, annex_path(path)))?;
+        let segment = SEGMENT.foresee(path, self.size).map_err(|error| refusal(path, &error));
+        segment.and_then(|()| ANNEX.foresee(&annex_path, self.size).map_err(|error| refusal(&annex_path, &error))).err()
+    }
+
+    #[inline(never)]
+    fn attach(&self, stale: Option<Rc<Host>>, second: u64) -> Result<Rc<Host>, Failure> {
+        let host = match (&self.path, stale) {
+            (Some(path), _) => shared(path, self.size, second)?,
+            (None, Some(host)) => host,
+            (None, None) => Rc::new(Host {
+                segment: private(&SEGMENT, self.size)?,
+                annex: private(&ANNEX, self.size)?,
+                problem: None,
+                is_segment_refused: false,
+                inodes: [None; 2],
+                second: Cell::new(second),
             }),
         };
-        self.current.replace(Some(attached.clone()));
-        Ok(attached)
+        host.second.set(second);
+        Ok(host)
     }
 }
 
-fn attach(path: PathBuf, size: Size, second: u64) -> Result<Rc<Attached>, Failure> {
-    let known = MAPPED.with_borrow(|mapped| mapped.get(&path).cloned());
-    let was_refused = known.as_ref().is_some_and(|known| known.refusal.is_some());
-    if let Some(known) = known.filter(|known| known.checked_in.get() == second || is_current(known, &path)) {
-        known.checked_in.set(second);
+fn shared(path: &Path, size: Size, second: u64) -> Result<Rc<Host>, Failure> {
+    let is_wanted = |(known, _): &&(PathBuf, _)| known.as_os_str() == path.as_os_str();
+    let known = MAPPED.with_borrow(|mapped| mapped.iter().find(is_wanted).map(|(_, host)| host.clone()));
+    let waits = known.as_ref().is_none_or(|known| known.problem.is_none());
+    if let Some(known) = known.filter(|known| known.second.get() == second || is_current(known, path)) {
         return Ok(known);
     }
-    let (segment, inode, refusal) = match file::open(&path, size, !was_refused) {
-        Ok((segment, inode)) => (Arc::new(segment), Some(inode), None),
-        Err(error) => {
-            let refusal = Failure::new(format!("cannot use the shared memory at {}: {error}", path.display()));
-            (process_wide(size)?, None, Some(refusal))
-        }
-    };
-    let attached = Rc::new(Attached { segment, refusal, inode, checked_in: Cell::new(second) });
+    let host = Rc::new(open(path, size, waits, second)?);
     MAPPED.with_borrow_mut(|mapped| {
-        mapped.retain(|path, known| known.refusal.is_some() || is_current(known, path));
-        mapped.insert(path, attached.clone());
+        mapped.retain(|(other, known)| other != path && (known.problem.is_some() || is_current(known, other)));
+        mapped.push((path.to_owned(), host.clone()));
     });
-    Ok(attached)
+    Ok(host)
 }
 
-fn is_current(attached: &Attached, path: &Path) -> bool {
-    path.symlink_metadata().is_ok_and(|file| Some(file.ino()) == attached.inode)
+fn open(path: &Path, size: Size, waits: bool, second: u64) -> Result<Host, Failure> {
+    static OWN_SEGMENT: OnceBox<Arc<Segment>> = OnceBox::new();
+    static OWN_ANNEX: OnceBox<Arc<Annex>> = OnceBox::new();
+
+    let segment = SEGMENT.open(path, size, waits).map_err(|error| refusal(path, &error));
+    let annex = segment.as_ref().map_err(Failure::clone).and_then(|(segment, _)| {
+        let path = annex_path(path);
+        ANNEX.open(&path, segment.mapping.size, waits).map_err(|error| refusal(&path, &error))
+    });
+    let (problem, is_segment_refused) = (annex.as_ref().err().cloned(), segment.is_err());
+    let (segment, segment_inode) = or_own(segment, &OWN_SEGMENT, &SEGMENT, size)?;
+    let (annex, annex_inode) = or_own(annex, &OWN_ANNEX, &ANNEX, size)?;
+    let inodes = [segment_inode, annex_inode];
+    Ok(Host { segment, annex, problem, is_segment_refused, inodes, second: Cell::new(second) })
 }
 
-fn process_wide(size: Size) -> Result<Arc<Segment>, Failure> {
-    static SEGMENT: OnceBox<Arc<Segment>> = OnceBox::new();
-    SEGMENT.get_or_try_init(|| private(size).map(Box::new)).cloned()
+fn or_own<T>(
+    opened: Result<(T, u64), Failure>,
+    own: &OnceBox<Arc<T>>,
+    opening: &Opening<T>,
+    size: Size,
+) -> Result<(Arc<T>, Option<u64>), Failure> {
+    match opened {
+        Ok((shared, inode)) => Ok((Arc::new(shared), Some(inode))),
+        Err(_) => Ok((own.get_or_try_init(|| private(opening, size).map(Box::new))?.clone(), None)),
+    }
 }
 
-fn private(size: Size) -> Result<Arc<Segment>, Failure> {
-    Segment::private(size).map(Arc::new).map_err(|error| Failure::new(format!("cannot map memory: {error}")))
+fn private<T>(opening: &Opening<T>, setting: Size) -> Result<Arc<T>, Failure> {
+    let size = (opening.size_within)(setting, usize::MAX).expect("any size fits in all memory");
+    let mapped = Mapping::private(size).and_then(opening.adopt);
+    mapped.map(Arc::new).map_err(|error| Failure::new(format!("cannot map memory: {error}")))
+}
+
+/// No segment's name has a plus sign.
+fn annex_path(segment: &Path) -> PathBuf {
+    let mut path = segment.as_os_str().to_owned();
+    path.push("+annex");
+    path.into()
+}
+
+fn is_current(host: &Host, path: &Path) -> bool {
+    let is_at = |path: &Path, inode| path.symlink_metadata().is_ok_and(|file| Some(file.ino()) == inode);
+    is_at(path, host.inodes[0]) && is_at(&annex_path(path), host.inodes[1])
+}
+
+fn refusal(path: &Path, error: &io::Error) -> Failure {
+    Failure::new(format!("cannot use the shared memory at {}: {error}", path.display()))
 }

@@ -1,9 +1,10 @@
-//! The file behind a named segment: where it is, who may use it, and creating it exactly once.
+//! The files behind a named segment: where they are, who may use them, and creating each exactly once.
 
 use std::borrow::Cow;
-use std::ffi::{CStr, OsStr};
+use std::ffi::{CStr, CString, OsStr};
 use std::fs::{File, Metadata, TryLockError};
 use std::io;
+use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -12,7 +13,7 @@ use std::time::{Duration, Instant};
 use memmap2::MmapRaw;
 
 use super::layout::Size;
-use super::segment::Segment;
+use super::mapping::Mapping;
 use crate::input::{self, Invalid};
 
 /// Long enough for another process to allocate a large segment.
@@ -55,25 +56,76 @@ impl Place {
     }
 }
 
-/// Maps the segment, and gives its inode. `size` applies only if it has to be created. Unless it `waits`,
-/// it fails while another process is creating it.
-pub fn open(path: &Path, size: Size, waits: bool) -> io::Result<(Segment, u64)> {
-    let open = |create| {
-        File::options().read(true).write(true).create(create).mode(0o600).custom_flags(libc::O_NOFOLLOW).open(path)
-    };
-    // Asking to create another user's file can fail with a vaguer error than the check below.
-    let file = open(false).or_else(|_| open(true))?;
-    check_ownership(&file.metadata()?, user_id())?;
+/// What to map a file as, and how large to make it.
+pub struct Opening<T> {
+    pub adopt: fn(Mapping) -> io::Result<T>,
+    /// The size for a new file, given the bytes that its file system has free. None if those are too few.
+    pub size_within: fn(Size, usize) -> Option<Size>,
+}
 
-    let mut magic = [0; 8];
-    if file.read_exact_at(&mut magic, 0).is_ok() && magic != [0; 8] {
-        return map(&file, size);
+impl<T> Opening<T> {
+    /// Maps the file, and gives its inode. Unless it `waits`, it fails while another process is creating it.
+    pub fn open(&self, path: &Path, setting: Size, waits: bool) -> io::Result<(T, u64)> {
+        let open = |create| {
+            File::options().read(true).write(true).create(create).mode(0o600).custom_flags(libc::O_NOFOLLOW).open(path)
+        };
+        // Asking to create another user's file can fail with a vaguer error than the check below.
+        let file = open(false).or_else(|_| open(true))?;
+        check_ownership(&file.metadata()?, user_id())?;
+
+        let mut magic = [0; 8];
+        if file.read_exact_at(&mut magic, 0).is_ok() && magic != [0; 8] {
+            return self.map(&file);
+        }
+        lock(&file, if waits { CREATION_WAIT } else { Duration::ZERO })?;
+        let opened = self.allocate_if_empty(&file, path, setting).and_then(|()| self.map(&file));
+        // The mapping keeps the file open, so closing it would not release the lock.
+        file.unlock()?;
+        opened
     }
-    lock(&file, if waits { CREATION_WAIT } else { Duration::ZERO })?;
-    let opened = map(&file, size);
-    // The mapping keeps the file open, so closing it would not release the lock.
-    file.unlock()?;
-    opened
+
+    /// Why `open` would fail, as far as can be told without creating anything.
+    pub fn foresee(&self, path: &Path, setting: Size) -> io::Result<()> {
+        match path.symlink_metadata() {
+            Ok(file) if file.len() > 0 => self.open(path, setting, true).map(drop),
+            _ => self.size_for(path, setting).map(drop),
+        }
+    }
+
+    fn allocate_if_empty(&self, file: &File, path: &Path, setting: Size) -> io::Result<()> {
+        if file.metadata()?.len() == 0 { allocate(file, self.size_for(path, setting)?) } else { Ok(()) }
+    }
+
+    /// Asks first, as an allocation that fails would fill the file system for a moment, and fail others' writes.
+    fn size_for(&self, path: &Path, setting: Size) -> io::Result<Size> {
+        let free = free_bytes(path.parent().expect("a segment's path has a folder"))?;
+        (self.size_within)(setting, free).ok_or_else(|| {
+            let advice = "free some, lower weir.local_size or change weir.local_directory";
+            io::Error::other(format!("only {} MB are free there: {advice}", free >> 20))
+        })
+    }
+
+    fn map(&self, file: &File) -> io::Result<(T, u64)> {
+        let metadata = file.metadata()?;
+        let size =
+            Size::exactly(metadata.len() as usize).ok_or_else(|| io::Error::other("it is not a Weir segment"))?;
+        Ok(((self.adopt)(Mapping::new(MmapRaw::map_raw(file)?, size))?, metadata.ino()))
+    }
+}
+
+fn free_bytes(folder: &Path) -> io::Result<usize> {
+    let (folder, mut facts) = (CString::new(folder.as_os_str().as_bytes())?, MaybeUninit::<libc::statvfs>::uninit());
+    // SAFETY: the path is a C string, and the structure is read only if the call has filled it.
+    let facts = unsafe {
+        if libc::faccessat(libc::AT_FDCWD, folder.as_ptr(), libc::W_OK, libc::AT_EACCESS) != 0
+            || libc::statvfs(folder.as_ptr(), facts.as_mut_ptr()) != 0
+        {
+            return Err(io::Error::last_os_error());
+        }
+        facts.assume_init()
+    };
+    // A file system without a stated size reports no blocks at all.
+    Ok(if facts.f_blocks == 0 { usize::MAX } else { (facts.f_bavail as usize).saturating_mul(facts.f_frsize as usize) })
 }
 
 fn check_ownership(file: &Metadata, user: u32) -> io::Result<()> {
@@ -99,15 +151,6 @@ fn lock(file: &File, wait: Duration) -> io::Result<()> {
             locked => return Ok(locked?),
         }
     }
-}
-
-fn map(file: &File, size_if_new: Size) -> io::Result<(Segment, u64)> {
-    if file.metadata()?.len() == 0 {
-        allocate(file, size_if_new)?;
-    }
-    let metadata = file.metadata()?;
-    let size = Size::exactly(metadata.len() as usize).ok_or_else(|| io::Error::other("it is not a Weir segment"))?;
-    Ok((Segment::adopt(MmapRaw::map_raw(file)?, size)?, metadata.ino()))
 }
 
 /// Backs every page now, because touching one that the file system cannot supply is a SIGBUS. The length is

@@ -1,16 +1,16 @@
 //! Format 1 of a segment: an array of 64-bit words, addressed by offset, in which all zeros means empty.
 //!
 //! ```text
-//! header     magic, format, seed, two locks, the allocator's words
-//! journal    what the open transaction overwrote                    journal.rs
-//! rows       counters and circuit breakers           1/128 of it    rows.rs
-//! overflow   shared counters, for when it is full    1/128          overflow.rs
-//! changes    the denial cache's change counts        1/256          limiter/denial_cache.rs
-//! denials    the denial cache                        1/64           limiter/denial_cache.rs
-//! bounds     the earliest expiry in each group of buckets           table.rs
-//! buckets    the heads of the hash chains, two to a word            table.rs
-//! blocks     records and log entries, 128 bytes each                blocks.rs
+//! header     magic, format, seed, size, two locks, the allocator's words
+//! journal    what the open transaction overwrote                    backend/table/journal.rs
+//! rows       each store's counters                   1/128 of it    rows.rs
+//! reserved                                           7/256
+//! bounds     the earliest expiry in each group of buckets           backend/table/records.rs
+//! buckets    the heads of the hash chains, two to a word            backend/table/records.rs
+//! blocks     records and log entries, 128 bytes each                backend/table/blocks.rs
 //! ```
+//!
+//! Workers of an earlier release may share the segment. They use the reserved words and the reserved lock.
 
 use std::ops::Range;
 
@@ -19,6 +19,7 @@ use crate::input::{self, Invalid};
 pub const MAGIC: usize = 0;
 pub const FORMAT: usize = 1;
 pub const SEED: usize = 2;
+pub const SIZE: usize = 4;
 pub const TABLE_LOCK: usize = 8;
 pub const JOURNAL_LENGTH: usize = 16;
 pub const FREE_BLOCK: usize = 17;
@@ -26,21 +27,16 @@ pub const BLOCKS_TOUCHED: usize = 18;
 pub const BLOCKS_IN_USE: usize = 19;
 pub const SWEEP_CURSOR: usize = 20;
 pub const LAST_GENERATION: usize = 21;
-pub const OVERFLOW_LOCK: usize = 24;
-/// Room for 40 writes for each check of the largest decision, which makes fewer than 32.
-pub const JOURNAL: Range<usize> = 32..32 + 2 * 40 * crate::backend::MAX_CHECKS;
+pub const RESERVED_LOCK: usize = 24;
+/// Room for 40 writes for each of the 32 requests of the largest decision, each of which makes fewer than 32.
+pub const JOURNAL: Range<usize> = 32..32 + 2 * 40 * 32;
 
 pub const LOCK_WORDS: usize = 8;
-pub const ROW_WORDS: usize = 8;
-pub const DENIAL_WORDS: usize = 9;
 pub const BLOCK_WORDS: usize = 16;
 pub const BUCKETS_PER_GROUP: usize = 64;
 
 pub struct Layout {
     pub rows: Range<usize>,
-    pub overflow: Range<usize>,
-    pub changes: Range<usize>,
-    pub denials: Range<usize>,
     pub bounds: Range<usize>,
     pub buckets: Range<usize>,
     pub blocks: Range<usize>,
@@ -56,11 +52,10 @@ impl Layout {
             start..end
         };
         let bucket_count = words / BLOCK_WORDS;
+        let rows = take(words / 128);
+        take(words / 256 * 7);
         Self {
-            rows: take(words / 128),
-            overflow: take(words / 128),
-            changes: take(words / 256),
-            denials: take(words / 64),
+            rows,
             bounds: take(bucket_count / BUCKETS_PER_GROUP),
             buckets: take(bucket_count / 2),
             blocks: take(0).start..words,
@@ -96,11 +91,15 @@ impl Size {
         };
         scale
             .and_then(|scale| digits.parse::<usize>().ok()?.checked_mul(scale))
-            .and_then(|bytes| Self::exactly(bytes - bytes % Self::STEP))
+            .and_then(Self::at_most)
             .ok_or_else(|| Invalid::range("weir.local_size", "a size from 64K to 16G", input::quoted(setting)))
     }
 
-    pub(crate) fn exactly(bytes: usize) -> Option<Self> {
+    pub(super) fn at_most(bytes: usize) -> Option<Self> {
+        Self::exactly(bytes - bytes % Self::STEP)
+    }
+
+    pub(super) fn exactly(bytes: usize) -> Option<Self> {
         ((Self::STEP..=Self::LARGEST).contains(&bytes) && bytes.is_multiple_of(Self::STEP)).then_some(Self(bytes))
     }
 

@@ -1,16 +1,25 @@
-//! What a host's workers share: segments, locks, counters and notices.
+//! What a host's workers share: two mapped files, and the locks, counters and memories in them.
 
+mod annex;
 mod attachment;
 mod file;
 pub mod layout;
+mod limit_counts;
 pub mod lock;
+mod mapping;
+pub mod memory;
 mod notices;
+mod reports;
 mod rows;
 pub mod segment;
+pub mod spill;
 
-pub use attachment::{Attached, Attachment};
+pub use annex::Annex;
+pub use attachment::{Attachment, Host};
 pub use file::{DEFAULT_DIRECTORY, Place, user_id};
-pub use layout::{DENIAL_WORDS, Size};
+pub use layout::Size;
+pub use limit_counts::LimitCounts;
 pub use notices::Notices;
+pub use reports::Reported;
 pub use rows::{Row, Signals};
 pub use segment::{Seed, Segment};

@@ -1,19 +1,19 @@
 //! Small host-wide values, such as counters and breakers, found by a tag and changed without a lock.
 //!
-//! A row is a tag, the second in which it was last looked up, and six cells. When a set is full, its least
+//! A row is a tag, the second in which it was last looked up, and its cells. When a set is full, its least
 //! recently used row is given away: no limit's state is kept here.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::layout::{self, ROW_WORDS};
-use super::segment::{Seed, Segment};
-use crate::time;
+use super::segment::Seed;
+use super::{Host, annex, layout};
 
+pub const WORDS: usize = 8;
 const ROWS_PER_SET: usize = 8;
 
 #[derive(Clone, Copy)]
-pub struct Row<'a>(&'a [AtomicU64; ROW_WORDS]);
+pub struct Row<'a>(&'a [AtomicU64; WORDS]);
 
 impl<'a> Row<'a> {
     #[inline]
@@ -24,44 +24,48 @@ impl<'a> Row<'a> {
 
 /// The rows through which workers tell each other of a server's state.
 #[derive(Clone, Copy)]
-pub struct Signals<'a>(&'a Segment);
+pub struct Signals<'a>(&'a Host);
 
 impl<'a> Signals<'a> {
     pub fn seed(self) -> Seed {
-        self.0.seed()
+        self.0.segment.seed
     }
 
     /// Nothing but another breaker can take a breaker's row.
     pub fn breaker(self, tag: u64) -> Row<'a> {
-        self.0.row(tag)
+        Row(find(self.0.annex.mapping.region(&annex::BREAKERS), tag, self.0.second.get()))
     }
 
     pub fn notice(self, tag: u64) -> Row<'a> {
-        self.0.row(tag)
+        Row(find(self.0.annex.mapping.region(&annex::NOTICES), tag, self.0.second.get()))
     }
 }
 
-impl Segment {
+impl Host {
     pub fn signals(&self) -> Signals<'_> {
         Signals(self)
     }
 
-    #[inline]
-    pub fn row(&self, tag: u64) -> Row<'_> {
-        let tag = tag | 1;
-        let sets: &[[_; ROWS_PER_SET]] = self.region(&self.layout.rows).as_chunks().0.as_chunks().0;
-        let set = &sets[layout::spread(tag, sets.len())];
-        let row = set.iter().find(|row| row[0].load(Relaxed) == tag).unwrap_or_else(|| claim(set, tag));
-        let second = time::coarse_second();
-        if row[1].load(Relaxed) != second {
-            row[1].store(second, Relaxed);
-        }
-        Row(row)
+    #[inline(always)]
+    pub fn counters(&self, tag: u64) -> Row<'_> {
+        Row(find(self.segment.mapping.region(&self.segment.layout.rows), tag, self.second.get()))
     }
 }
 
+#[inline(always)]
+pub(super) fn find<const WIDTH: usize>(region: &[AtomicU64], tag: u64, second: u64) -> &[AtomicU64; WIDTH] {
+    let tag = tag | 1;
+    let sets: &[[[_; WIDTH]; ROWS_PER_SET]] = region.as_chunks().0.as_chunks().0;
+    let set = &sets[layout::spread(tag, sets.len())];
+    let row = set.iter().find(|row| row[0].load(Relaxed) == tag).unwrap_or_else(|| claim(set, tag));
+    if row[1].load(Relaxed) != second {
+        row[1].store(second, Relaxed);
+    }
+    row
+}
+
 #[cold]
-fn claim(set: &[[AtomicU64; ROW_WORDS]], tag: u64) -> &[AtomicU64; ROW_WORDS] {
+fn claim<const WIDTH: usize>(set: &[[AtomicU64; WIDTH]], tag: u64) -> &[AtomicU64; WIDTH] {
     loop {
         // Rows fill in order, so racing claims for one tag meet in the same row.
         let free_or_ours = set.iter().find(|row| [0, tag].contains(&row[0].load(Relaxed)));

@@ -5,16 +5,20 @@ mod ip_key;
 pub use ip_key::ip_key;
 
 use crate::algorithm::Verdict;
+use crate::limiter::Decision;
 use crate::time::SECOND;
 
-pub const TOO_MANY_REQUESTS: u16 = 429;
+const TOO_MANY_REQUESTS: u16 = 429;
+const SERVICE_UNAVAILABLE: u16 = 503;
 
 /// Whole seconds, rounded up so that a client who waits that long is admitted. None unless denied for a time.
 fn retry_after(verdict: &Verdict) -> Option<u64> {
     verdict.retry_after.filter(|_| !verdict.allowed).map(|wait| wait.div_ceil(SECOND).max(1))
 }
 
-pub fn headers(verdict: &Verdict) -> impl Iterator<Item = (&'static str, u64)> {
+/// None for a shadow limiter, of which clients must learn nothing.
+pub fn headers(decision: &Decision) -> impl Iterator<Item = (&'static str, u64)> {
+    let verdict = decision.verdict();
     let wait = verdict.retry_after.filter(|_| !verdict.allowed).unwrap_or(verdict.reset_after);
     [
         ("X-RateLimit-Limit", verdict.limit),
@@ -22,22 +26,24 @@ pub fn headers(verdict: &Verdict) -> impl Iterator<Item = (&'static str, u64)> {
         ("X-RateLimit-Reset", (verdict.now + wait).div_ceil(SECOND)),
     ]
     .into_iter()
-    .chain(retry_after(verdict).map(|seconds| ("Retry-After", seconds)))
+    .chain(retry_after(&verdict).map(|seconds| ("Retry-After", seconds)))
+    .filter(|_| !decision.is_shadow())
 }
 
-/// The RFC 9457 body of a denial. It holds nothing but fixed text and numbers, so nothing needs escaping.
-pub fn problem(verdict: &Verdict) -> Option<String> {
-    let (detail, retry_after) = match retry_after(verdict) {
-        _ if verdict.allowed => return None,
-        Some(1) => ("Try again in 1 second.".to_owned(), "1".to_owned()),
-        Some(seconds) => (format!("Try again in {seconds} seconds."), seconds.to_string()),
-        None => (format!("This request costs more than the whole limit of {}.", verdict.limit), "null".to_owned()),
+/// A denial's status and its RFC 9457 body. That holds nothing but fixed text and numbers, so nothing needs escaping.
+pub fn problem(decision: &Decision) -> Option<(u16, String)> {
+    let verdict = Some(decision.verdict()).filter(|verdict| !verdict.allowed)?;
+    let wait = retry_after(&verdict);
+    let exceeded = |advice: String| (TOO_MANY_REQUESTS, "Too Many Requests", format!("Rate limit exceeded. {advice}"));
+    let (status, title, detail) = match wait {
+        _ if decision.is_outage() => {
+            (SERVICE_UNAVAILABLE, "Service Unavailable", "The rate limit cannot be checked just now.".to_owned())
+        }
+        Some(1) => exceeded("Try again in 1 second.".to_owned()),
+        Some(seconds) => exceeded(format!("Try again in {seconds} seconds.")),
+        None => exceeded(format!("This request costs more than the whole limit of {}.", verdict.limit)),
     };
-    Some(format!(
-        concat!(
-            r#"{{"type":"about:blank","title":"Too Many Requests","status":{},"#,
-            r#""detail":"Rate limit exceeded. {}","retry_after":{}}}"#
-        ),
-        TOO_MANY_REQUESTS, detail, retry_after
-    ))
+    let wait = wait.map_or("null".to_owned(), |seconds| seconds.to_string());
+    let fields = format!(r#""title":"{title}","status":{status},"detail":"{detail}","retry_after":{wait}"#);
+    Some((status, format!(r#"{{"type":"about:blank",{fields}}}"#)))
 }

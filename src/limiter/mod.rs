@@ -1,23 +1,34 @@
-//! Decisions: one check or several, through the denial cache, the store and the failure policy.
+//! The way of a decision. `round` is the place to start reading.
 
 mod admin;
+mod counts;
 mod decision;
-mod denial_cache;
+mod held;
 mod round;
 mod store;
+mod wait;
 
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
 use std::rc::Rc;
 
 pub use admin::{Description, Stats};
 pub use decision::Decision;
-use smallvec::SmallVec;
+pub use held::release_all;
+use smallvec::{SmallVec, smallvec};
 pub use store::{Settings, Store};
+pub use wait::wait;
 
-use crate::algorithm::Rule;
-use crate::backend::{Action, Check, Limit, MAX_CHECKS};
+use crate::algorithm::{METER_CEILING, Rule};
+use crate::backend::remembered::HOLDER_BITS;
+use crate::backend::{Action, Answer, Key, Limit, Options, Request};
 use crate::failure::Failure;
-use crate::input::{self, Invalid};
-use crate::time::{self, Micros};
+use crate::host::{Host, Seed};
+use crate::input::Invalid;
+use crate::time::Micros;
+
+const MOST_PARTS: usize = 10_000;
 
 /// What a limiter answers when its store cannot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +43,8 @@ pub struct Limiter {
     store: Rc<Store>,
     limit: Limit,
     on_failure: OnFailure,
+    /// Finds its counts in the annex, under a segment's seed.
+    tag: Cell<Option<(Seed, u64)>>,
 }
 
 /// One key against one limiter.
@@ -40,88 +53,120 @@ pub struct Part<'a> {
     pub limiter: &'a Rc<Limiter>,
     pub key: &'a [u8],
     pub cost: u64,
+    /// Whether it shows as one part with the one before it.
+    pub is_joined: bool,
 }
 
 impl Limiter {
-    pub fn new(
-        store: Rc<Store>,
-        rule: Rule,
-        name: Option<&[u8]>,
-        on_failure: OnFailure,
-        lockout_seconds: f64,
-    ) -> Result<Rc<Self>, Invalid> {
-        let limit = Limit::new(&store.prefix, rule, name, lockout_seconds)?;
-        Ok(Rc::new(Self { store, limit, on_failure }))
+    pub fn new(store: Rc<Store>, rule: Rule, on_failure: OnFailure, options: Options) -> Result<Rc<Self>, Invalid> {
+        let limit = Limit::new(&store.prefix, rule, options)?;
+        Ok(Rc::new(Self { store, limit, on_failure, tag: Cell::new(None) }))
     }
 
     pub fn store(&self) -> &Store {
         &self.store
     }
 
-    pub fn reset(&self, key: &[u8]) -> Result<(), Failure> {
-        self.store.administer(Check::new(&self.limit, key, 0), Action::Reset, None)
+    /// Whether waiting for it can be a booking, and so first come, first served.
+    pub fn takes_bookings(&self) -> bool {
+        self.limit.rule().takes_bookings() && !self.limit.is_shadow
     }
 
-    pub fn block(&self, key: &[u8], duration: Micros, clock: Option<Micros>) -> Result<(), Failure> {
-        self.store.administer(Check { lockout: duration, ..Check::new(&self.limit, key, 0) }, Action::Block, clock)
+    /// Resets, blocks or unblocks a key. No failure policy applies, and an open breaker is no excuse not to try.
+    pub fn administer(&self, key: &[u8], action: Action, clock: Option<Micros>) -> Result<(), Failure> {
+        let host = self.store.host.get()?;
+        let request = self.request(&host, key, 0, action, clock);
+        self.store
+            .with_backend(&host, clock, true, |backend| backend.decide(&[request], action, &mut [Answer::default()]))
+    }
+
+    #[inline(always)]
+    fn request<'a>(
+        &'a self,
+        host: &Host,
+        key: &'a [u8],
+        cost: u64,
+        action: Action,
+        clock: Option<Micros>,
+    ) -> Request<'a> {
+        let id = self.limit.local_id(host.segment.seed, key) ^ self.store.salt(host);
+        let holder = if self.limit.rule().holds_slots() { host.unique_number() >> (64 - HOLDER_BITS) } else { 0 };
+        Request { holder, ..self.request_by_id(Key::Whole(key), id, cost, action, clock) }
+    }
+
+    #[inline(always)]
+    fn request_by_id<'a>(
+        &'a self,
+        key: Key<'a>,
+        id: u128,
+        cost: u64,
+        action: Action,
+        clock: Option<Micros>,
+    ) -> Request<'a> {
+        let rule = self.limit.rule_at(clock);
+        // Every cost above these has the same answer, and these cannot overflow.
+        let most = if action.is_unconditional() || rule.is_tally() { 2 * METER_CEILING } else { rule.limit + 1 };
+        Request { limit: &self.limit, rule, key, id, cost: cost.min(most), holder: 0 }
     }
 }
 
 impl<'a> Part<'a> {
-    /// An attempt that spares the work of a `Decision`.
-    #[inline]
+    pub fn new(limiter: &'a Rc<Limiter>, key: &'a [u8], cost: u64) -> Self {
+        Self { limiter, key, cost, is_joined: false }
+    }
+
+    /// An attempt that spares the work of a `Decision`, unless one has to keep its slots.
+    #[inline(always)]
     pub fn allow(self, clock: Option<Micros>) -> Result<bool, Failure> {
-        let mut checks = [self.check()];
-        round::decide(&[self], &mut checks, Action::Attempt, clock).map(|outcome| outcome.allowed)
-    }
-
-    #[inline]
-    fn check(&self) -> Check<'a> {
-        Check::new(&self.limiter.limit, self.key, self.cost)
-    }
-}
-
-/// Decides all parts or none. There must be one at least, and each must have passed `check_addition`.
-pub fn decide(parts: &[Part], action: Action, clock: Option<Micros>) -> Result<Decision, Failure> {
-    let mut checks: SmallVec<[Check; 3]> = parts.iter().map(Part::check).collect();
-    let outcome = round::decide(parts, &mut checks, action, clock)?;
-    Ok(Decision::new(parts, &checks, &outcome))
-}
-
-/// Tries until admitted, sleeping in between, and gives up as soon as the timeout cannot be met.
-pub fn wait<E>(
-    timeout: Micros,
-    mut attempt: impl FnMut(Action) -> Result<Decision, E>,
-    mut sleep: impl FnMut(Micros) -> Result<(), E>,
-) -> Result<Decision, E> {
-    let deadline = time::monotonic_now() + timeout;
-    loop {
-        let decision = attempt(Action::Charge)?;
-        let verdict = decision.verdict();
-        match verdict.retry_after {
-            Some(pause) if !verdict.allowed && time::monotonic_now() + pause <= deadline => sleep(pause)?,
-            _ => return Ok(decision),
+        if self.limiter.limit.rule().holds_slots() {
+            return decide(&[self], Action::Attempt, clock).map(|decision| decision.is_allowed());
         }
+        let (host, answers) = (self.limiter.store.host.get()?, &mut [Answer::default()]);
+        let requests = [self.limiter.request(&host, self.key, self.cost, Action::Attempt, clock)];
+        round::run(&host, &[self], &requests, answers, Action::Attempt, clock)
     }
 }
 
-/// Whether `part` may join `parts` in one decision.
-pub fn check_addition<'a>(parts: impl ExactSizeIterator<Item = Part<'a>>, part: Part) -> Result<(), Invalid> {
-    if parts.len() == MAX_CHECKS {
-        return Err(part_count(MAX_CHECKS + 1));
-    }
-    for (index, other) in parts.enumerate() {
-        if !Rc::ptr_eq(&other.limiter.store, &part.limiter.store) {
+/// Decides all parts or none. There must be one at least, and several must have passed a `Roster`.
+pub fn decide(parts: &[Part], action: Action, clock: Option<Micros>) -> Result<Decision, Failure> {
+    let limiter = parts[0].limiter;
+    // A shadow limiter holds nobody up.
+    let action = if matches!(action, Action::Reserve(_)) && !limiter.takes_bookings() { Action::Admit } else { action };
+    let host = limiter.store.host.get()?;
+    let requests: SmallVec<[Request; 3]> =
+        parts.iter().map(|part| part.limiter.request(&host, part.key, part.cost, action, clock)).collect();
+    let mut answers: SmallVec<[Answer; 3]> = smallvec![Answer::default(); parts.len()];
+    let allowed = round::run(&host, parts, &requests, &mut answers, action, clock)?;
+    Ok(Decision::new(parts, &requests, &answers, action, allowed, clock))
+}
+
+/// The states that the parts of one decision name.
+#[derive(Default)]
+pub struct Roster {
+    hasher: RandomState,
+    /// Each state's part, by two hashes of its name.
+    parts: HashMap<[u64; 2], usize>,
+}
+
+impl Roster {
+    /// Takes `part` in, if it may join those that began with `first`.
+    pub fn add(&mut self, first: Option<&Limiter>, part: Part) -> Result<(), Invalid> {
+        if self.parts.len() == MOST_PARTS {
+            return Err(part_count(MOST_PARTS + 1));
+        }
+        if first.is_some_and(|first| !Rc::ptr_eq(&first.store, &part.limiter.store)) {
             return Err(Invalid::new("$limiter", "must use the same Store as the other parts"));
         }
-        if other.key == part.key && other.limiter.limit.shares_state_with(&part.limiter.limit) {
+        let state = [part.limiter.limit.state_name().as_bytes(), part.key].map(|name| self.hasher.hash_one(name));
+        if let Some(index) = self.parts.get(&state) {
             let problem = format!("and $key name the same state as part {}: give one of them a name", index + 1);
             return Err(Invalid::new("$limiter", problem));
         }
+        self.parts.insert(state, self.parts.len());
+        Ok(())
     }
-    Ok(())
 }
 
 pub fn part_count(given: usize) -> Invalid {
-    input::Invalid::range("The parts of a combined limit", format!("1 to {MAX_CHECKS}"), given)
+    Invalid::range("The parts of a combined limit", format!("1 to {MOST_PARTS}"), given)
 }

@@ -1,247 +1,213 @@
-//! One decision from start to end.
+//! One decision from start to end: what the host knows, then the backend, then the failure policy.
 //!
-//! Checks that cannot be decided in one step (across Cluster slots, or when some have failed) are charged in
-//! turn, and given back if a later one denies. That may briefly deny too many, but never admits too many.
+//! Requests that cannot be decided in one step (across Cluster slots, past 32, or when some have failed) are charged
+//! in turn, and given back if a later one denies. That may briefly deny too many, but never admits too many.
 
-use std::sync::atomic::Ordering::Relaxed;
+use smallvec::SmallVec;
 
-use super::denial_cache::DenialCache;
-use super::{OnFailure, Part, Store};
+use super::{OnFailure, Part, counts};
 use crate::algorithm::Reading;
-use crate::backend::redis::{Budget, Route};
-use crate::backend::table::overflow;
-use crate::backend::{Action, Check, Limit, Receipt, Selection};
+use crate::backend::{Action, Answer, Backend, Change, MOST_AT_ONCE, Request, Source};
 use crate::failure::{Failure, Reach};
-use crate::host::Attached;
+use crate::host::Host;
 use crate::time::{self, Micros, SECOND};
 
-#[derive(Default)]
-pub struct Outcome {
-    pub allowed: bool,
-    /// The checks that the store could not answer.
-    pub degraded: Selection,
-    /// Those of them that an overflow counter answered.
-    overflowed: Selection,
-}
-
-/// Where a charge went.
-#[derive(Clone, Copy)]
-pub enum Ledger {
-    Store,
-    StandIn,
-    Overflow,
-}
-
-impl Outcome {
-    pub fn ledger_of(&self, index: usize) -> Ledger {
-        match (self.degraded.has(index), self.overflowed.has(index)) {
-            (false, _) => Ledger::Store,
-            (true, false) => Ledger::StandIn,
-            (true, true) => Ledger::Overflow,
-        }
-    }
-}
-
-struct Round<'a> {
-    store: &'a Store,
-    host: &'a Attached,
-    clock: Option<Micros>,
-    /// Stops charging once any check has denied.
+struct Round<'a, 'r> {
+    requests: &'a [Request<'r>],
+    answers: &'a mut [Answer],
     action: Action,
-    outcome: Outcome,
+    /// The first, for a policy that throws it.
     failure: Option<Failure>,
 }
 
-#[inline]
-pub fn decide(parts: &[Part], checks: &mut [Check], action: Action, clock: Option<Micros>) -> Result<Outcome, Failure> {
-    let store = &*parts[0].limiter.store;
-    let host = store.host.get()?;
-    for check in checks.iter_mut() {
-        check.id = check.limit.local_id(host.segment.seed(), check.key);
-    }
-    let outcome = Outcome { allowed: true, ..Outcome::default() };
-    let mut round = Round { store, host: &host, clock, action, outcome, failure: None };
-    let counters = store.counters(&host.segment);
-    let mut budget = store.budget();
-
-    match store.route(&host.segment, false) {
-        None => round.ask_segment(checks),
-        Some(route) => {
-            let lifetime = if clock.is_none() && action.charges() { store.denial_cache } else { 0 };
-            let mut cache = DenialCache::new(&host.segment, route.redis.identity, lifetime, action);
-            if cache.recall(checks) {
-                round.outcome.allowed = false;
-                counters.denied_from_cache.fetch_add(1, Relaxed);
-            } else {
-                round.ask_redis(&route, checks, cache.known_denier, &mut budget);
-                cache.learn(checks, !round.outcome.allowed && round.failure.is_none());
-            }
-        }
-    }
-    let thrown = round.failure.take().and_then(|failure| round.degrade(parts, checks, failure));
-    if !round.outcome.allowed {
-        round.take_back(checks, &mut budget);
-    }
-
-    if action != Action::Peek {
-        if !round.outcome.degraded.is_empty() {
-            counters.degraded.fetch_add(1, Relaxed);
-        }
-        if thrown.is_none() {
-            (if round.outcome.allowed { counters.admitted } else { counters.denied }).fetch_add(1, Relaxed);
-        }
-    }
-    thrown.map_or(Ok(round.outcome), Err)
+/// Fills in the answers, and says whether the call is allowed.
+#[inline(always)]
+pub fn run(
+    host: &Host,
+    parts: &[Part],
+    requests: &[Request],
+    answers: &mut [Answer],
+    action: Action,
+    clock: Option<Micros>,
+) -> Result<bool, Failure> {
+    let store = &parts[0].limiter.store;
+    let policy_of = |index: usize| parts[index].limiter.on_failure;
+    let outcome = store.with_backend(
+        host,
+        clock,
+        false,
+        #[inline(always)]
+        |backend| decide(backend, requests, answers, action, policy_of, clock),
+    );
+    counts::count(host, parts, answers, action, outcome.as_ref().ok().copied());
+    outcome
 }
 
-impl Round<'_> {
-    #[inline]
-    fn ask_segment(&mut self, checks: &mut [Check]) {
-        let all = Selection::all(checks.len());
-        self.outcome.degraded = match &self.host.refusal {
-            None => self.ask_table(checks, all),
-            Some(refusal) => {
-                self.report(refusal);
-                self.failure = Some(refusal.clone());
-                all
-            }
-        };
-    }
+#[inline(always)]
+pub fn decide(
+    backend: &mut dyn Backend,
+    requests: &[Request],
+    answers: &mut [Answer],
+    action: Action,
+    policy_of: impl Fn(usize) -> OnFailure,
+    clock: Option<Micros>,
+) -> Result<bool, Failure> {
+    let likely_denier = backend.recall(requests, action, answers);
+    let mut round = Round { requests, answers, action, failure: None };
+    round.ask_backend(backend, likely_denier);
+    let thrown = round.failure.take().and_then(|failure| round.follow_policies(backend, &policy_of, failure, clock));
 
-    /// Returns the checks that the table could not answer.
+    let allowed = thrown.is_none() && !round.is_denied();
+    if !allowed && action.admits() {
+        round.take_back(backend);
+    }
+    thrown.map_or(Ok(allowed), Err)
+}
+
+impl Round<'_, '_> {
     #[inline(always)]
-    fn ask_table(&mut self, checks: &mut [Check], mut left: Selection) -> Selection {
-        let (local, mut failed) = (self.store.local(self.host), Selection::default());
-        while !left.is_empty() {
-            let Err(failure) = local.decide(checks, left, self.action, self.clock) else {
-                self.note_answers(checks, left);
-                break;
-            };
-            self.report(&failure);
-            let lost = self.note_failure(failure, left);
-            (left, failed) = (left.without(lost), failed.with(lost));
-        }
-        failed
-    }
-
-    #[inline(never)]
-    fn ask_redis(&mut self, route: &Route, checks: &mut [Check], likely_denier: usize, budget: &mut Budget) {
-        let all = Selection::all(checks.len());
-        let may_lock_out = self.action == Action::Attempt && checks.iter().any(|check| check.lockout > 0);
-        if may_lock_out && route.redis.batch_with(0, checks, all) != all {
-            // A charge that is about to be given back could get another call locked out, so look before charging.
-            self.action = Action::Refuse;
-            self.ask_in_batches(route, checks, likely_denier, budget);
-            if !self.outcome.allowed {
-                return;
+    fn ask_backend(&mut self, backend: &mut dyn Backend, likely_denier: usize) {
+        let Self { requests, .. } = *self;
+        let is_one_step = requests.len() <= MOST_AT_ONCE
+            && self.answers.iter().all(is_unanswered)
+            && requests[1..].iter().all(|request| backend.group_of(request) == backend.group_of(&requests[0]));
+        if is_one_step {
+            if let Err(failure) = backend.decide(requests, self.action, self.answers) {
+                self.answers.fill(Answer::default());
+                self.recover(backend, (0..requests.len()).collect(), self.action, failure);
             }
-            self.action = Action::Attempt;
+        } else if self.answers.iter().any(is_unanswered) {
+            self.ask_in_steps(backend, likely_denier);
         }
-        self.ask_in_batches(route, checks, likely_denier, budget);
     }
 
     /// Starts with the likely denier, after which nothing is charged only to be given back.
-    fn ask_in_batches(&mut self, route: &Route, checks: &mut [Check], likely_denier: usize, budget: &mut Budget) {
-        let all = Selection::all(checks.len());
-        let (mut left, mut singly) = (all.without(self.outcome.degraded), Selection::default());
-        while let Some(first) = if left.has(likely_denier) { Some(likely_denier) } else { { left }.next() } {
-            let batch =
-                if singly.has(first) { Selection::only(first) } else { route.redis.batch_with(first, checks, left) };
-            let shares = if batch == all { 1 } else { 2 };
-            match budget.with_share(shares, |budget| route.decide(checks, batch, self.action, self.clock, budget)) {
-                Ok(()) => {
-                    self.note_answers(checks, batch);
-                    left = left.without(batch);
-                }
-                Err(Failure { reach: Reach::Together, .. }) if batch.count() > 1 => singly = singly.with(batch),
-                Err(failure) => {
-                    let lost = self.note_failure(failure, batch);
-                    (left, self.outcome.degraded) = (left.without(lost), self.outcome.degraded.with(lost));
-                }
+    #[inline(never)]
+    fn ask_in_steps(&mut self, backend: &mut dyn Backend, likely_denier: usize) {
+        let unanswered = (0..self.requests.len()).filter(|&index| is_unanswered(&self.answers[index]));
+        let mut grouped: Vec<_> = unanswered.map(|index| (backend.group_of(&self.requests[index]), index)).collect();
+        grouped.sort_unstable();
+        let mut steps: Vec<Vec<usize>> = grouped
+            .chunk_by(|(one, _), (other, _)| one == other)
+            .flat_map(|group| group.chunks(MOST_AT_ONCE))
+            .map(|step| step.iter().map(|&(_, index)| index).collect())
+            .collect();
+        steps.sort_by_key(|step| (!step.contains(&likely_denier), step[0]));
+        self.in_turn(&steps, |round, step, action| {
+            let left = step.iter().copied().filter(|&index| !round.answers[index].is_degraded).collect();
+            round.ask(backend, left, action);
+        });
+    }
+
+    /// Runs the steps, and charges no more once one has denied.
+    fn in_turn(&mut self, steps: &[Vec<usize>], mut run: impl FnMut(&mut Self, &[usize], Action)) {
+        let may_lock_out =
+            self.action == Action::Attempt && self.requests.iter().any(|request| request.limit.lockout > 0);
+        // A charge that is about to be given back could get another call locked out, so look before charging.
+        let passes =
+            if may_lock_out && steps.len() > 1 { [Action::Refuse, self.action].to_vec() } else { vec![self.action] };
+        let mut is_denied = self.is_denied();
+        for action in passes {
+            for step in steps {
+                run(self, step, if is_denied { action.once_denied() } else { action });
+                is_denied = is_denied || step.iter().any(|&index| self.denies(index));
+            }
+            if is_denied {
+                break;
             }
         }
     }
 
-    /// Answers each failed check by its limiter's policy. Returns the failure if that is to throw it.
-    #[cold]
-    fn degrade(&mut self, parts: &[Part], checks: &mut [Check], failure: Failure) -> Option<Failure> {
-        let degraded = self.outcome.degraded;
-        let following = |policy| degraded.matching(|index| parts[index].limiter.on_failure == policy);
-        if !following(OnFailure::Throw).is_empty() {
-            self.outcome.allowed = false;
-            return Some(failure);
+    fn ask(&mut self, backend: &mut dyn Backend, step: Vec<usize>, action: Action) {
+        if step.is_empty() {
+            return;
         }
-        self.answer_blindly(checks, following(OnFailure::Allow), true);
-        self.answer_blindly(checks, following(OnFailure::Deny), false);
+        let requests: SmallVec<[Request; 3]> = step.iter().map(|&index| self.requests[index]).collect();
+        let mut answers: SmallVec<[Answer; 3]> = step.iter().map(|_| Answer::default()).collect();
+        match backend.decide(&requests, action, &mut answers) {
+            Ok(()) => step.into_iter().zip(answers).for_each(|(index, answer)| self.answers[index] = answer),
+            Err(failure) => self.recover(backend, step, action, failure),
+        }
+    }
 
-        let local = self.store.local(self.host);
-        let mut left = following(OnFailure::Local);
-        if self.store.stands_in(self.host) {
-            left = self.ask_table(checks, left);
-        }
-        self.outcome.overflowed = left;
-        if !left.is_empty() {
-            match overflow::decide(&local, checks, left, self.action, self.clock) {
-                Ok(()) => self.note_answers(checks, left),
-                Err(_) => self.answer_blindly(checks, left, false),
+    /// Asks again for those requests of a step that its failure has not cost.
+    #[cold]
+    fn recover(&mut self, backend: &mut dyn Backend, mut step: Vec<usize>, mut action: Action, failure: Failure) {
+        let lost = match failure.reach {
+            Reach::Together if step.len() > 1 => {
+                for index in step {
+                    self.ask(backend, vec![index], action);
+                    action = if self.denies(index) { action.once_denied() } else { action };
+                }
+                return;
+            }
+            Reach::One(position) => vec![step.remove(position)],
+            _ => std::mem::take(&mut step),
+        };
+        lost.into_iter().for_each(|index| self.answers[index] = Answer { is_degraded: true, ..Answer::default() });
+        self.failure.get_or_insert(failure);
+        self.ask(backend, step, action);
+    }
+
+    /// Answers each failed request by its limiter's policy. Returns the failure if that is to throw it.
+    #[cold]
+    fn follow_policies(
+        &mut self,
+        backend: &mut dyn Backend,
+        policy_of: &dyn Fn(usize) -> OnFailure,
+        failure: Failure,
+        clock: Option<Micros>,
+    ) -> Option<Failure> {
+        let (now, mut for_stand_in) = (clock.unwrap_or_else(time::unix_now), Vec::new());
+        for (index, request) in self.requests.iter().enumerate() {
+            match policy_of(index) {
+                _ if !self.answers[index].is_degraded => {}
+                OnFailure::Throw if !request.limit.is_shadow => return Some(failure),
+                // A charge is recorded whatever the policy says of admitting.
+                _ if self.action.is_unconditional() => for_stand_in.push(vec![index]),
+                OnFailure::Local => for_stand_in.push(vec![index]),
+                policy => self.answers[index] = blind_answer(policy != OnFailure::Deny, now),
             }
         }
+        self.in_turn(&for_stand_in, |round, step, action| {
+            let answer =
+                backend.stand_in(&round.requests[step[0]], action).unwrap_or_else(|_| blind_answer(false, now));
+            let fits = match policy_of(step[0]) {
+                OnFailure::Local => answer.fits,
+                policy => policy != OnFailure::Deny,
+            };
+            round.answers[step[0]] = Answer { fits, is_degraded: true, ..answer };
+        });
         None
     }
 
-    /// Reads as a free call on an unused key that, to deny it, is locked out for a second.
-    fn answer_blindly(&mut self, checks: &mut [Check], selection: Selection, allowed: bool) {
-        let now = self.clock.unwrap_or_else(time::unix_now);
-        for index in selection {
-            checks[index].cost = 0;
-            checks[index].reading =
-                Reading { now, locked_until: if allowed { 0 } else { now + SECOND }, ..Reading::default() };
-        }
-        self.note_answers(checks, selection);
-    }
-
-    #[inline]
-    fn note_answers(&mut self, checks: &[Check], mut answered: Selection) {
-        if !answered.all(|index| checks[index].charged || checks[index].is_admitted()) {
-            self.outcome.allowed = false;
-            self.action = self.action.once_denied();
+    /// A refund that cannot be made leaves the charge standing, which errs on the side of the limit.
+    #[inline(always)]
+    fn take_back(&mut self, backend: &mut dyn Backend) {
+        for (request, answer) in self.requests.iter().zip(&mut *self.answers).filter(|(_, answer)| answer.charged > 0) {
+            let _ = backend.adjust(request, &mut answer.receipt(), Change::Refund(answer.charged));
+            answer.uncharge(&request.rule);
         }
     }
 
-    /// Returns the checks of `asked` that the failure has cost.
-    fn note_failure(&mut self, failure: Failure, asked: Selection) -> Selection {
-        let lost = if let Reach::One(index) = failure.reach { Selection::only(index) } else { asked };
-        self.failure.get_or_insert(failure);
-        lost
+    #[inline(always)]
+    fn is_denied(&self) -> bool {
+        (0..self.requests.len()).any(|index| self.denies(index))
     }
 
-    fn report(&self, failure: &Failure) {
-        self.store.notices.push_sparingly(self.host.segment.signals(), &failure.cause);
-    }
-
-    #[inline]
-    fn take_back(&self, checks: &mut [Check], budget: &mut Budget) {
-        for (index, check) in checks.iter_mut().enumerate().filter(|(_, check)| check.charged) {
-            let ledger = self.outcome.ledger_of(index);
-            self.store.refund(check.limit, check.key, ledger, check.receipt(), budget);
-            check.charged = false;
-        }
+    #[inline(always)]
+    fn denies(&self, index: usize) -> bool {
+        !is_unanswered(&self.answers[index]) && self.requests[index].denies(&self.answers[index])
     }
 }
 
-impl Store {
-    /// A refund that cannot be made leaves the charge standing, which errs on the side of the limit.
-    pub(super) fn refund(&self, limit: &Limit, key: &[u8], ledger: Ledger, receipt: Receipt, budget: &mut Budget) {
-        let Ok(host) = self.host.get() else { return };
-        let (id, local, rule) = (limit.local_id(host.segment.seed(), key), self.local(&host), &limit.rule);
-        let _ = match (ledger, self.route(&host.segment, false)) {
-            (Ledger::Store, Some(route)) => {
-                let refunded = route.refund(limit.redis_key(key), rule, receipt, budget);
-                DenialCache::forget(&host.segment, id);
-                refunded
-            }
-            (Ledger::Overflow, _) => overflow::refund(&local, id, receipt),
-            _ => local.refund(id, rule, receipt),
-        };
-    }
+#[inline(always)]
+fn is_unanswered(answer: &Answer) -> bool {
+    answer.source == Source::Unanswered
+}
+
+/// Reads as an unused key that, to deny the call, is locked out for a second.
+fn blind_answer(fits: bool, now: Micros) -> Answer {
+    let reading = Reading { now, locked_until: if fits { 0 } else { now + SECOND }, ..Reading::default() };
+    Answer { source: Source::Policy, reading, fits, is_degraded: true, ..Answer::default() }
 }

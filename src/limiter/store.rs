@@ -1,14 +1,15 @@
 //! A store's settings, and what they point to.
 
+use std::borrow::Cow;
 use std::cell::Cell;
 use std::rc::Rc;
-use std::sync::atomic::AtomicU64;
 
 use crate::backend::location::{DEFAULT_SEGMENT, Location, Login};
 use crate::backend::redis::{Budget, Options, Redis, Route, TlsOptions};
-use crate::backend::table::Local;
-use crate::host::Notices;
-use crate::host::{Attached, Attachment, Place, Seed, Segment};
+use crate::backend::remembered::Remembered;
+use crate::backend::table::Table;
+use crate::backend::{Backend, Context};
+use crate::host::{Attachment, Host, Notices, Place, Seed};
 use crate::input::{self, Invalid};
 use crate::time::Micros;
 
@@ -52,20 +53,13 @@ pub struct Store {
     pub(super) prefix: Vec<u8>,
     /// None if the state is in `host`.
     pub(super) redis: Option<Rc<Redis>>,
-    /// Holds the counters, breakers, denial cache and stand-in limits too.
+    /// Holds the counters, the breakers and what the host knows of Redis too.
     pub(super) host: Attachment,
     timeout: Micros,
     connect_timeout: Micros,
-    pub(super) denial_cache: Micros,
+    denial_cache: Micros,
     tag: Cell<Option<(Seed, u64)>>,
     pub notices: Notices,
-}
-
-pub(super) struct Counters<'a> {
-    pub admitted: &'a AtomicU64,
-    pub denied: &'a AtomicU64,
-    pub denied_from_cache: &'a AtomicU64,
-    pub degraded: &'a AtomicU64,
 }
 
 impl Store {
@@ -75,12 +69,12 @@ impl Store {
         let connect_timeout = input::span("$connectTimeoutSeconds", settings.connect_timeout_seconds, 1)?;
         let Settings { login, sentinel_login, tls, proxy, requires_database, .. } = settings;
         let options = Options { login, sentinel_login, tls, proxy, requires_database, timeout, connect_timeout };
-        let on_redis = |redis: Rc<Redis>| (redis.shown.clone(), Some(DEFAULT_SEGMENT.to_owned()), Some(redis));
+        let on_redis = |redis: Rc<Redis>| (redis.shown.clone(), Some(Cow::from(DEFAULT_SEGMENT)), Some(redis));
         let (url, segment, redis) = match Redis::recall(settings.url, &options) {
             Some(redis) => on_redis(redis),
             None => match Location::parse(settings.url)? {
                 Location::Memory => ("memory://".to_owned(), None, None),
-                Location::Local(name) => (format!("local://{name}"), Some(name), None),
+                Location::Local(name) => (format!("local://{name}"), Some(name.into()), None),
                 Location::Redis(url) => on_redis(Redis::new(settings.url, url, options)?),
             },
         };
@@ -88,7 +82,7 @@ impl Store {
             url,
             prefix: settings.prefix.to_vec(),
             redis,
-            host: Attachment::new(segment, settings.place),
+            host: Attachment::new(segment.as_deref(), &settings.place),
             timeout,
             connect_timeout,
             denial_cache: input::span("$denialCacheSeconds", settings.denial_cache_seconds, 0)?,
@@ -97,42 +91,55 @@ impl Store {
         }))
     }
 
+    /// The one place that tells the two kinds of store apart. One that `insists` tries Redis past an open breaker.
+    #[inline(always)]
+    pub(super) fn with_backend<T>(
+        &self,
+        host: &Host,
+        clock: Option<Micros>,
+        insists: bool,
+        work: impl FnOnce(&mut dyn Backend) -> T,
+    ) -> T {
+        let context = self.context(host, clock);
+        match self.route(host, insists) {
+            None => work(&mut Table(context)),
+            Some(route) => work(&mut Remembered::new(context, route, self.budget(), self.denial_cache)),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn context<'a>(&'a self, host: &'a Host, clock: Option<Micros>) -> Context<'a> {
+        Context { host, notices: &self.notices, timeout: self.timeout, clock }
+    }
+
     pub(super) fn budget(&self) -> Budget {
         Budget::new(self.timeout, self.connect_timeout)
     }
 
-    pub(super) fn route<'a>(&'a self, segment: &'a Segment, insists: bool) -> Option<Route<'a>> {
-        self.redis.as_ref().map(|redis| Route { redis, signals: segment.signals(), notices: &self.notices, insists })
+    #[inline(always)]
+    pub(super) fn route<'a>(&'a self, host: &'a Host, insists: bool) -> Option<Route<'a>> {
+        self.redis.as_deref().map(|redis| Route { redis, signals: host.signals(), notices: &self.notices, insists })
     }
 
-    /// Whether this store's state is elsewhere or out of reach, so that the host's table only stands in for it.
-    #[inline]
-    pub(super) fn stands_in(&self, host: &Attached) -> bool {
-        self.redis.is_some() || host.refusal.is_some()
+    /// Mixed into every id, to keep this store's keys apart from others' in memory that is not its own.
+    #[inline(always)]
+    pub(super) fn salt(&self, host: &Host) -> u128 {
+        if self.redis.is_some() || host.is_segment_refused { u128::from(self.tag(host)) * (1 << 64 | 1) } else { 0 }
     }
 
-    #[inline]
-    pub(super) fn local<'a>(&self, host: &'a Attached) -> Local<'a> {
-        let salt = if self.stands_in(host) { u128::from(self.tag(&host.segment)) } else { 0 };
-        Local { segment: &host.segment, timeout: self.timeout, salt }
-    }
-
-    #[inline]
-    pub(super) fn counters<'a>(&self, segment: &'a Segment) -> Counters<'a> {
-        let [admitted, denied, denied_from_cache, degraded, ..] = segment.row(self.tag(segment)).cells();
-        Counters { admitted, denied, denied_from_cache, degraded }
-    }
-
-    /// Stands for this URL and prefix in a segment.
-    #[inline]
-    fn tag(&self, segment: &Segment) -> u64 {
+    /// Stands for this URL and prefix on a host.
+    #[inline(always)]
+    pub(super) fn tag(&self, host: &Host) -> u64 {
         match self.tag.get() {
-            Some((seed, tag)) if seed == segment.seed() => tag,
-            _ => {
-                let tag = segment.seed().tag(&[b"store", self.url.as_bytes(), &self.prefix]);
-                self.tag.set(Some((segment.seed(), tag)));
-                tag
-            }
+            Some((seed, tag)) if seed == host.segment.seed => tag,
+            _ => self.new_tag(host.segment.seed),
         }
+    }
+
+    #[cold]
+    fn new_tag(&self, seed: Seed) -> u64 {
+        let tag = seed.tag(&[b"store", self.url.as_bytes(), &self.prefix]);
+        self.tag.set(Some((seed, tag)));
+        tag
     }
 }

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use weir::algorithm::Rule;
-use weir::backend::Action;
+use weir::backend::{Action, Options};
 use weir::limiter::{self, Decision, Limiter, OnFailure, Part, Settings, Store};
 use weir::time::{SECOND, TEN_YEARS, seconds};
 
@@ -80,7 +80,16 @@ pub fn replay(url: &str, kind: Kind, scale: Scale, seed: u64, steps: usize) {
     // One name, so that they share state as a customer's old and new plans do.
     let plans = [(); 3].map(|()| {
         let (plan, rule) = draw_plan(random, kind, scale, window);
-        (plan, Limiter::new(store.clone(), rule, Some(b"plan"), OnFailure::Throw, seconds(plan.lockout)).unwrap())
+        (
+            plan,
+            Limiter::new(
+                store.clone(),
+                rule,
+                OnFailure::Throw,
+                Options { name: Some(b"plan"), lockout_seconds: seconds(plan.lockout), ..Options::default() },
+            )
+            .unwrap(),
+        )
     });
 
     let (key, mut model) = (seed.to_string(), Model::default());
@@ -115,16 +124,15 @@ pub fn replay(url: &str, kind: Kind, scale: Scale, seed: u64, steps: usize) {
         };
 
         let context = format!("{url} {scale:?} seed {seed} step {step}: {plan:?}, cost {cost}");
-        let decide =
-            |action| limiter::decide(&[Part { limiter, key: key.as_bytes(), cost }], action, Some(now)).unwrap();
+        let decide = |action| limiter::decide(&[Part::new(limiter, key.as_bytes(), cost)], action, Some(now)).unwrap();
         match random.u32(..50 * rarity) {
             0 => {
-                limiter.reset(key.as_bytes()).unwrap();
+                limiter.administer(key.as_bytes(), Action::Reset, Some(now)).unwrap();
                 model = Model::default();
             }
             1 => {
                 let duration = random.u64(..=window);
-                limiter.block(key.as_bytes(), duration, Some(now)).unwrap();
+                limiter.administer(key.as_bytes(), Action::Block(duration), Some(now)).unwrap();
                 model.block(now, duration);
             }
             _ if random.u8(..6) == 0 && !decisions.is_empty() => {
@@ -134,11 +142,11 @@ pub fn replay(url: &str, kind: Kind, scale: Scale, seed: u64, steps: usize) {
                 model.refund(*made_in);
             }
             _ if random.u8(..8) == 0 => {
-                assert_eq!(*decide(Action::Peek).verdict(), model.peek(plan, now, cost), "{context}")
+                assert_eq!(decide(Action::Peek).verdict(), model.peek(plan, now, cost), "{context}")
             }
             _ => {
                 let decision = decide(Action::Attempt);
-                assert_eq!(*decision.verdict(), model.attempt(step, plan, now, cost), "{context}");
+                assert_eq!(decision.verdict(), model.attempt(step, plan, now, cost), "{context}");
                 last_wait =
                     decision.verdict().retry_after.filter(|&wait| wait > 0).unwrap_or(decision.verdict().reset_after);
                 decisions.push((step, decision));
@@ -146,7 +154,7 @@ pub fn replay(url: &str, kind: Kind, scale: Scale, seed: u64, steps: usize) {
         }
     }
 
-    plans[0].1.reset(key.as_bytes()).unwrap();
+    plans[0].1.administer(key.as_bytes(), Action::Reset, Some(now)).unwrap();
     if url == "memory://" {
         assert_eq!(store.stats().unwrap().bytes_used, 0, "seed {seed} leaked blocks");
     }

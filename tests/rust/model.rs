@@ -80,7 +80,7 @@ impl Model {
         Verdict {
             allowed: self.admits(plan, now, cost),
             limit: plan.limit,
-            used: self.in_use(plan, now),
+            used: self.in_use(plan, now) as i64,
             remaining: self.remaining(plan, now),
             retry_after: (cost <= plan.limit).then(|| self.least_wait(plan, now, cost)),
             reset_after: self.least_wait(plan, now, plan.limit),

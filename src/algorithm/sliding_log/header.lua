@@ -6,8 +6,9 @@
 --   header   oldest time, newest time, total before the oldest entry, costs in the log,
 --            position of the oldest entry, position after the newest, generation, lock-out    35 bytes
 --
--- Reads the tail in `stored`.
-if #stored >= 35 then
-  oldest, stamp, base, used, first, stop, generation, locked_until = struct.unpack('<I7I7I3I3I3I3I2I7', stored)
-  is_ours = #stored == 35 + stop % 15 * 10 and first <= stop and stamp < 2 ^ 53 and locked_until < 2 ^ 53
+-- Reads: stored, which is the tail.  Sets: oldest, stamp, base, used, first, stop, generation, locked_until, is_ours.
+if #stored >= HEADER_BYTES then
+  oldest, stamp, base, used, first, stop, generation, locked_until = struct.unpack(HEADER_FORMAT, stored)
+  is_ours = #stored == HEADER_BYTES + stop % CHUNK * ENTRY_BYTES and first <= stop and stamp < 2 ^ 53
+    and locked_until < 2 ^ 53
 end

@@ -3,13 +3,20 @@
 //! An entry holds a running total, not its own cost. So the costs between any two entries are one subtraction,
 //! and a decision searches the log instead of walking it.
 
+mod sketch;
+
+pub use sketch::Sketch;
+
 use super::State;
 use crate::time::Micros;
+
+/// A refund that would move more entries than this is dropped, as it would hold the lock for milliseconds.
+const MOST_MOVED: usize = 50_000;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Entry {
     pub time: Micros,
-    /// Wraps around. Only differences mean anything, and those are at most the largest limit.
+    /// Wraps around. Only differences mean anything, and those are at most the ceiling.
     pub total: u32,
 }
 
@@ -21,6 +28,7 @@ pub trait Entries {
     fn base(&self) -> u32;
     /// Replaces an entry. The log is valid after every call, so a store may make each one durable.
     fn rewrite(&mut self, index: usize, entry: Entry);
+    fn set_base(&mut self, total: u32);
     fn drop_oldest(&mut self, count: usize);
     fn drop_newest(&mut self);
 }
@@ -49,35 +57,57 @@ pub fn next_entry(log: &impl Entries, time: Micros, cost: u64) -> Entry {
     Entry { time, total: total_before(log, log.count()).wrapping_add(cost as u32) }
 }
 
-/// `plan` has found the only target other than zero that a verdict asks for.
+/// `plan` has found the only target other than zero that a verdict asks for, unless the newest entry must go too.
 pub(super) fn time_when_at_most(state: State, window: Micros, target: u64) -> Micros {
-    if target == 0 { state.stamp + window } else { state.carry }
+    if target == 0 || state.carry == 0 { state.stamp + window } else { state.carry }
 }
 
-/// Removes the admission of `cost` at `time`, by passing it along to the nearer end of the log.
-pub fn refund(log: &mut impl Entries, time: Micros, cost: u64) {
-    let (count, cost) = (log.count(), cost as u32);
-    let Some(index) = (0..first_where(log, 0, |entry| entry.time > time))
-        .rev()
-        .take_while(|&index| log.get(index).time == time)
-        .find(|&index| log.get(index).total.wrapping_sub(total_before(log, index)) == cost)
-    else {
-        return;
-    };
-    if index < count / 2 {
-        for index in (1..=index).rev() {
-            let older = log.get(index - 1);
-            log.rewrite(index, Entry { total: older.total.wrapping_add(cost), ..older });
+/// The entry of this time that has at least this cost; for choice, exactly.
+pub fn find(log: &impl Entries, time: Micros, cost: u64) -> Option<usize> {
+    let (mut larger, cost) = (None, cost as u32);
+    for index in (0..first_where(log, 0, |entry| entry.time > time)).rev().take(MOST_MOVED) {
+        match (log.get(index).time == time).then(|| cost_of(log, index)) {
+            None => break,
+            Some(found) if found == cost => return Some(index),
+            Some(found) if found > cost => larger = larger.or(Some(index)),
+            Some(_) => {}
         }
-        log.rewrite(0, Entry { total: log.base().wrapping_add(cost), ..log.get(0) });
+    }
+    larger
+}
+
+/// Takes `amount` out of an admission at `time`, by passing it along to the nearer end of the log. An entry that
+/// has nothing left goes along with it.
+pub fn refund(log: &mut impl Entries, time: Micros, amount: u64) {
+    let Some(index) = find(log, time, amount) else { return };
+    let (count, amount) = (log.count(), amount as u32);
+    if index.min(count - 1 - index) > MOST_MOVED {
+        return;
+    }
+    let shift = usize::from(cost_of(log, index) == amount);
+    if index < count / 2 {
+        for index in (shift..index + shift).rev() {
+            let older = log.get(index - shift);
+            log.rewrite(index, Entry { total: older.total.wrapping_add(amount), ..older });
+        }
+        if shift == 0 {
+            return log.set_base(log.base().wrapping_add(amount));
+        }
+        log.rewrite(0, Entry { total: log.base().wrapping_add(amount), ..log.get(0) });
         log.drop_oldest(1);
     } else {
-        for index in index..count - 1 {
-            let newer = log.get(index + 1);
-            log.rewrite(index, Entry { total: newer.total.wrapping_sub(cost), ..newer });
+        for index in index..count - shift {
+            let newer = log.get(index + shift);
+            log.rewrite(index, Entry { total: newer.total.wrapping_sub(amount), ..newer });
         }
-        log.drop_newest();
+        if shift == 1 {
+            log.drop_newest();
+        }
     }
+}
+
+fn cost_of(log: &impl Entries, index: usize) -> u32 {
+    log.get(index).total.wrapping_sub(total_before(log, index))
 }
 
 #[inline(always)]

@@ -1,7 +1,8 @@
--- Removes the admission of `cost` at `time`, by moving up the entries between it and the nearer end of the log.
-local function refund_log(key, tail, time, cost, base, used, first, stop)
+-- Takes `amount` out of an admission at `time`, by passing it along to the nearer end of the log. An entry that has
+-- nothing left goes along with it. The twin of `sliding_log::refund`.
+local function refund_log(key, tail, time, amount, base, used, first, stop)
   -- include sliding_log/search.lua
-  local open_index, open = math.floor(stop / 15), string.sub(tail, 36)
+  local open_index, open = math.floor(stop / CHUNK), string.sub(tail, HEADER_BYTES + 1)
   local loaded, loaded_index
   local function chunk_at(index)
     if index == open_index then return open end
@@ -10,28 +11,33 @@ local function refund_log(key, tail, time, cost, base, used, first, stop)
   end
   local function entry_at(position)
     if position < first then return 0, base end
-    local entry_time, total = struct.unpack('<I7I3', chunk_at(math.floor(position / 15)), 1 + position % 15 * 10)
+    local at = 1 + position % CHUNK * ENTRY_BYTES
+    local entry_time, total = struct.unpack('<I7I3', chunk_at(math.floor(position / CHUNK)), at)
     return entry_time, total
   end
 
-  local position = search_log(key, tail, first, stop, base, time, 0)
-  repeat
-    position = position - 1
-    local entry_time, total = entry_at(position)
-    if position < first or entry_time ~= time then return end
-  until (total - select(2, entry_at(position - 1))) % 2 ^ 24 == cost
+  local after, position, is_whole = search_log(key, tail, first, stop, base, time, 0), nil, false
+  for candidate = after - 1, math.max(first, after - MOST_SAME_TIME), -1 do
+    local entry_time, total = entry_at(candidate)
+    if entry_time ~= time then break end
+    local cost = (total - select(2, entry_at(candidate - 1))) % TOTALS
+    if cost == amount then position, is_whole = candidate, true break end
+    if cost > amount then position = position or candidate end
+  end
+  if not position or math.min(position - first, stop - 1 - position) > MOST_MOVED then return end
 
-  local from, step = stop - 1, -1
-  if position - first < from - position then from, step = first, 1 end
+  local from, to, step = stop - 1, position, -1
+  if position - first < from - position then from, to, step = first, is_whole and position or position - 1, 1 end
   local moved_time, moved_total = 0, 0
-  for index = math.floor(from / 15), math.floor(position / 15), step do
-    local chunk = chunk_at(index)
-    local format = '<' .. string.rep('I7I3', #chunk / 10)
+  for index = math.floor(from / CHUNK), math.floor(to / CHUNK), step do
+    local chunk, start = chunk_at(index), index * CHUNK
+    local format = '<' .. string.rep('I7I3', #chunk / ENTRY_BYTES)
     local fields = { struct.unpack(format, chunk) }
-    local function slot(at) return math.min(math.max(at - index * 15, 0), 14) * 2 + 1 end
-    for field = slot(from), slot(position), 2 * step do
+    local function field_of(at) return math.min(math.max(at - start, 0), CHUNK - 1) * 2 + 1 end
+    for field = field_of(from), field_of(to), 2 * step do
+      if not is_whole then moved_time, moved_total = fields[field], fields[field + 1] end
       fields[field], fields[field + 1], moved_time, moved_total =
-        moved_time, (moved_total + step * cost) % 2 ^ 24, fields[field], fields[field + 1]
+        moved_time, (moved_total + step * amount) % TOTALS, fields[field], fields[field + 1]
     end
     chunk = struct.pack(format, unpack(fields))
     if index == open_index then
@@ -43,15 +49,15 @@ local function refund_log(key, tail, time, cost, base, used, first, stop)
   end
 
   if step == 1 then
-    first, base = first + 1, (base + cost) % 2 ^ 24
-  else
+    first, base = is_whole and first + 1 or first, (base + amount) % TOTALS
+  elseif is_whole then
     if open == '' then
       open, open_index = chunk_at(open_index - 1), open_index - 1
       redis.call('LTRIM', key, 0, -2)
     end
-    open, stop = string.sub(open, 1, -11), stop - 1
+    open, stop = string.sub(open, 1, -ENTRY_BYTES - 1), stop - 1
   end
   local oldest, newest = first < stop and entry_at(first) or 0, entry_at(stop - 1)
-  local header = struct.pack('<I7I7I3I3I3I3', oldest, newest, base, used - cost, first, stop)
-  redis.call('LSET', key, -1, header .. string.sub(tail, 27, 35) .. open)
+  local header = struct.pack('<I7I7I3I3I3I3', oldest, newest, base, used - amount, first, stop)
+  redis.call('LSET', key, -1, header .. string.sub(tail, #header + 1, HEADER_BYTES) .. open)
 end

@@ -2,20 +2,20 @@
 -- Returns it (or `stop`), its entry's time, and the total before it. Strides double, as it is usually near `low`.
 local function search_log(key, tail, low, stop, base, after, needed)
   local high, stride, found, before, start = stop, 0, 0, base, low
-  local chunk, chunk_start, offset = tail, stop - stop % 15, 36
+  local chunk, chunk_start, offset = tail, stop - stop % CHUNK, HEADER_BYTES + 1
   while low < high do
     local probe = low + stride
     if probe + stride >= high then probe = low + (high - low - (high - low) % 2) / 2 end
-    if probe < chunk_start or probe >= chunk_start + 15 then
-      chunk_start = probe - probe % 15
-      if chunk_start + 15 > stop then
-        chunk, offset = tail, 36
+    if probe < chunk_start or probe >= chunk_start + CHUNK then
+      chunk_start = probe - probe % CHUNK
+      if chunk_start + CHUNK > stop then
+        chunk, offset = tail, HEADER_BYTES + 1
       else
-        chunk, offset = redis.call('LINDEX', key, chunk_start == 0 and '0' or chunk_start / 15), 1
+        chunk, offset = redis.call('LINDEX', key, chunk_start == 0 and '0' or chunk_start / CHUNK), 1
       end
     end
-    local time, total = struct.unpack('<I7I3', chunk, offset + (probe - chunk_start) * 10)
-    if time > after and (total - base) % 2 ^ 24 >= needed then
+    local time, total = struct.unpack('<I7I3', chunk, offset + (probe - chunk_start) * ENTRY_BYTES)
+    if time > after and (total - base) % TOTALS >= needed then
       high, found = probe, time
     else
       low, before, stride = probe + 1, total, probe == start and 0 or stride * 2 + 1

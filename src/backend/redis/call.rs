@@ -2,8 +2,7 @@
 
 use redis::Value;
 
-use super::fault::{Fault, Kind};
-use super::script::Invocation;
+use super::fault::Fault;
 
 pub trait Call {
     /// It decides which server is asked.
@@ -17,26 +16,4 @@ pub trait Call {
 
     /// Makes the call, given a way to send one packed command.
     fn exchange(&self, send: impl FnMut(&[u8]) -> Result<Value, Fault>) -> Result<Value, Fault>;
-}
-
-impl Call for Invocation {
-    fn first_key(&self) -> &[u8] {
-        &self.keys[0]
-    }
-
-    fn may_run_twice(&self) -> bool {
-        self.may_run_twice
-    }
-
-    fn require_write(&mut self) {
-        Invocation::require_write(self);
-    }
-
-    #[inline]
-    fn exchange(&self, mut send: impl FnMut(&[u8]) -> Result<Value, Fault>) -> Result<Value, Fault> {
-        match send(&self.by_hash()) {
-            Err(Fault { kind: Kind::NoScript, .. }) => send(&self.by_source()),
-            done => done,
-        }
-    }
 }

@@ -14,7 +14,6 @@ use super::pool;
 use super::sentinel::Watch;
 use super::tls::TlsOptions;
 use crate::backend::location::{Address, Login, RedisUrl, Topology};
-use crate::backend::{Check, Selection};
 use crate::host::{Seed, Signals};
 use crate::input::Invalid;
 use crate::time::Micros;
@@ -114,16 +113,6 @@ impl Redis {
             (_, true) => cluster::slot_of(redis_key).into(),
             _ => 0,
         }
-    }
-
-    /// Those of these checks that one script call can decide together with `first`.
-    pub fn batch_with(&self, first: usize, checks: &[Check], selection: Selection) -> Selection {
-        if !self.splits() {
-            return selection;
-        }
-        let group_of = |index: usize| self.group_of(&checks[index].limit.redis_key(checks[index].key));
-        let group = group_of(first);
-        selection.matching(|index| group_of(index) == group)
     }
 
     /// For a Cluster: whether that of any primary this process knows is open.

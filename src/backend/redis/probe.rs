@@ -9,8 +9,9 @@ use super::call::Call;
 use super::fault::{Fault, Kind, Setting};
 use super::route::Need;
 use super::{Budget, Route, cluster, pool};
-use crate::backend::Limit;
+use crate::backend::key::hex;
 use crate::backend::location::{Address, Topology};
+use crate::backend::{Key, Limit};
 use crate::failure::Failure;
 
 const SCRIPT: &str = include_str!("probe.lua");
@@ -58,7 +59,7 @@ impl Call for Probe<'_> {
         let by_source = run("EVAL", SCRIPT)?;
         if self.both_ways {
             let sha1 = digest::digest(&digest::SHA1_FOR_LEGACY_USE_ONLY, SCRIPT.as_bytes());
-            match run("EVALSHA", &sha1.as_ref().iter().map(|byte| format!("{byte:02x}")).collect::<String>()) {
+            match run("EVALSHA", &hex(sha1.as_ref())) {
                 // A decision would send the source again.
                 Ok(_) | Err(Fault { kind: Kind::NoScript, .. }) => {}
                 Err(fault) => return Err(fault),
@@ -151,5 +152,5 @@ impl Route<'_> {
 
 /// No limit's key ends like this.
 fn probe_key(limit: &Limit, tag: usize, suffix: &str) -> Vec<u8> {
-    [&limit.redis_key(tag.to_string().as_bytes()), b":ping".as_slice(), suffix.as_bytes()].concat()
+    [&limit.redis_key(Key::Whole(tag.to_string().as_bytes())), b":ping".as_slice(), suffix.as_bytes()].concat()
 }

@@ -1,158 +1,277 @@
-//! The Lua scripts, their packed requests and their packed replies.
+//! One call of `decide.lua`: its packed request and its packed reply.
 //!
 //! One string each way costs Redis and the client far less than a list of numbers would.
 
 use once_cell::race::OnceBox;
-use redis::{Cmd, Value};
+use redis::Value;
 use ring::digest;
+use smallvec::SmallVec;
 
-use crate::algorithm::{Algorithm, Reading, Rule, State};
-use crate::backend::{Action, Check, Receipt, Selection};
+use super::call::Call;
+use super::fault::{self, Fault};
+use super::{Budget, Route, source};
+use crate::algorithm::{Algorithm, Reading, State};
+use crate::backend::key::hex;
+use crate::backend::{Action, Answer, Request, Source};
 use crate::failure::{Failure, Reach};
-use crate::time::Micros;
+use crate::time::{MILLISECOND, Micros};
 
-/// What a line `-- include NAME` may name.
-const BLOCKS: [(&str, &str); 10] = [
-    ("meter.lua", include_str!("meter.lua")),
-    ("exact.lua", include_str!("../../algorithm/exact.lua")),
-    ("fixed_window.lua", include_str!("../../algorithm/fixed_window.lua")),
-    ("sliding_counter.lua", include_str!("../../algorithm/sliding_counter.lua")),
-    ("token_bucket.lua", include_str!("../../algorithm/token_bucket.lua")),
-    ("sliding_log/header.lua", include_str!("../../algorithm/sliding_log/header.lua")),
-    ("sliding_log/search.lua", include_str!("../../algorithm/sliding_log/search.lua")),
-    ("sliding_log/plan.lua", include_str!("../../algorithm/sliding_log/plan.lua")),
-    ("sliding_log/charge.lua", include_str!("../../algorithm/sliding_log/charge.lua")),
-    ("sliding_log/refund.lua", include_str!("../../algorithm/sliding_log/refund.lua")),
-];
-
-const READING_BYTES: usize = 7 * 8;
-/// Where a request says whether the script has to prove that the server takes writes.
+const ANSWER_BYTES: usize = 9 * 8;
+pub(super) const LEASE_DETAILS: usize = 5;
+// The bytes of a request's header that may change after it is written.
+const OPERATION: usize = 0;
 const MUST_WRITE: usize = 1;
 
-pub struct Script {
-    source: String,
-    sha1: String,
+pub(super) enum Kind {
+    Log,
+    Counter,
+    AlignedWindow,
+    UnalignedWindow,
+    Bucket,
+    Calendar,
+    Tally,
+    Slots,
 }
 
-impl Script {
-    fn of(template: &str) -> Box<Self> {
-        let source = expand(template);
-        let sha1 = digest::digest(&digest::SHA1_FOR_LEGACY_USE_ONLY, source.as_bytes());
-        Box::new(Self { sha1: sha1.as_ref().iter().map(|byte| format!("{byte:02x}")).collect(), source })
-    }
+/// Those that admit come first, so that the script tells them by one comparison.
+#[derive(Clone, Copy)]
+pub(super) enum Operation {
+    Admit,
+    Attempt,
+    Reserve,
+    Peek,
+    Refuse,
+    Force,
+    Credit,
+    Block,
+    Unblock,
+    Reset,
+    Refund,
+    CatchUp,
+    Hold,
+    Extend,
 }
 
-fn expand(template: &str) -> String {
-    let expand_line = |line: &str| match line.trim().strip_prefix("-- include ") {
-        Some(name) => expand(BLOCKS.iter().find(|(known, _)| *known == name).expect("every block is listed").1),
-        None => format!("{line}\n"),
-    };
-    template.lines().map(expand_line).collect()
+/// A change to a key that is made before the call's requests are decided. Only a refund must not be sent twice.
+#[derive(Clone, Copy, Debug)]
+pub enum Errand {
+    Refund {
+        amount: u64,
+        stamp: Micros,
+        generation: u16,
+    },
+    /// `catch_up.lua` says what `mark` is. `debt_end` is the debtor's total of all that it ever owed, up to this.
+    CatchUp {
+        amount: u64,
+        mark: Micros,
+        is_booked: bool,
+        debtor: u32,
+        debt_end: u64,
+        life: Micros,
+    },
+    LockOut {
+        until: Micros,
+    },
+    /// An end of 0 releases it.
+    Hold {
+        holder: u64,
+        slots: u64,
+        ends_at: Micros,
+    },
 }
 
-/// One call of a script.
+type Packed = SmallVec<[u8; 192]>;
+
 pub struct Invocation {
-    script: &'static Script,
-    pub keys: Vec<Vec<u8>>,
-    request: Vec<u8>,
-    /// False for a refund, which would admit too many if it ran twice.
-    pub may_run_twice: bool,
+    /// Those of the requests, then those that are kept beside them.
+    keys: SmallVec<[Vec<u8>; 3]>,
+    action: Action,
+    requests: Packed,
+    errands: Vec<u8>,
+    may_run_twice: bool,
 }
 
 impl Invocation {
-    pub fn decide(checks: &[Check], selection: Selection, action: Action, clock: Option<Micros>) -> Self {
-        static SCRIPT: OnceBox<Script> = OnceBox::new();
+    /// Each request is then added with `ask`, in order.
+    #[inline]
+    pub fn new(requests: &[Request], action: Action, clock: Option<Micros>) -> Self {
+        let operation = match action {
+            Action::Admit => Operation::Admit,
+            Action::Attempt => Operation::Attempt,
+            Action::Reserve(_) => Operation::Reserve,
+            Action::Peek => Operation::Peek,
+            Action::Refuse => Operation::Refuse,
+            Action::Force => Operation::Force,
+            Action::Credit => Operation::Credit,
+            Action::Block(_) => Operation::Block,
+            Action::Unblock => Operation::Unblock,
+            Action::Reset => Operation::Reset,
+        };
+        let mut header = Packed::from_slice(&[operation as u8, 0, requests.len() as u8]);
+        header.extend_from_slice(&clock.map_or(-1.0, |now| now as f64).to_le_bytes());
+        let keys = requests.iter().map(|request| request.limit.redis_key(request.key)).collect();
+        Self { keys, action, requests: header, errands: Vec::new(), may_run_twice: true }
+    }
 
-        let mut request = Vec::with_capacity(10 + 41 * selection.count());
-        request.extend([action as u8, 0]);
-        request.extend(clock.map_or(-1.0, |now| now as f64).to_le_bytes());
-        for Check { rule, cost, lockout, .. } in selection.map(|index| &checks[index]) {
-            let (kind, span, tokens) = describe(rule);
-            pack(&mut request, kind, &[rule.limit, *cost, span, tokens, *lockout]);
+    /// With a `slice`, an admission also takes up to that much for a lease.
+    #[inline]
+    pub fn ask(&mut self, index: usize, request: &Request, slice: u64) {
+        let mut details = SmallVec::<[u64; LEASE_DETAILS]>::new();
+        match self.action {
+            Action::Reserve(patience) => details.extend([request.rule.ceiling(), patience]),
+            Action::Force => details.push(request.rule.ceiling()),
+            Action::Block(duration) => details.extend([duration, 0]),
+            _ => {}
         }
-        Self {
-            script: SCRIPT.get_or_init(|| Script::of(include_str!("decide.lua"))),
-            keys: selection.map(|index| checks[index].limit.redis_key(checks[index].key)).collect(),
-            request,
-            may_run_twice: true,
+        if slice > 0 {
+            let held = if request.rule.is_bucket() { self.key_beside(index, "held") } else { 0 };
+            details.resize(2, 0);
+            details.extend([slice, request.limit.lease, held]);
         }
+        pack(&mut self.requests, request, &details);
     }
 
-    pub fn refund(key: Vec<u8>, rule: &Rule, receipt: Receipt) -> Self {
-        static SCRIPT: OnceBox<Script> = OnceBox::new();
-
-        let (kind, span, _) = describe(rule);
-        let mut request = Vec::new();
-        pack(&mut request, kind, &[span, receipt.cost, receipt.stamp, receipt.generation.into()]);
-        Self {
-            script: SCRIPT.get_or_init(|| Script::of(include_str!("refund.lua"))),
-            keys: vec![key],
-            request,
-            may_run_twice: false,
-        }
+    /// Makes it extend its one request's hold.
+    pub fn extend_instead(&mut self) {
+        self.requests[OPERATION] = Operation::Extend as u8;
     }
 
-    /// Makes a decision fail on a server that refuses writes, even if it has nothing to write.
-    pub fn require_write(&mut self) {
-        self.request[MUST_WRITE] = 1;
+    pub fn add_errand(&mut self, index: usize, request: &Request, errand: Errand) {
+        let (mut request, mut packed) = (*request, Packed::new());
+        let (operation, details) = match errand {
+            Errand::Refund { amount, stamp, generation } => {
+                (request.cost, self.may_run_twice) = (amount, false);
+                (Operation::Refund, vec![stamp, generation.into()])
+            }
+            Errand::CatchUp { amount, mark, is_booked, debtor, debt_end, life } => {
+                request.cost = amount;
+                let (paid, life) = (self.key_beside(index, &format!("paid:{debtor:x}")), life.div_ceil(MILLISECOND));
+                (Operation::CatchUp, vec![request.rule.ceiling(), mark, is_booked.into(), paid, debt_end, life])
+            }
+            Errand::LockOut { until } => (Operation::Block, vec![0, until]),
+            Errand::Hold { holder, slots, ends_at } => {
+                (request.holder, request.cost) = (holder, slots);
+                (Operation::Hold, vec![ends_at])
+            }
+        };
+        pack(&mut packed, &request, &details);
+        self.errands.extend([operation as u8, index as u8 + 1, packed.len() as u8].iter().chain(&packed));
     }
 
-    pub fn by_hash(&self) -> Vec<u8> {
-        self.command("EVALSHA", &self.script.sha1)
+    /// Its number in the script's keys. No state's name has a brace after its key, and the slot is the same.
+    fn key_beside(&mut self, index: usize, name: &str) -> u64 {
+        let key = [&self.keys[index], b"}".as_slice(), name.as_bytes()].concat();
+        let position = self.keys.iter().position(|known| *known == key).unwrap_or_else(|| {
+            self.keys.push(key);
+            self.keys.len() - 1
+        });
+        position as u64 + 1
     }
 
-    pub fn by_source(&self) -> Vec<u8> {
-        self.command("EVAL", &self.script.source)
-    }
-
+    /// Writes the protocol itself, as the crate's builder would copy every argument twice.
     fn command(&self, name: &str, script: &str) -> Vec<u8> {
-        let bytes = self.keys.iter().map(Vec::len).sum::<usize>() + self.request.len() + script.len() + 16;
-        let mut command = Cmd::with_capacity(4 + self.keys.len(), bytes);
-        command.arg(name).arg(script).arg(self.keys.len());
-        for argument in self.keys.iter().chain([&self.request]) {
-            command.arg(argument.as_slice());
+        let (mut digits, mut key_count) = (itoa::Buffer::new(), itoa::Buffer::new());
+        let arguments = [name.as_bytes(), script.as_bytes(), key_count.format(self.keys.len()).as_bytes()]
+            .into_iter()
+            .chain(self.keys.iter().map(Vec::as_slice))
+            .chain([self.requests.as_slice()])
+            .chain(Some(self.errands.as_slice()).filter(|errands| !errands.is_empty()));
+        let mut command = Vec::with_capacity(script.len() + 256 * self.keys.len());
+        let mut write_count = |command: &mut Vec<u8>, mark: u8, count: usize| {
+            command.push(mark);
+            command.extend_from_slice(digits.format(count).as_bytes());
+            command.extend_from_slice(b"\r\n");
+        };
+        write_count(&mut command, b'*', 4 + self.keys.len() + usize::from(!self.errands.is_empty()));
+        arguments.for_each(|argument| {
+            write_count(&mut command, b'$', argument.len());
+            command.extend_from_slice(argument);
+            command.extend_from_slice(b"\r\n");
+        });
+        command
+    }
+}
+
+impl Call for Invocation {
+    fn first_key(&self) -> &[u8] {
+        &self.keys[0]
+    }
+
+    fn may_run_twice(&self) -> bool {
+        self.may_run_twice
+    }
+
+    fn require_write(&mut self) {
+        self.requests[MUST_WRITE] = 1;
+    }
+
+    #[inline]
+    fn exchange(&self, mut send: impl FnMut(&[u8]) -> Result<Value, Fault>) -> Result<Value, Fault> {
+        static SCRIPT: OnceBox<(String, String)> = OnceBox::new();
+        let (sha1, source) = SCRIPT.get_or_init(|| {
+            let source = source::build();
+            Box::new((hex(digest::digest(&digest::SHA1_FOR_LEGACY_USE_ONLY, source.as_bytes()).as_ref()), source))
+        });
+        match send(&self.command("EVALSHA", sha1)) {
+            Err(Fault { kind: fault::Kind::NoScript, .. }) => send(&self.command("EVAL", source)),
+            done => done,
         }
-        command.get_packed_command()
     }
 }
 
-/// The kind's number and its two parameters.
-fn describe(rule: &Rule) -> (u8, Micros, u64) {
-    match rule.algorithm {
-        Algorithm::SlidingLog { window } => (1, window, 0),
-        Algorithm::SlidingCounter { window } => (2, window, 0),
-        Algorithm::FixedWindow { window, aligned } => (if aligned { 3 } else { 4 }, window, 0),
-        Algorithm::TokenBucket { rate } => (5, rate.period, rate.tokens),
-    }
-}
-
-fn pack(request: &mut Vec<u8>, kind: u8, numbers: &[u64]) {
-    request.push(kind);
-    for &number in numbers {
-        request.extend((number as f64).to_le_bytes());
-    }
-}
-
-/// Fills in the checks from the reply to `Invocation::decide`.
-pub fn read_reply(reply: Value, checks: &mut [Check], selection: Selection, action: Action) -> Result<(), Failure> {
-    let unexpected = || Failure::new("Redis gave a reply that Weir's script cannot have sent");
-    let packed = match reply {
-        Value::BulkString(packed) if packed.len() == READING_BYTES * selection.count() => packed,
-        Value::Int(number @ 1..) => {
-            let index = { selection }.nth(number as usize - 1).ok_or_else(unexpected)?;
-            let cause = format!("a Redis key of the form {} holds foreign data", checks[index].limit.key_pattern());
-            return Err(Failure::new(cause).reaching(Reach::One(index)));
-        }
-        _ => return Err(unexpected()),
+#[inline]
+fn pack(packed: &mut Packed, request: &Request, details: &[u64]) {
+    let (kind, [span, tokens, last_end]) = match request.rule.algorithm {
+        Algorithm::SlidingLog { window } => (Kind::Log, [window, 0, 0]),
+        Algorithm::SlidingCounter { window } => (Kind::Counter, [window, 0, 0]),
+        Algorithm::FixedWindow { window, aligned: true } => (Kind::AlignedWindow, [window, 0, 0]),
+        Algorithm::FixedWindow { window, aligned: false } => (Kind::UnalignedWindow, [window, 0, 0]),
+        Algorithm::TokenBucket { rate } => (Kind::Bucket, [rate.period, rate.tokens, 0]),
+        Algorithm::Calendar { ends } => (Kind::Calendar, ends),
+        Algorithm::Tally { window } => (Kind::Tally, [window, 0, 0]),
+        Algorithm::Slots { hold } => (Kind::Slots, [hold, request.holder, 0]),
     };
-    for (index, reading) in selection.zip(packed.chunks(READING_BYTES)) {
-        let [now, stamp, used, carry, period, locked_until, generation] =
-            std::array::from_fn(|field| f64::from_le_bytes(reading.as_chunks().0[field]) as u64);
-        let state = State { stamp, used, carry, period };
-        checks[index].reading = Reading { now, state, locked_until, generation: generation as u16 };
+    let as_double = |number: u64| (number as i64 as f64).to_le_bytes();
+    let numbers = [request.rule.limit, request.cost, span, tokens, last_end, request.limit.lockout].map(as_double);
+    packed.extend_from_slice(&[kind as u8, request.limit.is_shadow.into(), 8 * details.len() as u8]);
+    packed.extend_from_slice(numbers.as_flattened());
+    details.iter().for_each(|&detail| packed.extend_from_slice(&as_double(detail)));
+}
+
+impl Route<'_> {
+    /// An answer's `charged` includes any slice, and for a log its `delay` is then the lease's length.
+    #[inline]
+    pub fn invoke(
+        &self,
+        invocation: &mut Invocation,
+        requests: &[Request],
+        answers: &mut [Answer],
+        budget: &mut Budget,
+    ) -> Result<(), Failure> {
+        let failure = match self.send(invocation, budget).map_err(|fault| self.failure(fault))? {
+            Value::BulkString(packed) if packed.len() == ANSWER_BYTES * answers.len() => {
+                answers.iter_mut().zip(packed.as_chunks().0).for_each(|(answer, packed)| *answer = unpack(packed));
+                return Ok(());
+            }
+            Value::Int(number) if (1..=requests.len() as i64).contains(&number) => {
+                let pattern = requests[number as usize - 1].limit.key_pattern();
+                Failure::new(format!("a Redis key of the form {pattern} holds foreign data"))
+                    .reaching(Reach::One(number as usize - 1))
+            }
+            _ => Failure::new("Redis gave a reply that Weir's script cannot have sent"),
+        };
+        self.notices.push_sparingly(self.signals, &failure.cause);
+        Err(failure)
     }
-    if action.charges() && { selection }.all(|index| checks[index].is_admitted()) {
-        selection.for_each(|index| checks[index].charged = checks[index].cost > 0);
-    }
-    Ok(())
+}
+
+#[inline]
+fn unpack(packed: &[u8; ANSWER_BYTES]) -> Answer {
+    let numbers: [i64; 9] = std::array::from_fn(|field| f64::from_le_bytes(packed.as_chunks().0[field]) as i64);
+    let [now, stamp, used, carry, period, locked_until, generation, delay, charged] =
+        numbers.map(|number| number.max(0) as u64);
+    let (state, generation) = (State { stamp, used, carry, period }, generation as u16);
+    let reading = Reading { now, state, locked_until, generation, ..Reading::default() };
+    // The delay of a request that doesn't fit is negative.
+    Answer { source: Source::Backend, reading, fits: numbers[7] >= 0, charged, delay, is_degraded: false }
 }

@@ -26,8 +26,9 @@ pub struct Transaction<'a> {
 impl<'a> Transaction<'a> {
     #[inline(always)]
     pub fn begin(segment: &'a Segment, timeout: Micros) -> Result<Self, Failure> {
-        let _guard = segment.lock(layout::TABLE_LOCK).acquire(timeout)?;
-        let (words, front) = (segment.words(), segment.words().first_chunk().expect("every segment has a journal"));
+        let _guard = segment.mapping.lock(layout::TABLE_LOCK).acquire(timeout)?;
+        let (words, front) =
+            (segment.mapping.words(), segment.mapping.words().first_chunk().expect("every segment has a journal"));
         let transaction = Self { words, front, layout: &segment.layout, length: Cell::new(0), _guard };
         if transaction.get(JOURNAL_LENGTH) != 0 {
             transaction.roll_back();

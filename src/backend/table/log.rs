@@ -9,18 +9,18 @@ use super::blocks::{Block, LINKS, NoRoom};
 use super::journal::Transaction;
 use crate::algorithm::sliding_log::{Entries, Entry};
 
-const PER_BLOCK: usize = 10;
-const TOTALS: usize = PER_BLOCK;
+pub(super) const PER_BLOCK: usize = 10;
+pub(super) const TOTALS: usize = PER_BLOCK;
 const PREVIOUS: usize = 0;
 const JUMP: usize = 1;
 
 // The log's four words in its record.
-const START: usize = 0;
-const STOP: usize = 1;
-const BASE: usize = 2;
-const ENDS: usize = 3;
+pub(super) const START: usize = 0;
+pub(super) const STOP: usize = 1;
+pub(super) const BASE: usize = 2;
+pub(super) const ENDS: usize = 3;
 const HEAD: usize = 0;
-const TAIL: usize = 1;
+pub(super) const TAIL: usize = 1;
 
 pub struct Log<'a> {
     table: &'a Transaction<'a>,
@@ -149,11 +149,15 @@ impl Entries for Log<'_> {
         self.table.commit();
     }
 
+    fn set_base(&mut self, total: u32) {
+        self.table.set(self.fields + BASE, total.into());
+    }
+
     fn drop_oldest(&mut self, count: usize) {
         if count == self.count() {
             return self.clear();
         }
-        self.table.set(self.fields + BASE, self.get(count - 1).total.into());
+        self.set_base(self.get(count - 1).total);
         let emptied = (self.start + count) / PER_BLOCK - self.start / PER_BLOCK;
         if emptied > 0 {
             let head = self.locate((self.start + count) / PER_BLOCK);

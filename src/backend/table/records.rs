@@ -11,13 +11,13 @@ use crate::host::layout::{self, BUCKETS_PER_GROUP, LAST_GENERATION, SWEEP_CURSOR
 use crate::time::Micros;
 
 // A record's words.
-const ID: usize = 0;
+pub(super) const ID: usize = 0;
 /// The next record in the chain; in the high half, the generation and `IS_LOG`.
-const NEXT: usize = 2;
-const EXPIRES: usize = 3;
+pub(super) const NEXT: usize = 2;
+pub(super) const EXPIRES: usize = 3;
 /// Four words: a meter's `State`, or a log's fields.
-const STATE: usize = 4;
-const LOCKED_UNTIL: usize = 8;
+pub(super) const STATE: usize = 4;
+pub(super) const LOCKED_UNTIL: usize = 8;
 const IS_LOG: u32 = 1 << 16;
 
 #[derive(Clone, Copy)]
@@ -41,6 +41,11 @@ impl<'a> Record<'a> {
     #[inline(always)]
     pub fn generation(self) -> u16 {
         self.table.get_half(self.offset + NEXT, 1) as u16
+    }
+
+    pub fn set_generation(self, generation: u16) {
+        let kind = self.table.get_half(self.offset + NEXT, 1) & IS_LOG;
+        self.table.set_half(self.offset + NEXT, 1, kind | u32::from(generation));
     }
 
     #[inline(always)]
@@ -74,7 +79,7 @@ impl<'a> Record<'a> {
 
     #[inline(always)]
     pub fn set_meter(self, state: State) {
-        for (index, word) in [state.stamp, state.used, state.carry, state.period].into_iter().enumerate() {
+        for (index, word) in state.to_words().into_iter().enumerate() {
             self.table.set(self.offset + STATE + index, word);
         }
     }
@@ -89,8 +94,7 @@ impl<'a> Record<'a> {
         self.drop_entries();
         let generation = self.table.get(LAST_GENERATION) + 1;
         self.table.set(LAST_GENERATION, generation);
-        let kind = self.table.get_half(self.offset + NEXT, 1) & IS_LOG;
-        self.table.set_half(self.offset + NEXT, 1, kind | u32::from(generation as u16));
+        self.set_generation(generation as u16);
         self.set_meter(State::default());
         self.set_locked_until(0);
     }
@@ -135,15 +139,11 @@ impl<'a> Transaction<'a> {
         Ok(record)
     }
 
-    pub fn group_count(&self) -> usize {
-        self.layout.bounds.len()
-    }
-
     /// Frees what has expired in the next of at most `groups` groups that has any, and commits. Says whether
     /// there was one.
     pub fn reclaim(&'a self, now: Micros, groups: usize) -> bool {
-        let (mut group, count) = (self.get(SWEEP_CURSOR) as usize, self.group_count());
-        let freed = (0..groups).any(|_| {
+        let (mut group, count) = (self.get(SWEEP_CURSOR) as usize, self.layout.bounds.len());
+        let freed = (0..groups.min(count)).any(|_| {
             group = if group + 1 < count { group + 1 } else { 0 };
             self.sweep(group, now)
         });

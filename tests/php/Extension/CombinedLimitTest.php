@@ -82,9 +82,12 @@ final class CombinedLimitTest extends WeirTestCase
         self::assertSame([6, 8, ...array_fill(0, 30, 6)], array_column($all->peek()->parts(), 'remaining'));
         $decision->refund();
         self::assertSame(array_fill(0, 32, 8), array_column($all->peek()->parts(), 'remaining'));
+        foreach (range(33, 10_000) as $key) {
+            $all->add(new SlidingWindowLimiter($store, 1, 1), $key);
+        }
         self::assertThrows(
             ValueError::class,
-            '1 to 32, 33 given',
+            '1 to 10000, 10001 given',
             static fn() => $all->add(new SlidingWindowLimiter($store, 1, 1), ''),
         );
     }
@@ -93,7 +96,7 @@ final class CombinedLimitTest extends WeirTestCase
     {
         $store = $this->store('memory');
         $all = new CombinedLimit();
-        self::assertThrows(ValueError::class, '1 to 32, 0 given', $all->attempt(...));
+        self::assertThrows(ValueError::class, '1 to 10000, 0 given', $all->attempt(...));
         $all->add(new SlidingWindowLimiter($store, 5, 60, 'plan'), 42);
         self::assertThrows(
             ValueError::class,

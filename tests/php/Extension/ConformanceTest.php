@@ -245,6 +245,6 @@ final class ConformanceTest extends WeirTestCase
         $limiter->peek('key');
         $expected = ['admitted' => 3, 'denied' => 2, 'deniedFromCache' => 0, 'degraded' => 0, 'breakerOpen' => false];
         self::assertSame($expected, array_slice($store->stats(), 0, 5));
-        self::assertSame(['bytesUsed', 'bytesTotal'], array_keys(array_slice($store->stats(), 5)));
+        self::assertSame(['bytesUsed', 'bytesTotal', 'limits'], array_keys(array_slice($store->stats(), 5)));
     }
 }

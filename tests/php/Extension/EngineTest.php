@@ -93,8 +93,9 @@ final class EngineTest extends WeirTestCase
                 }
                 return $calls === 3 ? $exhaust() : 0;
             };
-            $window = $_GET['cause'] === 'the clock' ? 0.01 : 20;
-            $limiter = new Weir\SlidingWindowLimiter(new Weir\Store('memory://', clock: $clock), 1, $window);
+            // A counter's wait tries again, and so reads the clock again.
+            [$class, $window] = $_GET['cause'] === 'the clock' ? ['SlidingWindowCounter', 0.01] : ['SlidingWindow', 20];
+            $limiter = new ("Weir\\{$class}Limiter")(new Weir\Store('memory://', clock: $clock), 1, $window);
             $limiter->allow('key');
             $limiter->wait('key', 25);
             PHP);

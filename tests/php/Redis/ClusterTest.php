@@ -170,7 +170,7 @@ final class ClusterTest extends WeirTestCase
         self::assertTrue($store->stats()['breakerOpen']);
 
         Scratch::waitUntil('the promotion', static fn() => !$limiter->peek($lost)->degraded);
-        self::assertSame([3, 1], array_column($both->attempt()->parts(), 'remaining'));
+        self::assertSame([1, 1], array_column($both->attempt()->parts(), 'remaining'), 'with the two in the outage');
         self::assertFalse($store->stats()['breakerOpen']);
         $store->ping();
     }

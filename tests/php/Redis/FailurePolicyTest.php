@@ -103,7 +103,7 @@ final class FailurePolicyTest extends WeirTestCase
         );
     }
 
-    public function testALateReplyIsNotTakenForTheNextOneAndChargesOnce(): void
+    public function testALateReplyIsNotTakenForTheNextOneAndIsNotSentAgain(): void
     {
         $limiter = $this->following(OnFailure::Local, limit: 100);
         $limiter->allow('late');
@@ -113,7 +113,7 @@ final class FailurePolicyTest extends WeirTestCase
         $this->redis->call('PING');
         $next = $limiter->attempt('next', 3);
         self::assertSame([false, 97], [$next->degraded, $next->remaining]);
-        self::assertContains($limiter->peek('late')->used(), [1, 11]);
+        self::assertContains($limiter->peek('late')->used(), [11, 21], 'once for the stand-in, and maybe the late call');
     }
 
     public function testAHandshakeThatHangsEndsAtTheConnectTimeout(): void
@@ -178,14 +178,14 @@ final class FailurePolicyTest extends WeirTestCase
         $this->redis->demote();
         $inMemory = $limiter->attempt('key', 2);
         $inRedis->refund();
-        self::assertSame(2, $limiter->peek('key')->used());
+        self::assertSame(3, $limiter->peek('key')->used(), 'a refund that Redis did not get stands');
 
         $this->redis->call('REPLICAOF', 'NO', 'ONE');
         $this->store->ping();
         $inMemory->refund();
         self::assertSame(1, $limiter->peek('key')->used());
         $this->redis->kill();
-        self::assertSame(0, $limiter->peek('key')->used());
+        self::assertSame(1, $limiter->peek('key')->used());
         self::assertThrows(StoreException::class, 'cannot connect', static fn() => $limiter->reset('key'));
     }
 }

@@ -66,6 +66,6 @@ final class SentinelTest extends WeirTestCase
 
         $servers->waitUntilFailedOver();
         Scratch::waitUntil('the new primary', static fn() => !$limiter->peek('key')->degraded, 5);
-        self::assertSame(2, $limiter->attempt('key')->used());
+        self::assertSame(3, $limiter->attempt('key')->used(), 'with the one in the outage');
     }
 }

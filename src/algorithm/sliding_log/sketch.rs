@@ -1,0 +1,124 @@
+//! A log in fixed memory: the costs in each eighth of a window.
+//!
+//! A cost counts from the end of its eighth, so a sketch errs only towards the limit, and by an eighth at most.
+
+use crate::algorithm::State;
+use crate::time::Micros;
+
+const CELLS: usize = 9;
+/// Redis keeps running totals in three bytes.
+const TOTALS: u32 = 1 << 24;
+
+#[derive(Clone, Copy)]
+pub struct Sketch {
+    window: Micros,
+    newest: Micros,
+    /// Newest first. The first is the cell that `newest` falls in.
+    costs: [u32; CELLS],
+    /// The log's running total when it was last read.
+    running_total: u32,
+}
+
+impl Sketch {
+    /// As it stands at `now`.
+    #[inline]
+    pub fn from_words([newest, packed @ ..]: [u64; 6], window: Micros, now: Micros) -> Self {
+        let [costs @ .., running_total]: [u32; CELLS + 1] =
+            std::array::from_fn(|half| (packed[half / 2] >> (half % 2 * 32)) as u32);
+        let mut sketch = Self { window, newest, costs, running_total };
+        for (age, date) in sketch.dates().into_iter().enumerate() {
+            if date + window <= now {
+                sketch.costs[age] = 0;
+            }
+        }
+        sketch
+    }
+
+    #[inline]
+    pub fn to_words(self) -> [u64; 6] {
+        let half = |index: usize| u64::from(*self.costs.get(index).unwrap_or(&self.running_total));
+        std::array::from_fn(|word| if word == 0 { self.newest } else { half(2 * word - 2) | half(2 * word - 1) << 32 })
+    }
+
+    #[inline]
+    pub fn used(&self) -> u64 {
+        self.costs.into_iter().map(u64::from).sum()
+    }
+
+    #[inline]
+    pub fn horizon(&self) -> Micros {
+        self.newest + self.window
+    }
+
+    /// As `plan` would give it.
+    pub fn state(&self, room: Option<u64>) -> State {
+        let (used, mut newer) = (self.used(), 0);
+        let last_to_go = self.cells().find(|&(_, cost)| {
+            newer += cost;
+            room.is_some_and(|room| newer > room)
+        });
+        let stamp = self.cells().find(|&(_, cost)| cost > 0).map_or(0, |(date, _)| date);
+        State { stamp, used, carry: last_to_go.map_or(0, |(date, _)| date + self.window), period: 0 }
+    }
+
+    /// Dates and costs, newest first.
+    pub fn cells(&self) -> impl Iterator<Item = (Micros, u64)> {
+        self.dates().into_iter().zip(self.costs.map(u64::from))
+    }
+
+    #[inline]
+    pub fn add(&mut self, date: Micros, cost: u64) {
+        let steps = self.cell_of(date).saturating_sub(self.cell_of(self.newest)).min(CELLS as u64) as usize;
+        for _ in 0..steps {
+            // Only a date ahead of now pushes out a cell that is still live.
+            self.costs[CELLS - 2] += self.costs[CELLS - 1];
+            self.costs.rotate_right(1);
+            self.costs[0] = 0;
+        }
+        self.newest = self.newest.max(date);
+        self.costs[0] += cost as u32;
+    }
+
+    pub fn refund(&mut self, date: Micros, amount: u64) {
+        let age = self.cell_of(self.newest).wrapping_sub(self.cell_of(date));
+        if let Some(cost) = self.costs.get_mut(age as usize) {
+            *cost = cost.saturating_sub(amount as u32);
+        }
+    }
+
+    /// Takes in a reading of the log itself. The call that read it `charged` it, and had `passed_on` costs that are
+    /// in the sketch already. `unsent` ones are not in the log yet.
+    #[inline]
+    pub fn reconcile(&mut self, log: State, charged: u64, passed_on: u64, unsent: u64) {
+        // The running total shows other hosts' admissions, even where as many older ones have expired.
+        let growth = u64::from((log.period as u32).wrapping_sub(self.running_total) % TOTALS);
+        let arrived = if growth <= log.used { growth.saturating_sub(passed_on).max(charged) } else { charged };
+        let (target, kept) = (log.used + unsent, self.used());
+        let arrived = arrived.max(target.saturating_sub(kept));
+        if kept == 0 {
+            self.newest = 0;
+        }
+        self.add(log.stamp, arrived);
+        let mut excess = (kept + arrived - target) as u32;
+        for cost in self.costs.iter_mut().rev() {
+            (*cost, excess) = (cost.saturating_sub(excess), excess.saturating_sub(*cost));
+        }
+        self.running_total = log.period as u32;
+    }
+
+    #[inline]
+    fn width(&self) -> Micros {
+        self.window.div_ceil(CELLS as u64 - 1)
+    }
+
+    #[inline]
+    fn cell_of(&self, date: Micros) -> u64 {
+        date / self.width()
+    }
+
+    #[inline]
+    fn dates(&self) -> [Micros; CELLS] {
+        let (width, end) = (self.width(), (self.cell_of(self.newest) + 1) * self.width() - 1);
+        std::array::from_fn(|age| end.saturating_sub(age as u64 * width).min(self.newest))
+    }
+}

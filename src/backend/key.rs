@@ -1,0 +1,57 @@
+//! A client's key, and what a decision keeps of it.
+
+use ring::digest;
+use smallvec::SmallVec;
+
+const LONGEST_READABLE: usize = 128;
+
+#[derive(Clone, Copy)]
+pub enum Key<'a> {
+    Whole(&'a [u8]),
+    /// The SHA-256 of one that is too long to be readable in Redis.
+    Digest(&'a [u8]),
+}
+
+/// At most 128 bytes, however long the key was.
+#[derive(Default)]
+pub struct KeptKey {
+    bytes: SmallVec<[u8; 40]>,
+    is_digest: bool,
+}
+
+impl Key<'_> {
+    pub fn kept(self) -> KeptKey {
+        self.shortened(|bytes, is_digest| KeptKey { bytes: SmallVec::from_slice(bytes), is_digest })
+    }
+
+    /// Appends the key as it stands in Redis's names.
+    pub fn write_to(self, name: &mut Vec<u8>) {
+        self.shortened(|bytes, is_digest| {
+            if is_digest {
+                name.push(b'#');
+                name.extend(hex(bytes).bytes());
+            } else {
+                name.push(b':');
+                name.extend(bytes);
+            }
+        });
+    }
+
+    fn shortened<T>(self, take: impl FnOnce(&[u8], bool) -> T) -> T {
+        match self {
+            Self::Whole(key) if key.len() <= LONGEST_READABLE => take(key, false),
+            Self::Whole(key) => take(digest::digest(&digest::SHA256, key).as_ref(), true),
+            Self::Digest(digest) => take(digest, true),
+        }
+    }
+}
+
+impl KeptKey {
+    pub fn borrowed(&self) -> Key<'_> {
+        if self.is_digest { Key::Digest(&self.bytes) } else { Key::Whole(&self.bytes) }
+    }
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -1,0 +1,84 @@
+//! Decides from the host's memory while Redis cannot answer.
+
+use super::holds::Notes;
+use super::known::{Known, Usage};
+use super::{LEASE_PAGE, Remembered};
+use crate::algorithm::sliding_log::Sketch;
+use crate::backend::{Action, Answer, Effect, Receipt, Request, Source};
+use crate::failure::Failure;
+use crate::time;
+
+impl Remembered<'_> {
+    pub(super) fn decide_from_memory(&self, request: &Request, action: Action) -> Result<Answer, Failure> {
+        let (shelf, host_now, rule) = (self.lock(request)?, time::unix_now(), &request.rule);
+        let mut known = Known::on(&shelf, request, &self.context, host_now);
+        let mut reading = known.reading(request, action);
+        let mut notes = rule.holds_slots().then(|| Notes::read(&shelf, &known));
+        notes.iter().for_each(|notes| notes.add_to(&mut reading.state));
+        if self.context.has_spilled(host_now) {
+            self.context.add_spilled(request, &mut reading);
+        }
+
+        let mut answer = request.judge(Source::StandIn, reading, action);
+        match request.apply(&mut answer, action, true) {
+            Effect::Nothing | Effect::Expiry => return Ok(answer),
+            Effect::Use => {
+                match (&mut notes, &mut known.usage) {
+                    (Some(notes), _) => notes.hold(request, answer.reading.now + rule.span())?,
+                    (None, Usage::Meter(state)) => *state = answer.reading.state,
+                    (None, Usage::Log(sketch)) => sketch.add(answer.reading.state.stamp, answer.charged),
+                }
+                if known.debtor == 0 {
+                    known.debtor = self.context.host.unique_number() as u32 | 1;
+                }
+                known.stood_in += answer.charged;
+                if notes.is_none() {
+                    let credit = if action == Action::Credit { request.cost } else { 0 };
+                    known.owed = (known.owed + answer.charged).saturating_sub(credit);
+                }
+            }
+            Effect::LockOut => {
+                (known.locked_until, known.owes_lockout) = (answer.reading.locked_until, answer.reading.is_locked());
+                shelf.remove(LEASE_PAGE);
+            }
+            Effect::Removal => {
+                known.usage = match known.usage {
+                    Usage::Meter(_) => Usage::Meter(answer.reading.state),
+                    Usage::Log(_) => Usage::Log(Sketch::from_words([0; 6], rule.span(), known.now)),
+                };
+                // A refund of what was admitted before must find another version.
+                (known.owed, known.version) = (0, known.version.wrapping_add(1));
+                (known.locked_until, known.owes_lockout, notes) = (0, false, None);
+                shelf.remove(LEASE_PAGE);
+                self.context.host.annex.spill().of(request.id, known.now).clear(false);
+            }
+        }
+        // A bucket's booking makes earlier charges final.
+        known.version = if answer.delay > 0 { answer.reading.generation } else { known.version };
+        known.forget_denial();
+        self.save_with_notes(&shelf, request, known, notes);
+        Ok(answer)
+    }
+
+    /// Only while Redis has not been told of the charge. After that it stands.
+    pub(super) fn refund_from_memory(
+        &self,
+        request: &Request,
+        receipt: &Receipt,
+        amount: u64,
+    ) -> Result<bool, Failure> {
+        let (shelf, rule) = (self.lock(request)?, &request.rule);
+        let mut known = Known::on(&shelf, request, &self.context, time::unix_now());
+        if known.version != receipt.generation {
+            return Ok(false);
+        }
+        let (before, amount) = (known.usage.costs(rule), amount.min(known.owed));
+        match &mut known.usage {
+            Usage::Meter(state) => *state = rule.refund(*state, receipt.stamp, amount),
+            Usage::Log(sketch) => sketch.refund(receipt.stamp, amount),
+        }
+        known.owed -= before - known.usage.costs(rule);
+        known.save(&shelf, request, &self.context, 0);
+        Ok(true)
+    }
+}

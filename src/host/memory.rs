@@ -1,0 +1,211 @@
+//! A fixed number of small records, of which the least valuable make way for new ones.
+//!
+//! They are spread over shelves, each with a lock. A record has two sets of its shelf to choose from, so that the
+//! shelves fill evenly. Before one changes it is copied aside, and whoever finds a copy puts it back.
+
+use std::io;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU64, compiler_fence};
+
+use super::layout::{LOCK_WORDS, spread};
+use super::lock::{Guard, Lock};
+use crate::failure::Failure;
+use crate::time::Micros;
+
+pub const RECORD_WORDS: usize = 14;
+pub type Record = [u64; RECORD_WORDS];
+
+const SHELVES: usize = 32;
+const WAYS: usize = 16;
+/// Its records' tags, their ranks, and the records.
+const SET_WORDS: usize = WAYS * (2 + RECORD_WORDS);
+/// The lock; the place, plus one, of the record that is being changed; and that record's copy.
+const SHELF_WORDS: usize = 24;
+pub const HEADER_WORDS: usize = SHELVES * SHELF_WORDS;
+const CHANGING: usize = LOCK_WORDS;
+
+type Set = [AtomicU64; SET_WORDS];
+
+/// How much a record is worth keeping, and until which Unix second.
+#[derive(Clone, Copy)]
+pub struct Rank {
+    pub worth: u8,
+    pub until: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Memory<'a> {
+    headers: &'a [[AtomicU64; SHELF_WORDS]],
+    sets: &'a [Set],
+}
+
+/// The records of one key, which differ by a number: its `page`.
+#[derive(Clone, Copy)]
+pub struct Shelf<'a> {
+    header: &'a [AtomicU64; SHELF_WORDS],
+    sets: &'a [Set],
+    id: u128,
+}
+
+pub struct LockedShelf<'a> {
+    shelf: Shelf<'a>,
+    _guard: Guard<'a>,
+}
+
+/// Where a record is.
+#[derive(Clone, Copy)]
+pub struct Spot(usize);
+
+impl<'a> Memory<'a> {
+    #[inline]
+    pub fn new(headers: &'a [AtomicU64], sets: &'a [AtomicU64]) -> Self {
+        Self { headers: headers.as_chunks().0, sets: sets.as_chunks().0 }
+    }
+
+    pub fn initialize(self) -> io::Result<()> {
+        self.headers.iter().try_for_each(|header| lock_of(header).initialize())
+    }
+
+    #[inline]
+    pub fn shelf(self, id: u128) -> Shelf<'a> {
+        let (number, sets) = (id as usize % SHELVES, self.sets.len() / SHELVES);
+        Shelf { header: &self.headers[number], sets: &self.sets[number * sets..][..sets], id }
+    }
+}
+
+#[inline]
+fn lock_of(header: &[AtomicU64; SHELF_WORDS]) -> Lock<'_> {
+    Lock::at(header.first_chunk().expect("a shelf starts with its lock"))
+}
+
+impl<'a> Shelf<'a> {
+    #[inline]
+    pub fn lock(self, timeout: Micros) -> Result<LockedShelf<'a>, Failure> {
+        let _guard = lock_of(self.header).acquire(timeout)?;
+        if let Some(place) = self.header[CHANGING].load(Relaxed).checked_sub(1) {
+            store(self.record(Spot(place as usize)), load(self.copy()));
+            self.mark(0);
+        }
+        Ok(LockedShelf { shelf: self, _guard })
+    }
+
+    /// One word of a record, without the lock. It may be out of date by the time that it is used.
+    #[inline]
+    pub fn glance(self, page: u64, word: usize) -> Option<u64> {
+        self.find(page).map(|spot| self.record(spot)[word].load(Relaxed))
+    }
+
+    #[inline]
+    fn find(self, page: u64) -> Option<Spot> {
+        let (tag, sets) = self.address(page);
+        sets.into_iter().find_map(|set| {
+            let way = self.sets[set][..WAYS].iter().position(|known| known.load(Relaxed) == tag)?;
+            Some(Spot(set * WAYS + way))
+        })
+    }
+
+    /// The id is a keyed hash, so its bits are evenly spread already.
+    #[inline]
+    fn address(self, page: u64) -> (u64, [usize; 2]) {
+        let step = page.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let (low, high) = ((self.id as u64).wrapping_add(step), ((self.id >> 64) as u64).wrapping_add(step));
+        (high | 1, [low, low << 24].map(|hash| spread(hash, self.sets.len())))
+    }
+
+    #[inline]
+    fn tag_and_rank(self, Spot(place): Spot) -> [&'a AtomicU64; 2] {
+        [0, WAYS].map(|start| &self.sets[place / WAYS][start + place % WAYS])
+    }
+
+    #[inline]
+    fn record(self, Spot(place): Spot) -> &'a [AtomicU64; RECORD_WORDS] {
+        &self.sets[place / WAYS][2 * WAYS..].as_chunks().0[place % WAYS]
+    }
+
+    #[inline]
+    fn copy(self) -> &'a [AtomicU64; RECORD_WORDS] {
+        self.header.last_chunk().expect("a shelf ends with a copy")
+    }
+
+    #[inline]
+    fn mark(self, changing: u64) {
+        // A kill stops the thread between instructions, so only the compiler could reorder what is left behind.
+        compiler_fence(SeqCst);
+        self.header[CHANGING].store(changing, Relaxed);
+        compiler_fence(SeqCst);
+    }
+}
+
+impl LockedShelf<'_> {
+    #[inline]
+    pub fn get(&self, page: u64) -> Option<(Spot, Record)> {
+        self.shelf.find(page).map(|spot| (spot, load(self.shelf.record(spot))))
+    }
+
+    /// `spot` is where `get` found it, provided that no other record has been added since.
+    #[inline]
+    pub fn put(&self, page: u64, spot: Option<Spot>, record: Record, rank: Rank, second: u64) {
+        let shelf = self.shelf;
+        let Some(spot) = spot else { return self.add(page, record, rank, second) };
+        store(shelf.copy(), load(shelf.record(spot)));
+        shelf.mark(spot.0 as u64 + 1);
+        store(shelf.record(spot), record);
+        shelf.tag_and_rank(spot)[1].store(rank.word(), Relaxed);
+        shelf.mark(0);
+    }
+
+    pub fn remove(&self, page: u64) {
+        for word in self.shelf.find(page).into_iter().flat_map(|spot| self.shelf.tag_and_rank(spot)) {
+            word.store(0, Relaxed);
+        }
+    }
+
+    fn add(&self, page: u64, record: Record, rank: Rank, second: u64) {
+        let (tag, sets) = self.shelf.address(page);
+        let (_, _, place) = sets
+            .map(|set| {
+                let ranks =
+                    self.shelf.sets[set][WAYS..2 * WAYS].iter().map(|rank| Rank::at(rank.load(Relaxed), second));
+                let (lowest, way, live) = (0..).zip(ranks).fold((u64::MAX, 0, 0), |(lowest, at, live), (way, rank)| {
+                    (lowest.min(rank), if rank < lowest { way } else { at }, live + u8::from(rank > 0))
+                });
+                (lowest, live, set * WAYS + way)
+            })
+            .into_iter()
+            .min()
+            .expect("there are two sets");
+        let [tag_word, rank_word] = self.shelf.tag_and_rank(Spot(place));
+        // Nobody finds it until it is whole.
+        tag_word.store(0, Relaxed);
+        compiler_fence(SeqCst);
+        store(self.shelf.record(Spot(place)), record);
+        rank_word.store(rank.word(), Relaxed);
+        compiler_fence(SeqCst);
+        tag_word.store(tag, Relaxed);
+    }
+}
+
+impl Rank {
+    const UNTIL: u64 = (1 << 56) - 1;
+
+    #[inline]
+    fn word(self) -> u64 {
+        u64::from(self.worth) << 56 | self.until & Self::UNTIL
+    }
+
+    /// A stored rank, or 0 once its time is up.
+    #[inline]
+    fn at(word: u64, second: u64) -> u64 {
+        if word & Self::UNTIL >= second { word } else { 0 }
+    }
+}
+
+#[inline]
+fn load(words: &[AtomicU64; RECORD_WORDS]) -> Record {
+    words.each_ref().map(|word| word.load(Relaxed))
+}
+
+#[inline]
+fn store(words: &[AtomicU64; RECORD_WORDS], record: Record) {
+    words.iter().zip(record).for_each(|(word, value)| word.store(value, Relaxed));
+}

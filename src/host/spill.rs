@@ -1,0 +1,180 @@
+//! Use that could not be written where it belongs, in one word for each key and time. It takes no lock.
+//!
+//! ```text
+//! fingerprint 18 bits | scale 5 | end 16 | count 25
+//! ```
+//!
+//! The end is in ticks of 2^(10 + scale) µs, and wraps around. The count has 20 significant bits. Both are rounded
+//! up, and keys that share a fingerprint share their counts: every error is towards the limit.
+//!
+//! Every access is sequentially consistent. A caller adds first and reads afterwards, so of two that race for the
+//! last of a limit, at least one sees the other.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+
+use super::layout::spread;
+use crate::algorithm::Elsewhere;
+use crate::time::Micros;
+
+/// A key's words are in two buckets of this many.
+const WAYS: usize = 32;
+const COUNT_BITS: u32 = 25;
+const MANTISSA_BITS: u32 = 20;
+/// In place of a count.
+const LOCK_OUT: u64 = (1 << COUNT_BITS) - 1;
+const FINGERPRINT_SHIFT: u32 = 46;
+const FINEST_TICK: u32 = 10;
+/// A span is at most 256 ticks. An end further ahead than this has wrapped around, even if the clock stepped back.
+const MOST_TICKS_LIVE: u64 = 1024;
+/// Such a word is still left alone, as it may be the reader that is behind: it may have been paused.
+const MOST_TICKS_SPARED: u64 = 4096;
+/// Ends that differ only in this many bits of their ticks share a word.
+const CELL_BITS: u32 = 4;
+
+#[derive(Clone, Copy)]
+pub struct Spill<'a> {
+    needed_until: &'a AtomicU64,
+    buckets: &'a [[AtomicU64; WAYS]],
+}
+
+/// One key's words, at one moment.
+#[derive(Clone, Copy)]
+pub struct Spilled<'a> {
+    buckets: [&'a [AtomicU64; WAYS]; 2],
+    fingerprint: u64,
+    now: Micros,
+}
+
+pub struct NoRoom;
+
+#[derive(Clone, Copy)]
+struct Word(u64);
+
+impl<'a> Spill<'a> {
+    pub fn new(needed_until: &'a AtomicU64, words: &'a [AtomicU64]) -> Self {
+        Self { needed_until, buckets: words.as_chunks().0 }
+    }
+
+    /// Call before adding anything that lasts until this real time.
+    pub fn keep_until(self, real_time: Micros) {
+        self.needed_until.fetch_max(real_time, SeqCst);
+    }
+
+    pub fn of(self, id: u128, now: Micros) -> Spilled<'a> {
+        let [low, high] = [id as u64, (id >> 64) as u64];
+        let first = spread(low << 8, self.buckets.len());
+        let second = (first + 1 + spread(high, self.buckets.len() - 1)) % self.buckets.len();
+        let fingerprint = (high & (u64::MAX >> FINGERPRINT_SHIFT)).max(1);
+        Spilled { buckets: [&self.buckets[first], &self.buckets[second]], fingerprint, now }
+    }
+}
+
+impl<'a> Spilled<'a> {
+    /// What is in use, and the end of any lock-out.
+    pub fn read(self) -> (Elsewhere, Micros) {
+        let (mut elsewhere, mut locked_until) = (Elsewhere::default(), 0);
+        for (_, word, end) in self.own() {
+            match word.count() {
+                Some(count) => elsewhere = Elsewhere { used: elsewhere.used + count, until: elsewhere.until.max(end) },
+                None => locked_until = locked_until.max(end),
+            }
+        }
+        (elsewhere, locked_until)
+    }
+
+    /// Counts a cost until `end`, which is at most `span` ahead.
+    pub fn add(self, cost: u64, end: Micros, span: Micros) -> Result<(), NoRoom> {
+        let new = self.word(end, span).with_count(cost);
+        let merged = |word: Word| {
+            let later = Word(word.0.max(new.0));
+            word.count().filter(|_| word.is_near(new)).map(|count| later.with_count(count + cost).0)
+        };
+        if self.own().any(|(place, ..)| place.fetch_update(SeqCst, SeqCst, |word| merged(Word(word))).is_ok()) {
+            return Ok(());
+        }
+        self.insert(new)
+    }
+
+    /// Takes back what `add` counted, unless that has ended.
+    pub fn subtract(self, amount: u64, end: Micros, span: Micros) -> bool {
+        let added = self.word(end, span);
+        let lowered = |word: Word| {
+            let left = word.count().filter(|_| word.is_near(added))?.checked_sub(amount)?;
+            Some(if left == 0 { 0 } else { word.with_count(left).0 })
+        };
+        self.own().any(|(place, ..)| place.fetch_update(SeqCst, SeqCst, |word| lowered(Word(word))).is_ok())
+    }
+
+    pub fn lock_out(self, end: Micros) -> Result<(), NoRoom> {
+        self.insert(Word(self.word(end, end.saturating_sub(self.now)).0 | LOCK_OUT))
+    }
+
+    /// Lifts any lock-out, and forgets the use too unless it `keeps_use`.
+    pub fn clear(self, keeps_use: bool) {
+        for (place, word, _) in self.own().filter(|(_, word, _)| !keeps_use || word.count().is_none()) {
+            let _ = place.compare_exchange(word.0, 0, SeqCst, SeqCst);
+        }
+    }
+
+    fn insert(self, new: Word) -> Result<(), NoRoom> {
+        loop {
+            // Clears ended words as it goes, so that few are left when their ticks come round again.
+            let room = self.buckets.map(|bucket| {
+                let is_free = |place: &&AtomicU64| match place.load(SeqCst) {
+                    0 => true,
+                    word if (1..=MOST_TICKS_SPARED).contains(&Word(word).ticks_ahead(self.now)) => false,
+                    word => place.compare_exchange(word, 0, SeqCst, SeqCst).is_ok(),
+                };
+                bucket.iter().filter(is_free).fold((0, None), |(count, _), place| (count + 1, Some(place)))
+            });
+            let (_, place) = room.into_iter().max_by_key(|&(count, _)| count).expect("there are two buckets");
+            if place.ok_or(NoRoom)?.compare_exchange(0, new.0, SeqCst, SeqCst).is_ok() {
+                return Ok(());
+            }
+        }
+    }
+
+    fn own(self) -> impl Iterator<Item = (&'a AtomicU64, Word, Micros)> {
+        self.buckets.into_iter().flatten().filter_map(move |place| {
+            let word = Some(Word(place.load(SeqCst))).filter(|word| word.0 >> FINGERPRINT_SHIFT == self.fingerprint)?;
+            let (ahead, shift) = (word.ticks_ahead(self.now), word.tick_shift());
+            (1..=MOST_TICKS_LIVE).contains(&ahead).then(|| (place, word, ((self.now >> shift) + ahead) << shift))
+        })
+    }
+
+    fn word(self, end: Micros, span: Micros) -> Word {
+        let shift = (u64::BITS - span.leading_zeros()).saturating_sub(8).clamp(FINEST_TICK, FINEST_TICK + 31);
+        let (scale, ticks) = (u64::from(shift - FINEST_TICK), end.div_ceil(1 << shift) & 0xffff);
+        Word(self.fingerprint << FINGERPRINT_SHIFT | scale << (COUNT_BITS + 16) | ticks << COUNT_BITS)
+    }
+}
+
+impl Word {
+    fn tick_shift(self) -> u32 {
+        FINEST_TICK + (self.0 >> (COUNT_BITS + 16) & 31) as u32
+    }
+
+    fn ticks_ahead(self, now: Micros) -> u64 {
+        (self.0 >> COUNT_BITS).wrapping_sub(now >> self.tick_shift()) & 0xffff
+    }
+
+    /// Whether they have one key and scale, and nearly one end.
+    fn is_near(self, other: Self) -> bool {
+        (self.0 ^ other.0) >> (COUNT_BITS + CELL_BITS) == 0
+    }
+
+    /// None for a lock-out.
+    fn count(self) -> Option<u64> {
+        let bits = self.0 & LOCK_OUT;
+        (bits != LOCK_OUT).then(|| (bits & ((1 << MANTISSA_BITS) - 1)) << (bits >> MANTISSA_BITS))
+    }
+
+    fn with_count(self, count: u64) -> Self {
+        // Past every limit, and small enough to add up.
+        let count = count.min(1 << 41);
+        let exponent =
+            (0..).find(|&exponent| count.div_ceil(1 << exponent) >> MANTISSA_BITS == 0).expect("it is finite");
+        Self(self.0 & !LOCK_OUT | exponent << MANTISSA_BITS | count.div_ceil(1 << exponent))
+    }
+}
