@@ -1,18 +1,18 @@
 # To build for another PHP: make PHP_CONFIG=/path/to/php-config
-CARGO ?= cargo
+CARGO ?= scripts/cargo
 STORE ?= local://
 
 ifdef PHP_CONFIG
 PHP := $(shell $(PHP_CONFIG) --php-binary)
-TARGET := target/php-$(shell $(PHP_CONFIG) --version)
+TARGET := target/$(shell packaging/platform $(PHP))
 export PHP PHP_CONFIG
 else
 PHP := php
 TARGET := target
 endif
 
-EXTENSION := $(TARGET)/release/libweir.$(if $(filter Darwin,$(shell uname)),dylib,so)
-SOURCES := Cargo.toml Cargo.lock $(shell find src -type f)
+EXTENSION := $(TARGET)$(addprefix /,$(CARGO_BUILD_TARGET))/release/libweir.$(if $(filter Darwin,$(shell uname)),dylib,so)
+SOURCES := Cargo.toml Cargo.lock .cargo/config.toml $(shell find src -type f)
 WITH_WEIR := scripts/with-extension $(EXTENSION) $(PHP)
 PHPUNIT := $(WITH_WEIR) tests/phpunit.php
 
@@ -22,7 +22,7 @@ RELEASE_SOURCE := build/release-$(RELEASE)
 RELEASE_LIBRARY := $(RELEASE_SOURCE)/$(EXTENSION)
 WITH_RELEASE := WEIR_RELEASE_SOURCE=$(RELEASE_SOURCE) WEIR_RELEASE_LIBRARY=$(RELEASE_LIBRARY)
 
-.PHONY: all demo test test-rust test-php test-install test-release instructions chaos bench lint install uninstall dist clean
+.PHONY: all demo test test-rust test-php test-install test-release test-platforms instructions chaos bench lint install uninstall dist clean
 .NOTPARALLEL:
 
 all: $(EXTENSION)
@@ -31,6 +31,7 @@ $(EXTENSION): $(SOURCES)
 	@scripts/need build
 	@scripts/check-php
 	$(CARGO) build --release --locked --target-dir $(TARGET)
+	@test -s $@ || { echo 'The build made no library at $@.' >&2; exit 1; }
 	@touch $@
 
 demo: $(EXTENSION)
@@ -63,7 +64,12 @@ instructions: $(EXTENSION) $(RELEASE_LIBRARY)
 
 $(RELEASE_LIBRARY):
 	@scripts/get-release $(RELEASE) $(RELEASE_SOURCE)
-	$(MAKE) -C $(RELEASE_SOURCE)
+	$(MAKE) -C $(RELEASE_SOURCE) TARGET=$(TARGET)
+
+# Builds PHP twice and Weir four times, so it is not part of CI. For one of them: make test-platforms PLATFORMS=musl
+PLATFORMS ?= zts musl arm64
+test-platforms:
+	@for platform in $(PLATFORMS); do scripts/test-platform $$platform $(ARGS) || exit; done
 
 chaos: $(EXTENSION)
 	@scripts/need test

@@ -3,6 +3,10 @@
 //! Dependencies point one way: `ext` -> `limiter` -> `backend` -> `host` and `algorithm`. Only `ext` knows PHP.
 //! docs/architecture.md explains the design and both state formats.
 
+// Cargo would only warn, and make no library. RUSTFLAGS replaces the flags in .cargo/config.toml.
+#[cfg(target_feature = "crt-static")]
+compile_error!("PHP cannot load a statically linked library: add `-C target-feature=-crt-static` to RUSTFLAGS");
+
 pub mod algorithm;
 pub mod backend;
 mod ext;

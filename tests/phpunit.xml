@@ -10,6 +10,9 @@
         <testsuite name="laravel"><directory>php/Laravel</directory></testsuite>
         <testsuite name="install"><directory>php/Install</directory></testsuite>
         <testsuite name="release"><directory>php/Release</directory></testsuite>
+        <!-- For scripts/test-platform. -->
+        <testsuite name="threads"><directory>php/Threads</directory></testsuite>
+        <testsuite name="musl"><directory>php/Musl</directory></testsuite>
     </testsuites>
     <php>
         <ini name="memory_limit" value="1G"/>

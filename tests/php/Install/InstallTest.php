@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace Weir\Tests\Install;
 
+use PHPUnit\Framework\Attributes\TestWith;
 use PHPUnit\Framework\TestCase;
 use Weir\Tests\Support\Http;
 use Weir\Tests\Support\LaravelApp;
@@ -45,14 +46,32 @@ final class InstallTest extends TestCase
         ]));
     }
 
-    public function testFromAGitUrl(): void
+    public function testFromAGitUrlOnAMachineWithoutRust(): void
     {
-        $this->shell(
-            'git clone -q "file://$ROOT" weir; cd weir; make; make install DESTDIR="$STAGE"; make install DESTDIR="$STAGE"',
-        );
+        $this->shell('git clone -q "file://$ROOT" weir; mkdir bin
+            find /usr/bin -mindepth 1 ! -name "cargo*" ! -name "rust*" -exec ln -st bin {} +');
+        $machine = "PATH={$this->work}/bin; export CARGO_HOME={$this->work}/cargo; unset CARGO RUSTC;";
+        self::assertStringContainsString('into build/rust', $this->shell("{$machine} make demo", 'weir'));
+
+        $this->shell('make install DESTDIR="$STAGE"; make install DESTDIR="$STAGE"', 'weir');
         $this->assertStagedPhpGetsLimited();
         $this->shell('make uninstall DESTDIR="$STAGE"', 'weir');
         self::assertSame('', $this->shell('find "$STAGE" ! -type d'));
+
+        $versionBeside = fn(string $version) => $this->shell("for tool in cargo rustc; do
+            printf '#!/bin/sh\\necho %s {$version}' \$tool >bin/\$tool; chmod +x bin/\$tool; done
+            {$machine} weir/scripts/cargo --version");
+        self::assertSame($this->shell('weir/build/rust/bin/cargo --version'), $versionBeside('1.63.0'));
+        self::assertSame("cargo 1.100.0\n", $versionBeside('1.100.0'));
+    }
+
+    public function testABuildThatMakesNoLibraryFails(): void
+    {
+        $output = $this->shell(
+            'git clone -q "file://$ROOT" weir; mkdir -p weir/target/release; ! make -C weir CARGO=true',
+        );
+        self::assertStringContainsString('The build made no library', $output);
+        self::assertFileDoesNotExist("{$this->work}/weir/target/release/libweir.so");
     }
 
     public function testAnUnsupportedPhpIsNamedBeforeTheBuild(): void
@@ -65,17 +84,45 @@ final class InstallTest extends TestCase
         self::assertDirectoryDoesNotExist("{$this->work}/weir/target");
     }
 
+    private static function platform(): string
+    {
+        return 'php' . PHP_MAJOR_VERSION . '.' . PHP_MINOR_VERSION . '-nts-linux-' . php_uname('m') . '-glibc';
+    }
+
+    private function unpackThePackage(): void
+    {
+        $name = 'weir-' . phpversion('weir') . '-' . self::platform();
+        $this->shell("tar -xzf \"\$ROOT/dist/{$name}.tar.gz\"; mv {$name} package");
+    }
+
     public function testFromAPackageWithNoRust(): void
     {
-        $name = 'weir-' . phpversion('weir') . '-php' . PHP_MAJOR_VERSION . '.' . PHP_MINOR_VERSION . '-linux-*';
-        $this->shell(
-            "tar -xzf \"\$ROOT\"/dist/{$name}.tar.gz; PATH=/usr/bin:/bin DESTDIR=\"\$STAGE\" weir-*/install; test -f weir-*/stubs/weir.stub.php",
-        );
+        $this->unpackThePackage();
+        $this->shell('PATH=/usr/bin:/bin DESTDIR="$STAGE" package/install; test -f package/stubs/weir.stub.php');
         $this->assertStagedPhpGetsLimited();
-        self::assertStringContainsString(
-            'is for PHP 7.4',
-            $this->shell('cd weir-*; echo 7.4 >php-version; ! DESTDIR="$STAGE" ./install'),
-        );
+    }
+
+    #[TestWith(['/^php[\d.]+/', 'php7.4'])]
+    #[TestWith(['/nts/', 'zts'])]
+    #[TestWith(['/linux-\w+/', 'linux-riscv64'])]
+    #[TestWith(['/glibc/', 'musl'])]
+    public function testAPackageForAnotherPhpIsRefused(string $part, string $other): void
+    {
+        $this->unpackThePackage();
+        $builtFor = preg_replace($part, $other, self::platform());
+        $output = $this->shell("echo {$builtFor} >package/built-for; ! DESTDIR=\"\$STAGE\" package/install");
+        self::assertStringContainsString("is for {$builtFor}, but", $output);
+        self::assertStringContainsString('whose name ends in ' . self::platform() . '.tar.gz', $output);
+        self::assertDirectoryDoesNotExist("{$this->work}/stage");
+    }
+
+    public function testALibraryThatNeedsALaterGlibcIsRefused(): void
+    {
+        $this->unpackThePackage();
+        $output = $this->shell('sed -i s/GLIBC_2.28/GLIBC_9.28/ package/weir.so; ! DESTDIR="$STAGE" package/install');
+        self::assertStringContainsString('GLIBC_9.28', $output);
+        self::assertStringContainsString('nothing was installed', $output);
+        self::assertDirectoryDoesNotExist("{$this->work}/stage");
     }
 
     public function testWithPhpize(): void
@@ -95,6 +142,7 @@ final class InstallTest extends TestCase
         ]));
         $manifest = json_decode(file_get_contents("{$this->work}/{$source}/composer.json"), associative: true);
         self::assertSame(['php-ext', 'weir'], [$manifest['type'], $manifest['php-ext']['extension-name']]);
+        self::assertSame(phpversion('weir'), $manifest['version']);
     }
 
     public function testTheLaravelPackageFromAGitUrl(): void

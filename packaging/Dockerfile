@@ -1,0 +1,16 @@
+# Adds Weir to an official PHP image, Debian or Alpine. From the repository's root:
+#   docker build -f packaging/Dockerfile --build-arg PHP_IMAGE=php:8.4-fpm-alpine -t php-weir .
+ARG PHP_IMAGE=php:8.4-fpm
+
+FROM ${PHP_IMAGE} AS build
+WORKDIR /weir
+COPY . .
+RUN scripts/need build && make dist install DESTDIR=/stage
+
+# With `--target archives --output dist`, only the archives.
+FROM scratch AS archives
+COPY --from=build /weir/dist/ /
+
+FROM ${PHP_IMAGE}
+COPY --from=build /stage/ /
+RUN php --ri weir
