@@ -6,6 +6,9 @@ return [
     // Runs every `throttle` route on Weir.
     'replace_throttle' => env('WEIR_REPLACE_THROTTLE', false),
 
+    // Runs Laravel's own RateLimiter on Weir: logins, RateLimiter::attempt() and Laravel's job middleware.
+    'replace_rate_limiter' => env('WEIR_REPLACE_RATE_LIMITER', false),
+
     // Where counts are kept. The first of these that is set applies:
     //   1. url: local://, redis://, rediss://, unix://, redis+sentinel:// or redis+cluster://
     //   2. connection: the name of a Redis connection or cluster in config/database.php

@@ -11,7 +11,11 @@ use Weir\Laravel\Limits\ClientAddress;
 use Weir\OnFailure;
 use Weir\Period;
 
-/** Laravel's Limit, with what Weir can do besides. Set its properties through the methods. */
+/**
+ * Laravel's Limit, with what Weir can do besides. Set its properties through the methods.
+ *
+ * @mago-expect lint:too-many-properties
+ */
 final class Limit extends LaravelLimit
 {
     /**

@@ -4,19 +4,25 @@ declare(strict_types=1);
 
 namespace Weir\Laravel;
 
+use Illuminate\Cache\RateLimiter;
 use Illuminate\Contracts\Container\Container;
 use Illuminate\Contracts\Http\Kernel as HttpKernel;
 use Illuminate\Foundation\Http\Kernel;
+use Illuminate\Http\Request;
 use Illuminate\Routing\Middleware\ThrottleRequests;
 use Illuminate\Routing\Middleware\ThrottleRequestsWithRedis;
 use Illuminate\Routing\Router;
+use Illuminate\Support\Facades\Facade;
 use Illuminate\Support\ServiceProvider;
+use Weir\Laravel\Cache\ReplacedRateLimiter;
+use Weir\Laravel\Http\ReplacedRedisThrottle;
 use Weir\Laravel\Http\ReplacedThrottle;
+use Weir\Laravel\Limits\Admissions;
 use Weir\Laravel\Limits\Resolver;
 use Weir\Laravel\Middleware\RateLimit;
 use Weir\Laravel\Middleware\RateLimitEarly;
-use Weir\Laravel\Store\CurrentStore;
 use Weir\Laravel\Support\Settings;
+use Weir\Laravel\Testing\TestControls;
 
 final class WeirServiceProvider extends ServiceProvider
 {
@@ -27,7 +33,7 @@ final class WeirServiceProvider extends ServiceProvider
         $this->mergeConfigFrom(self::CONFIG, 'weir');
         $this->app->bind(Settings::class, static fn(): Settings => new Settings((array) config('weir')));
         $this->app->register(StoreServiceProvider::class);
-        foreach ([Resolver::class, RateLimit::class, RateLimitEarly::class] as $class) {
+        foreach ([Resolver::class, RateLimit::class, RateLimitEarly::class, TestControls::class] as $class) {
             $this->app->singleton($class);
         }
     }
@@ -42,12 +48,17 @@ final class WeirServiceProvider extends ServiceProvider
         ));
         if ($settings->flag('replace_throttle')) {
             $this->app->singletonIf(ThrottleRequests::class, ReplacedThrottle::class);
-            $this->app->singletonIf(ThrottleRequestsWithRedis::class, static function (Container $app): ReplacedThrottle {
-                $app->make(CurrentStore::class)->forRedisThrottle();
-
-                return $app->make(ReplacedThrottle::class);
-            });
+            $this->app->singletonIf(ThrottleRequestsWithRedis::class, ReplacedRedisThrottle::class);
         }
+        if ($settings->flag('replace_rate_limiter')) {
+            $this->app->extend(RateLimiter::class, static fn(
+                RateLimiter $laravel,
+                Container $app,
+            ): RateLimiter => $app->make(ReplacedRateLimiter::class, ['laravel' => $laravel]));
+            Facade::clearResolvedInstance(RateLimiter::class);
+        }
+        // For slots that were taken without the middleware, which frees its own.
+        $this->app->terminating(static fn(Request $request): mixed => Admissions::of($request)?->release());
 
         if ($this->app->runningInConsole()) {
             $this->publishes([self::CONFIG => $this->app->configPath('weir.php')], 'weir-config');

@@ -4,13 +4,19 @@ declare(strict_types=1);
 
 namespace Weir\Tests\Laravel;
 
+use Closure;
 use Illuminate\Support\Facades\RateLimiter;
+use Illuminate\Support\Sleep;
 use PDO;
+use PHPUnit\Framework\Attributes\TestWith;
+use RuntimeException;
+use Weir\Laravel\Facades\Weir;
 use Weir\Laravel\Jobs\RateLimited;
 use Weir\Laravel\Limit;
 use Weir\Tests\Support\LaravelApp;
 use Weir\Tests\Support\LaravelTestCase;
 use Weir\Tests\Support\Redis;
+use Weir\Tests\Support\Scratch;
 
 final class JobsTest extends LaravelTestCase
 {
@@ -33,6 +39,124 @@ final class JobsTest extends LaravelTestCase
         self::assertSame('ran', $middleware->handle($job = self::job(), static fn() => 'ran'));
         $this->travel(20_500)->milliseconds();
         self::assertSame([null, 40], [$middleware->handle($job, static fn() => 'ran'), $job->releasedFor]);
+    }
+
+    public function testADeniedJobIsDroppedOrReleasedAsTold(): void
+    {
+        RateLimiter::for('vendor', static fn() => Limit::perMinute(0));
+        $handle = static fn(RateLimited $middleware) => [
+            unserialize(serialize($middleware))->handle($job = self::job(), static fn() => 'ran'),
+            $job->releasedFor,
+        ];
+        self::assertSame([false, null], $handle((new RateLimited('vendor'))->dontRelease()));
+        self::assertSame([null, 45], $handle((new RateLimited('vendor'))->releaseAfter(45)));
+        self::assertSame([null, 60], $handle((new RateLimited('vendor'))->releaseAfter(0)));
+
+        ini_set('error_log', Scratch::folder() . '/error.log');
+        $redis = new Redis();
+        $redis->kill();
+        $this->deploy(['weir.url' => $redis->url(), 'weir.on_failure' => 'deny']);
+        RateLimiter::for('vendor', static fn() => Limit::perMinute(9));
+        self::assertSame([null, 1], $handle((new RateLimited('vendor'))->dontRelease()), 'an outage drops no job');
+    }
+
+    public function testAJobThatTheFirstReleaseQueuedStillRuns(): void
+    {
+        RateLimiter::for('vendor', static fn() => Limit::perMinute(0));
+        $class = RateLimited::class;
+        $queued = unserialize(
+            "O:29:\"{$class}\":2:{s:38:\"\0{$class}\0limiter\";s:6:\"vendor\";s:42:\"\0{$class}\0waitSeconds\";d:2;}",
+        );
+        $queued->handle($job = self::job(), static fn() => 'ran');
+        self::assertSame(60, $job->releasedFor);
+    }
+
+    #[TestWith([true])]
+    #[TestWith([false])]
+    public function testAJobDoesNotSleepWhileTimeIsFaked(bool $isFrozen): void
+    {
+        if (!$isFrozen) {
+            $this->travelBack();
+            Sleep::fake();
+        }
+        RateLimiter::for('vendor', static fn() => Limit::perSecond(1, 20));
+        $run = static fn(object $job) => (new RateLimited('vendor', waitSeconds: 30))->handle(
+            $job,
+            static fn() => 'ran',
+        );
+        $start = microtime(true);
+        self::assertSame(['ran', null], [$run(self::job()), $run($job = self::job())]);
+        Sleep::fake(false);
+        self::assertEqualsWithDelta(20, $job->releasedFor, 5);
+        self::assertLessThan(15, microtime(true) - $start);
+    }
+
+    public function testAVendorsRetryAfterHoldsEveryJob(): void
+    {
+        RateLimiter::for('vendor', static fn() => Limit::perSecond(5));
+        $middleware = new RateLimited('vendor');
+        $middleware->handle(self::job(), static fn($job) => Weir::block('vendor', 120, $job));
+        $middleware->handle($job = self::job(), static fn() => 'ran');
+        self::assertSame(120, $job->releasedFor);
+    }
+
+    public function testAJobsSlotAndDecisionEndWithIt(): void
+    {
+        RateLimiter::for('slot', static fn() => Limit::concurrent(1));
+        RateLimiter::for('ai', static fn() => Limit::perMinute(1000)->named('tokens')->cost(100));
+        $run = static fn(object $job, Closure $work) => (new RateLimited(
+            'ai',
+        ))->handle($job, static fn() => (new RateLimited('slot'))->handle($job, $work));
+
+        $run(self::job(), static function () use ($run): void {
+            $run($second = self::job(), static fn() => self::fail('two ran at once'));
+            self::assertSame([1, 900], [$second->releasedFor, Weir::decision('tokens')->remaining]);
+            Weir::settle('tokens', 7);
+        });
+        self::assertSame([null, 107], [Weir::decision(), Weir::peek('ai')->used()]);
+        $this->assertThrows(
+            static fn() => $run(self::job(), static fn() => throw new RuntimeException('failed')),
+            RuntimeException::class,
+            'failed',
+        );
+        self::assertSame('ran', $run(self::job(), static fn() => 'ran'));
+    }
+
+    public function testAJobThatWaitedItsTurnIsChargedAndSettledInEveryState(): void
+    {
+        $this->travelBack();
+        $window = 1.0;
+        RateLimiter::for('vendor', static function () use (&$window) {
+            return Limit::perSecond(10, $window)->named('tokens')->cost(10);
+        });
+        $middleware = new RateLimited('vendor');
+        $middleware->handle(self::job(), static fn() => null);
+        $middleware->handle(self::job(), static fn() => Weir::settle('tokens', 4));
+        self::assertSame(4, Weir::peek('vendor')->used());
+        $window = 60;
+        self::assertSame(4, Weir::peek('vendor')->used());
+    }
+
+    public function testACostlyJobIsNotStarvedByCheapOnes(): void
+    {
+        $app = new LaravelApp(['WEIR_URL' => Redis::shared()->url(), 'WEIR_TIMEOUT_SECONDS' => '5']);
+        $app->boot('
+            Illuminate\Support\Facades\RateLimiter::for("vendor", fn ($job) => \Weir\Laravel\Limit::perSecond(4, 0.4)->cost($job->cost));
+            Illuminate\Support\Facades\Artisan::command("work {cost} {jobs}", function ($cost, $jobs) {
+                $job = new class((int) $cost) { function __construct(public int $cost) {} function release() { echo "released "; } };
+                for (; $jobs > 0; $jobs--, usleep(30_000)) {
+                    (new \Weir\Laravel\Jobs\RateLimited("vendor", 3))->handle($job, fn () => print("ran "));
+                }
+            });');
+        $cheap = array_map(static fn() => $app->start('work', '1', '200'), range(1, 3));
+        Scratch::waitUntil(
+            'the cheap jobs',
+            static fn() => (
+                array_filter($cheap, static fn($worker) => substr_count($worker->output(), 'ran') < 2) === []
+            ),
+            30,
+        );
+        self::assertSame('ran ran ran ', $app->mustRun('work', '4', '3'));
     }
 
     public function testAMisspeltLimiterThrows(): void
@@ -81,7 +205,7 @@ final class JobsTest extends LaravelTestCase
         $calls = static fn() => (
             is_file("{$app->folder}/calls") ? array_map(floatval(...), file("{$app->folder}/calls")) : []
         );
-        \Weir\Tests\Support\Scratch::waitUntil('forty jobs', static fn() => count($calls()) === 40, 60);
+        Scratch::waitUntil('forty jobs', static fn() => count($calls()) === 40, 60);
 
         $times = $calls();
         sort($times);

@@ -122,6 +122,8 @@ final class LimitTest extends LaravelTestCase
             $path = $this->limitedBy($limiter);
             $this->getFrom('198.51.100.9', "{$path}?email=203.0.113.1")->assertOk();
             $this->getFrom('203.0.113.1', $path)->assertOk();
+            // A key's first window holds, also against another definition.
+            $this->travel(1)->minutes();
         }
     }
 
@@ -160,6 +162,7 @@ final class LimitTest extends LaravelTestCase
         self::assertEqualsCanonicalizing(
             [
                 $key('address:127.0.0.1', '1s:60@api#1'),
+                $key('address:127.0.0.1', '1t@api#1'),
                 $key('key:sk-secret', '1b@api/daily~86400000'),
                 $key('key:x|guest||127.0.0.1', '1s:60@10%257C60,#1'),
             ],

@@ -25,7 +25,7 @@ final class Block extends ClientCommand
         return (
             ['seconds' => $seconds]
             + $this->changeEach(static function (Check $check) use ($seconds): string {
-                $check->limiter->block($check->key, $seconds);
+                $check->block($seconds);
 
                 return "blocked for {$seconds} s";
             })

@@ -42,9 +42,9 @@ final class Inspect extends ClientCommand
 
             return $row + ['skipped' => self::NEEDS_ADDRESS];
         }
-        $decision = $check->limiter->peek($check->key, $check->cost);
+        $decision = $check->peek($check->cost);
         // Only a lock-out denies a call that costs nothing.
-        $free = $check->limiter->peek($check->key, 0);
+        $free = $check->peek(0);
         if ($decision->degraded || $free->degraded) {
             throw new RuntimeException("The store gave no answer for {$label}. PHP's error log has the cause.");
         }

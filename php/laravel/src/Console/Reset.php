@@ -16,8 +16,8 @@ final class Reset extends ClientCommand
     protected function act(Store $store): array
     {
         return $this->changeEach(static function (Check $check): string {
-            $before = $check->limiter->peek($check->key, 0);
-            $check->limiter->reset($check->key);
+            $before = $check->peek(0);
+            $check->reset();
 
             return $before->allowed && $before->used() === 0 ? 'reset, but nothing was in use' : 'reset';
         });

@@ -11,8 +11,13 @@ use Illuminate\Http\Request;
 use Illuminate\Http\Response as LaravelResponse;
 use RuntimeException;
 use Symfony\Component\HttpFoundation\Response;
+use Symfony\Component\HttpFoundation\StreamedResponse;
 use Symfony\Component\HttpKernel\Exception\ServiceUnavailableHttpException;
+use Throwable;
+use Weir\Decision;
+use Weir\Laravel\Limits\Admissions;
 use Weir\Laravel\Limits\Arguments;
+use Weir\Laravel\Limits\Check;
 use Weir\Laravel\Limits\Outcome;
 use Weir\Laravel\Limits\Resolver;
 use Weir\Laravel\Support\Settings;
@@ -46,14 +51,23 @@ final readonly class Gate
             return $next($request);
         }
         $outcome = Outcome::attempt($checks);
-        $outcome->announce($arguments->label, $request);
-        if (!$outcome->decision->allowed) {
-            throw $this->refusal($outcome, $request, $arguments);
-        }
+        Admissions::begin($request)->add($arguments, $outcome);
+        try {
+            $outcome->announce($arguments->label, $request);
+            if (!$outcome->decision->allowed) {
+                throw $this->refusal($outcome, $request, $arguments);
+            }
+            $response = $next($request);
+            if ($response instanceof Response) {
+                self::addHeaders($response, self::judge($outcome, $response));
+            }
+        } catch (Throwable $failure) {
+            $outcome->decision->release();
 
-        $response = $next($request);
-        if ($response instanceof Response) {
-            self::addHeaders($response, self::settle($outcome, $checks, $response));
+            throw $failure;
+        }
+        if ($response instanceof StreamedResponse && $outcome->holdsSlots()) {
+            StreamSlots::releaseAfter($response, $outcome->decision);
         }
 
         return $response;
@@ -62,17 +76,16 @@ final readonly class Gate
     /**
      * Refunds the limits whose `after()` says that this response doesn't count.
      *
-     * @param list<Check> $checks
      * @return array<string, string> The headers of the limit that is then the tightest.
      */
-    private static function settle(Outcome $outcome, array $checks, Response $response): array
+    private static function judge(Outcome $outcome, Response $response): array
     {
         $judged = false;
-        foreach ($checks as $check) {
+        foreach ($outcome->checks as $check) {
             $judged = $judged || isset($check->limit->afterCallback);
         }
         if (!$judged) {
-            return $outcome->decision->headers();
+            return self::headers($outcome->binding(), $outcome->decision);
         }
 
         [$headers, $least] = [[], PHP_INT_MAX];
@@ -82,17 +95,34 @@ final readonly class Gate
                 $part->refund();
                 $remaining = min($remaining + $check->cost, $part->limit);
             }
-            if ($remaining < $least) {
-                [$headers, $least] = [array_replace($part->headers(), [self::REMAINING => "{$remaining}"]), $remaining];
+            if ($remaining < $least && !$check->rule->isShadow) {
+                [$headers, $least] = [self::headers($check, $part, $remaining), $remaining];
             }
         }
 
         return $headers;
     }
 
+    /** @return array<string, string> */
+    private static function headers(Check $check, Decision $decision, ?int $remaining = null): array
+    {
+        return (
+            $remaining === null && $check->headroom === 0
+                ? $decision->headers()
+                : array_replace($decision->headers(), [
+                    'X-RateLimit-Limit' => (string) ($decision->limit - $check->headroom),
+                    self::REMAINING => (string) max(0, ($remaining ?? $decision->remaining) - $check->headroom),
+                ])
+        );
+    }
+
     /** @param array<string, string> $headers */
     private static function addHeaders(Response $response, array $headers): void
     {
+        // Shadow limits have none.
+        if ($headers === []) {
+            return;
+        }
         $inner = $response->headers->get(self::REMAINING);
         // An inner middleware's headers stay if its limit is tighter, or if it denied the request.
         $innerDenied =
@@ -106,33 +136,32 @@ final readonly class Gate
 
     private function refusal(Outcome $outcome, Request $request, Arguments $arguments): RuntimeException
     {
+        $decision = $outcome->decision;
+        $texts = self::headers($outcome->binding(), $decision);
         // Laravel's callbacks and exceptions carry numbers.
-        $headers = array_map(intval(...), $outcome->decision->headers());
-        if ($outcome->isOutage()) {
-            $problem = ['type' => 'about:blank', 'title' => 'Service Unavailable', 'status' => 503];
-            $problem += ['detail' => self::UNAVAILABLE, 'retry_after' => $outcome->secondsToWait()];
-
+        $headers = array_map(intval(...), $texts);
+        if ($decision->isOutage()) {
             return $this->sendsProblemJson
-                ? self::problem(json_encode($problem, JSON_THROW_ON_ERROR), 503, $headers)
+                ? self::problem($decision->problem(), 503, $headers)
                 : new ServiceUnavailableHttpException(message: self::UNAVAILABLE, headers: $headers);
         }
 
         /** @var callable|null $callback */
-        $callback = $outcome->denier()->limit->responseCallback;
-        if ($callback !== null || $arguments->alwaysSendsRetryAfter) {
+        $callback = $outcome->binding()->limit->responseCallback;
+        if ($callback !== null || $arguments->caller->isThrottle()) {
             $headers += ['Retry-After' => $outcome->secondsToWait()];
         }
         if ($callback !== null) {
             /** @var Response $response */
             $response = $callback($request, $headers);
             $isMissing = static fn(string $name): bool => !$response->headers->has($name);
-            $response->headers->add(array_filter($outcome->decision->headers(), $isMissing, ARRAY_FILTER_USE_KEY));
+            $response->headers->add(array_filter($texts, $isMissing, ARRAY_FILTER_USE_KEY));
 
             return new HttpResponseException($response);
         }
 
         return $this->sendsProblemJson
-            ? self::problem($outcome->decision->problem(), 429, $headers)
+            ? self::problem($decision->problem(), 429, $headers)
             : new ThrottleRequestsException('Too Many Attempts.', null, $headers);
     }
 

@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace Weir\Laravel\Http;
 
 use Weir\Laravel\Limits\Arguments;
+use Weir\Laravel\Limits\Caller;
 use Weir\Laravel\Middleware\RateLimit;
 
 /**
@@ -17,6 +18,6 @@ final class ReplacedThrottle extends RateLimit
 {
     protected function read(array $arguments): Arguments
     {
-        return new Arguments($arguments, alwaysSendsRetryAfter: true);
+        return new Arguments($arguments, caller: Caller::Throttle);
     }
 }

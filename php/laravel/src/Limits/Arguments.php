@@ -26,17 +26,19 @@ final readonly class Arguments
         public ?int $cost = null,
         public ?Algorithm $algorithm = null,
         public bool $knowsUser = true,
-        public bool $alwaysSendsRetryAfter = false,
+        public bool $isShadow = false,
+        public Caller $caller = Caller::Middleware,
     ) {
         $this->label = $positional === [] ? '60,1' : implode(',', $positional);
     }
 
     /** @param list<string> $arguments */
-    public static function withOptions(array $arguments): self
+    public static function withOptions(array $arguments, Caller $caller = Caller::Middleware): self
     {
         $positional = [];
         $cost = null;
         $algorithm = null;
+        $isShadow = false;
         foreach ($arguments as $argument) {
             if (!str_contains($argument, '=')) {
                 $positional[] = trim($argument);
@@ -46,8 +48,9 @@ final readonly class Arguments
             match (strtolower(trim($option))) {
                 'cost' => $cost = max(1, Settings::whole('the option cost', $value)),
                 'algorithm' => $algorithm = Settings::choice('the option algorithm', $value, Algorithm::cases()),
+                'shadow' => $isShadow = self::isOn($value),
                 default => throw new ConfigurationException(
-                    "Weir has no middleware option [{$option}]. It has cost and algorithm.",
+                    "Weir has no middleware option [{$option}]. It has cost, algorithm and shadow.",
                 ),
             };
         }
@@ -57,7 +60,7 @@ final readonly class Arguments
             );
         }
 
-        return new self($positional, $cost, $algorithm);
+        return new self($positional, $cost, $algorithm, isShadow: $isShadow, caller: $caller);
     }
 
     /** As Laravel spells an enum that names a limiter. */
@@ -72,6 +75,17 @@ final readonly class Arguments
 
     public function beforeAuthentication(): self
     {
-        return new self($this->positional, $this->cost, $this->algorithm, knowsUser: false);
+        return new self($this->positional, $this->cost, $this->algorithm, knowsUser: false, isShadow: $this->isShadow);
+    }
+
+    private static function isOn(string $value): bool
+    {
+        return (
+            filter_var($value, FILTER_VALIDATE_BOOL, FILTER_NULL_ON_FAILURE) ?? throw Settings::refusal(
+                'the option shadow',
+                'true or false',
+                $value,
+            )
+        );
     }
 }

@@ -6,152 +6,130 @@ namespace Weir\Laravel\Limits;
 
 use Illuminate\Cache\RateLimiting\Limit;
 use Illuminate\Cache\RateLimiting\Unlimited;
-use Stringable;
-use UnitEnum;
-use Weir\FixedWindowLimiter;
 use Weir\Laravel\Algorithm;
-use Weir\Laravel\Limit as WeirLimit;
+use Weir\Laravel\Cache\ReplacedRateLimiter;
+use Weir\Laravel\Store\CurrentStore;
 use Weir\Laravel\Support\Settings;
-use Weir\Limiter;
+use Weir\Laravel\Testing\TestControls;
 use Weir\OnFailure;
-use Weir\SlidingWindowCounterLimiter;
-use Weir\SlidingWindowLimiter;
 use Weir\Store;
-use Weir\TokenBucketLimiter;
 
 /**
- * Turns Laravel's limits into checks. Laravel accepts any number, so each is brought into the extension's range.
- *
- * The names and digests made here are part of the stored format: changing one loses users' counts.
+ * Turns Laravel's limits into checks.
  *
  * @internal
  */
 final class CheckFactory
 {
-    public const LARGEST_LIMIT = 1_000_000_000_000;
-    private const LARGEST_LOG = 1_000_000;
-    private const FASTEST_REFILL = 1e9;
-    private const TEN_YEARS = 315_576_000.0;
-    private const LONGEST_NAME = 128;
-
-    private readonly Algorithm $algorithm;
-    private readonly OnFailure $onFailure;
+    private ?Algorithm $algorithm = null;
+    private ?OnFailure $onFailure = null;
 
     public function __construct(
-        private readonly Store $store,
-        Settings $settings,
-    ) {
-        $this->algorithm = $settings->enum('algorithm', Algorithm::cases()) ?? Algorithm::SlidingWindow;
-        $this->onFailure = $settings->enum('on_failure', OnFailure::cases()) ?? OnFailure::Local;
-    }
+        private readonly CurrentStore $stores,
+        private readonly TestControls $tests,
+        private readonly Settings $settings,
+    ) {}
 
-    /**
-     * @param string $scope The limiter's part of each state's name: printable ASCII.
-     * @param iterable<mixed> $limits
-     * @param string|null $address The request's, as the trusted proxies give it.
-     * @return list<Check>
-     */
-    public function make(string $scope, iterable $limits, Arguments $arguments, ?string $address): array
+    /** @return list<Check> */
+    public function make(Definition $definition, Arguments $arguments): array
     {
-        $checks = [];
-        $ofWindow = [];
-        $ofName = [];
-        foreach ($limits as $limit) {
-            if (!$limit instanceof Limit) {
-                throw Settings::refusal("each limit of [{$arguments->label}]", 'a Limit', get_debug_type($limit));
+        if ($this->tests->limitsAreOff) {
+            return [];
+        }
+        // First, as it says so if the extension is missing.
+        $store = $arguments->caller === Caller::RedisThrottle
+            ? $this->stores->forRedisThrottle()
+            : $this->stores->get();
+        $rules = $this->rules($definition->limits, $arguments);
+        [$keys, $keysAsGiven, $sharing] = [[], [], []];
+        foreach ($rules as $index => $rule) {
+            [$keys[$index], $keysAsGiven[$index]] = Keys::of(
+                $rule->limit->key,
+                $definition->address,
+                $definition->byIp,
+            );
+            if (isset($definition->laravelKeys[$index])) {
+                $sharing[$definition->laravelKeys[$index]][$index] = $rule;
             }
-            $window = self::windowOf($limit);
-            // Laravel never denies in a window of no length.
-            if ($limit instanceof Unlimited || $window <= 0) {
+        }
+
+        $checks = [];
+        foreach (StateNames::of($definition->scope, $rules, $keys) as $index => [$name, $byPosition, $pinName]) {
+            [$rule, $key, $laravelKey] = [$rules[$index], $keys[$index], $definition->laravelKeys[$index] ?? null];
+            $isFirstToShare = $laravelKey !== null && array_key_first($sharing[$laravelKey]) === $index;
+            if ($laravelKey !== null && $arguments->caller->isThrottle()) {
+                if ($isFirstToShare) {
+                    $checks[] = self::onLaravelsCount($store, $name, $laravelKey, $sharing[$laravelKey]);
+                }
                 continue;
             }
-            $micros = (int) ($window * 1e6);
-            $position = $ofWindow[$micros] = ($ofWindow[$micros] ?? 0) + 1;
-            $own = $limit instanceof WeirLimit ? $limit : null;
-            $name = "{$scope}#{$position}";
-            if ($own !== null && $own->name !== null) {
-                $name = $scope . '/' . rawurlencode($own->name);
-                $namesakes = $ofName["{$name} {$micros}"] = ($ofName["{$name} {$micros}"] ?? 0) + 1;
-                $name .= $namesakes > 1 ? "#{$namesakes}" : '';
+
+            $companions = [];
+            if ($rule->takesCompanions()) {
+                $pin = $definition->pin === null ? null : $rule->pin($store, $pinName . $definition->pin);
+                if ($pin !== null) {
+                    $companions[] = [$pin, $key];
+                }
+                // Weir 0.1 counts there. Charging it too carries the use over, and holds both releases to one limit.
+                if ($byPosition !== $name || $keysAsGiven[$index] !== $key) {
+                    $companions[] = [$rule->limiter($store, $byPosition), $keysAsGiven[$index]];
+                }
+                if ($isFirstToShare && $arguments->algorithm === null) {
+                    $companions[] = [
+                        ReplacedRateLimiter::tally($store, $rule->size, $rule->window, $rule->onFailure),
+                        $laravelKey,
+                    ];
+                }
             }
-            $onFailure = $own->onFailure ?? $this->onFailure;
-            $algorithm = $own->algorithm ?? $arguments->algorithm ?? $this->algorithm;
-            $checks[] = new Check(
-                $limit,
-                $this->limiter($name, (int) $limit->maxAttempts, $window, $algorithm, $onFailure, $own),
-                $name,
-                self::digest($limit->key, $address),
-                $own->cost ?? $arguments->cost ?? 1,
-                $window,
-                $onFailure,
-            );
+            $checks[] = new Check($rule, $name, $rule->limiter($store, $name), $key, $rule->cost, $companions);
         }
 
         return $checks;
     }
 
-    private static function windowOf(Limit $limit): float
+    /**
+     * @param list<mixed> $limits
+     * @return array<int, Rule> By the limits' indexes.
+     */
+    private function rules(array $limits, Arguments $arguments): array
     {
-        // Laravel 10 counts in minutes.
-        // @mago-expect analysis:non-existent-property
-        // @mago-expect analysis:redundant-null-coalesce
-        $seconds = (float) ($limit->decaySeconds ?? (60 * (float) $limit->decayMinutes));
+        $this->algorithm ??= $this->settings->enum('algorithm', Algorithm::cases()) ?? Algorithm::SlidingWindow;
+        $this->onFailure ??= $this->settings->onFailure();
+        $rules = [];
+        foreach ($limits as $index => $limit) {
+            if (!$limit instanceof Limit) {
+                throw Settings::refusal("each limit of [{$arguments->label}]", 'a Limit', get_debug_type($limit));
+            }
+            $rule = $limit instanceof Unlimited
+                ? null
+                : new Rule($limit, $arguments, $this->algorithm, $this->onFailure);
+            // Laravel never denies in a window of no length.
+            if ($rule !== null && ($rule->window > 0 || $rule->algorithm === null)) {
+                $rules[$index] = $rule;
+            }
+        }
 
-        return $seconds > 0 ? floor((min(max($seconds, 0.001), self::TEN_YEARS) * 1e6) + 0.5) / 1e6 : 0.0;
+        return $rules;
     }
 
-    private function limiter(
-        string $name,
-        int $attempts,
-        float $window,
-        Algorithm $algorithm,
-        OnFailure $onFailure,
-        ?WeirLimit $own,
-    ): Limiter {
-        $attempts = min(max($attempts, 0), self::LARGEST_LIMIT);
-        $lockout = $own === null ? 0.0 : min(max($own->lockoutSeconds, 0.0), self::TEN_YEARS);
-        if ($algorithm === Algorithm::TokenBucket) {
-            // The extension tells windows apart by itself, but a bucket has none.
-            $name .= '~' . (int) round($window * 1000);
-        }
-        if (strlen($name) > self::LONGEST_NAME) {
-            $name = substr($name, 0, 60) . '...' . hash('sha256', $name);
-        }
-
-        if ($algorithm === Algorithm::TokenBucket) {
-            $capacity = $attempts === 0 ? 0 : min(max($own->burst ?? $attempts, 0), self::LARGEST_LIMIT);
-            $rate = min(max($attempts / $window, max($capacity, 1) / self::TEN_YEARS), self::FASTEST_REFILL);
-
-            return new TokenBucketLimiter($this->store, $capacity, $rate, $name, $onFailure, $lockout);
-        }
-        if ($algorithm === Algorithm::FixedWindow) {
-            $aligned = $own->aligned ?? true;
-
-            return new FixedWindowLimiter($this->store, $attempts, $window, $name, $onFailure, $lockout, $aligned);
-        }
-
-        return $algorithm === Algorithm::SlidingWindow && $attempts <= self::LARGEST_LOG
-            ? new SlidingWindowLimiter($this->store, $attempts, $window, $name, $onFailure, $lockout)
-            : new SlidingWindowCounterLimiter($this->store, $attempts, $window, $name, $onFailure, $lockout);
-    }
-
-    /** Each kind of key is marked, so that text which spells someone's address is not their address. */
-    private static function digest(#[\SensitiveParameter] mixed $key, ?string $address): string
+    /**
+     * Laravel hits a key once for each limit that has it, in the first one's window. That is one charge here, against
+     * a limit that it fits whenever Laravel would find room in them all.
+     *
+     * @param non-empty-array<int, Rule> $rules
+     */
+    private static function onLaravelsCount(Store $store, string $name, string $key, array $rules): Check
     {
-        $marked = match (true) {
-            is_int($key) => "key:{$key}",
-            $key instanceof ClientAddress => 'address:' . ClientAddress::key($address),
-            $key instanceof UnitEnum => 'key:' . Arguments::nameOf($key),
-            $key === null, is_scalar($key), $key instanceof Stringable => self::markText((string) $key, $address),
-            // Input such as `email[]=...` has endless spellings, so all of them share one count.
-            default => 'other',
-        };
+        [$first, $hits] = [reset($rules), count($rules)];
+        // Laravel 10 checks each after it has hit those before.
+        $isInTurn = !method_exists(Limit::class, 'fallbackKey');
+        [$tightest, $limit] = [$first, PHP_INT_MAX];
+        foreach (array_values($rules) as $before => $rule) {
+            $tightest = $rule->size < $tightest->size ? $rule : $tightest;
+            $limit = min($limit, $rule->size + $hits - 1 - ($isInTurn ? $before : 0));
+        }
+        $tally = ReplacedRateLimiter::tally($store, $limit, $first->window, $first->onFailure);
 
-        return bin2hex(substr(hash('sha256', $marked, binary: true), 0, 16));
-    }
-
-    private static function markText(#[\SensitiveParameter] string $key, ?string $address): string
-    {
-        return $key === $address ? 'address:' . ClientAddress::key($key) : "key:{$key}";
+        return new Check($tightest, $name, $tally, $key, $hits, headroom: Rule::size($limit) - $tightest->size);
     }
 }

@@ -4,133 +4,119 @@ declare(strict_types=1);
 
 namespace Weir\Laravel\Limits;
 
-use Closure;
 use Illuminate\Container\Container;
 use Illuminate\Contracts\Events\Dispatcher;
 use Illuminate\Http\Request;
 use Weir\CombinedLimit;
+use Weir\ConcurrencyLimiter;
 use Weir\Decision;
 use Weir\Laravel\Events\RateLimitDegraded;
 use Weir\Laravel\Events\RateLimitExceeded;
-use Weir\OnFailure;
+use Weir\Laravel\Events\RateLimitWouldExceed;
+use Weir\Laravel\Testing\TestControls;
+use Weir\ReservingLimiter;
 
 /**
- * The extension's answer to some checks, and which of them each part of it belongs to.
+ * The extension's answer to some checks, which has a part for each.
  *
  * @internal
  */
 final readonly class Outcome
 {
-    private const MOST_PARTS = 32;
-
     /**
      * @param non-empty-list<Check> $checks
-     * @param list<Decision> $decisions One for each batch that was decided.
-     * @param Decision $decision The binding one.
+     * @param list<Decision> $chargedApart What the companions of a sole check were charged, if not in the decision.
      */
     private function __construct(
-        private array $checks,
-        private array $decisions,
+        public array $checks,
         public Decision $decision,
+        private array $chargedApart = [],
     ) {}
 
     /** @param non-empty-list<Check> $checks */
     public static function attempt(array $checks): self
     {
-        if (count($checks) > 1) {
-            return self::combine($checks, static fn(CombinedLimit $all): Decision => $all->attempt());
-        }
-        $decision = $checks[0]->limiter->attempt($checks[0]->key, $checks[0]->cost);
-
-        return new self($checks, [$decision], $decision);
+        return new self($checks, self::combine($checks)->attempt());
     }
 
     /** @param non-empty-list<Check> $checks */
     public static function peek(array $checks): self
     {
-        return self::combine($checks, static fn(CombinedLimit $all): Decision => $all->peek());
-    }
-
-    /** @param non-empty-list<Check> $checks */
-    public static function wait(array $checks, float $seconds): self
-    {
-        return self::combine($checks, static fn(CombinedLimit $all): Decision => $all->wait($seconds));
+        return new self($checks, self::combine($checks)->peek());
     }
 
     /**
-     * Laravel allows more limits than one call can hold. Those go in batches, which a denial refunds.
+     * Only one state can be waited for in turn. So when a sole limit is full, the turn is taken in its own state, and
+     * its companions are told afterwards.
      *
      * @param non-empty-list<Check> $checks
-     * @param Closure(CombinedLimit): Decision $decide
      */
-    private static function combine(array $checks, Closure $decide): self
+    public static function wait(array $checks, float $seconds): self
     {
-        $decisions = [];
-        foreach (array_chunk($checks, self::MOST_PARTS) as $batch) {
-            $all = new CombinedLimit();
-            foreach ($batch as $check) {
-                $all->add($check->limiter, $check->key, $check->cost);
-            }
-            $decisions[] = $decision = $decide($all);
-            if (!$decision->allowed) {
-                array_map(static fn(Decision $earlier): mixed => $earlier->refund(), $decisions);
-
-                return new self($checks, $decisions, $decision);
-            }
+        [$all, $check] = [self::combine($checks), $checks[0]];
+        if (count($checks) > 1 || $check->companions === [] || !$check->limiter instanceof ReservingLimiter) {
+            return new self($checks, $all->wait($seconds));
         }
-        /** @var Decision $binding */
-        $binding = $decisions[0];
-        foreach ($decisions as $decision) {
-            $binding = $decision->remaining < $binding->remaining ? $decision : $binding;
+        $decision = $all->wait(0);
+        if ($decision->allowed || ($decision->retryAfter ?? INF) > $seconds) {
+            return new self($checks, $decision);
         }
+        // A turn is of no use if a companion stays full for longer.
+        if (($check->limiter->peek($check->key, $check->cost)->retryAfter ?? INF) < ($all->peek()->retryAfter ?? INF)) {
+            return new self($checks, $all->wait($seconds));
+        }
+        $turn = $check->limiter->wait($check->key, $seconds, $check->cost);
 
-        return new self($checks, $decisions, $binding);
+        return new self($checks, $turn, $turn->allowed ? $check->charge($check->cost, onlyCompanions: true) : []);
     }
 
     /** @return list<array{Check, Decision}> */
     public function parts(): array
     {
-        $parts = [];
-        foreach ($this->decisions as $decision) {
-            foreach ($decision->parts() as $part) {
-                $parts[] = [$this->checks[count($parts)], $part];
-            }
-        }
-
-        return $parts;
+        /** @var list<array{Check, Decision}> */
+        return array_map(null, $this->checks, $this->decision->parts());
     }
 
-    /** The check with the longest wait, among those that denied. */
-    public function denier(): Check
+    /** The check that the decision describes. */
+    public function binding(): Check
     {
-        foreach ($this->parts() as [$check, $part]) {
-            if (!$part->allowed && $part->retryAfter === $this->decision->retryAfter) {
-                return $check;
-            }
-        }
-
-        return $this->checks[0];
+        return $this->checks[$this->decision->bindingPart()];
     }
 
-    /** Whether it was denied for no other reason than that the store is away. */
-    public function isOutage(): bool
+    public function holdsSlots(): bool
     {
-        if ($this->decision->allowed || !$this->decision->degraded) {
-            return false;
-        }
-        foreach ($this->parts() as [$check, $part]) {
-            if (!$part->allowed && !($part->degraded && $check->onFailure === OnFailure::Deny)) {
-                return false;
+        foreach ($this->checks as $check) {
+            if ($check->limiter instanceof ConcurrencyLimiter) {
+                return $this->decision->allowed;
             }
         }
 
-        return true;
+        return false;
     }
 
-    /** For a call that can never fit, one window: by then the limit may have changed. */
+    /** @return bool Whether a limit has that name. */
+    public function settle(string $name, int $cost): bool
+    {
+        $found = false;
+        foreach ($this->parts() as [$check, $part]) {
+            if ($check->isNamed($name) && !$check->limiter instanceof ConcurrencyLimiter) {
+                $found = true;
+                array_map(static fn(Decision $charged): mixed => $charged->settle($cost), [
+                    $part,
+                    ...$this->chargedApart,
+                ]);
+            }
+        }
+
+        return $found;
+    }
+
+    /** For a call that can never fit, at least one window: by then the limit may have changed. */
     public function secondsToWait(): int
     {
-        return max(1, (int) ceil($this->decision->retryAfter ?? $this->denier()->windowSeconds));
+        $seconds = $this->decision->retryAfter ?? max($this->binding()->windowSeconds, $this->decision->resetAfter);
+
+        return max(1, (int) ceil($seconds));
     }
 
     public function announce(string $limiter, ?Request $request): void
@@ -139,14 +125,31 @@ final readonly class Outcome
         if ($decision->degraded) {
             self::dispatch(new RateLimitDegraded($limiter, $request, $decision));
         }
-        if (!$decision->allowed && !$this->isOutage()) {
-            self::dispatch(new RateLimitExceeded($limiter, $this->denier()->withoutSecrets(), $request, $decision));
+        foreach ($decision->wouldDeny ? $this->parts() : [] as [$check, $part]) {
+            if ($part->wouldDeny) {
+                self::dispatch(new RateLimitWouldExceed($limiter, $check->withoutSecrets(), $request, $part));
+            }
+        }
+        if (!$decision->allowed && !$decision->isOutage()) {
+            Container::getInstance()->make(TestControls::class)->noteDenial($limiter, $this->binding());
+            self::dispatch(new RateLimitExceeded($limiter, $this->binding()->withoutSecrets(), $request, $decision));
         }
     }
 
     /** The dispatcher is looked up each time, as Event::fake() and Octane replace it. */
-    private static function dispatch(object $event): void
+    public static function dispatch(object $event): void
     {
         Container::getInstance()->make(Dispatcher::class)->dispatch($event);
+    }
+
+    /** @param non-empty-list<Check> $checks */
+    private static function combine(array $checks): CombinedLimit
+    {
+        $all = new CombinedLimit();
+        foreach ($checks as $check) {
+            $check->addTo($all, $check->cost);
+        }
+
+        return $all;
     }
 }

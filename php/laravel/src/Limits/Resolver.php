@@ -6,6 +6,7 @@ namespace Weir\Laravel\Limits;
 
 use Closure;
 use Illuminate\Cache\RateLimiter;
+use Illuminate\Container\Container;
 use Illuminate\Contracts\Auth\Authenticatable;
 use Illuminate\Database\Eloquent\Model;
 use Illuminate\Foundation\Application;
@@ -14,6 +15,9 @@ use Illuminate\Routing\Route;
 use Illuminate\Support\Arr;
 use ReflectionProperty;
 use Symfony\Component\HttpFoundation\Response;
+use Traversable;
+use Weir\Laravel\Cache\LaravelKeys;
+use Weir\Laravel\Cache\ReplacedRateLimiter;
 use Weir\Laravel\ConfigurationException;
 use Weir\Laravel\Limit as WeirLimit;
 use Weir\Laravel\Support\Settings;
@@ -28,7 +32,6 @@ final class Resolver
     private readonly ReflectionProperty $callbacks;
 
     public function __construct(
-        private readonly RateLimiter $limiters,
         private readonly CheckFactory $checks,
     ) {
         // RateLimiter::limiter() would put a limit's size into equal keys, so that a new plan lost its count.
@@ -36,11 +39,13 @@ final class Resolver
     }
 
     /** For a limiter given as one string, which may be a name with a comma in it. */
-    public function argumentsOf(string $limiter): Arguments
+    public function argumentsOf(string $limiter, Caller $caller = Caller::Code): Arguments
     {
-        $isName = $this->callbackOf($limiter) !== null;
-
-        return $isName ? new Arguments([$limiter]) : Arguments::withOptions(explode(',', $limiter));
+        return (
+            $this->callbackOf($limiter) !== null
+                ? new Arguments([$limiter], caller: $caller)
+                : Arguments::withOptions(explode(',', $limiter), $caller)
+        );
     }
 
     /** @return list<Check>|Response */
@@ -48,40 +53,70 @@ final class Resolver
     {
         $callback = count($arguments->positional) === 1 ? $this->callbackOf($arguments->label) : null;
         if ($callback === null) {
-            return $this->numeric($arguments, $request);
+            return $this->checks->make(self::numeric($arguments, $request), $arguments);
         }
         $limits = $callback($request);
 
-        return $limits instanceof Response ? $limits : $this->named($arguments, $limits, $request->ip());
+        return $limits instanceof Response
+            ? $limits
+            : $this->checks->make(self::named($arguments, $limits, $request->ip()), $arguments);
     }
 
-    /** @return list<Check> */
-    public function forJob(string $limiter, object $job): array
+    /**
+     * For a job, or whatever else a named limiter takes in place of a request.
+     *
+     * @return list<Check>
+     */
+    public function forSubject(Arguments $arguments, mixed $subject): array
     {
-        $arguments = $this->argumentsOf($limiter);
         $callback = $this->callbackOf($arguments->label) ?? throw self::unknown($arguments->label);
 
-        return $this->named($arguments, $callback($job), null);
+        // Text is not compared with this address: a subject must have the same key wherever it is named.
+        $byIp = $arguments->caller === Caller::Code ? Container::getInstance()->make(Request::class)->ip() : null;
+
+        return $this->checks->make(self::named($arguments, $callback($subject), null, $byIp), $arguments);
     }
 
-    private function callbackOf(string $name): ?Closure
+    public function callbackOf(string $name): ?Closure
     {
         /** @var array<string, Closure> $callbacks */
-        $callbacks = $this->callbacks->getValue($this->limiters);
+        $callbacks = $this->callbacks->getValue(self::rateLimiter());
 
         return $callbacks[$name] ?? null;
     }
 
-    /** @return list<Check> */
-    private function named(Arguments $arguments, mixed $limits, ?string $address): array
+    /** Looked up each time, as packages for tenants make it anew. */
+    private static function rateLimiter(): RateLimiter
     {
-        $limits = is_iterable($limits) ? $limits : Arr::wrap($limits);
-
-        return $this->checks->make(rawurlencode($arguments->label), $limits, $arguments, $address);
+        return Container::getInstance()->make(RateLimiter::class);
     }
 
-    /** @return list<Check> */
-    private function numeric(Arguments $arguments, Request $request): array
+    /** The replaced RateLimiter, if this caller uses its counts. */
+    private static function shared(Arguments $arguments): ?ReplacedRateLimiter
+    {
+        $limiter = $arguments->caller === Caller::Middleware ? null : self::rateLimiter();
+
+        return $limiter instanceof ReplacedRateLimiter ? $limiter : null;
+    }
+
+    private static function named(
+        Arguments $arguments,
+        mixed $given,
+        ?string $address,
+        ?string $byIp = null,
+    ): Definition {
+        $limits = $given instanceof Traversable
+            ? iterator_to_array($given, preserve_keys: false)
+            : array_values(Arr::wrap($given));
+        $shared = self::shared($arguments);
+        $laravelKeys = $shared === null
+            ? []
+            : array_map($shared->digest(...), LaravelKeys::named($arguments->label, $limits, is_array($given)));
+
+        return new Definition(rawurlencode($arguments->label), $limits, $address, $laravelKeys, byIp: $byIp);
+    }
+
+    private static function numeric(Arguments $arguments, Request $request): Definition
     {
         [$size, $minutes, $prefix] = $arguments->positional + ['60', '1', ''];
         /** @var Authenticatable|null $user */
@@ -92,16 +127,22 @@ final class Resolver
         }
         /** @var Route|null $route */
         $route = $request->route();
+        [$domain, $address] = $user === null ? [(string) $route?->getDomain(), $request->ip()] : ['', null];
         $client = $user === null
-            ? ['guest', (string) $route?->getDomain(), ClientAddress::key($request->ip())]
-            : ['user', (string) $user->getAuthIdentifier()];
-        $limit = WeirLimit::perSecond($attempts, 60 * (float) $minutes)->by(implode('|', [
-            rawurlencode($prefix),
-            ...$client,
-        ]));
+            ? "guest|{$domain}|" . ClientAddress::key($address)
+            : 'user|' . (string) $user->getAuthIdentifier();
+        $limit = WeirLimit::perSecond($attempts, 60 * (float) $minutes)->by(rawurlencode($prefix) . "|{$client}");
+        $laravelKey = self::shared($arguments)?->digest(LaravelKeys::numeric($prefix, $user, $domain, $address));
 
-        // The comma keeps these apart from named limiters, in whose names it is encoded.
-        return $this->checks->make(rawurlencode(trim($size)) . ',', [$limit], $arguments, null);
+        return new Definition(
+            // The comma keeps these apart from named limiters, in whose names it is encoded.
+            rawurlencode(trim($size)) . ',',
+            [$limit],
+            null,
+            $laravelKey === null ? [] : [$laravelKey],
+            // The window is the route's, so only a size from a user's attribute can vary.
+            pin: preg_match('/^[\d|]+$/', $size) === 1 ? null : ':' . (float) $minutes,
+        );
     }
 
     /** Reads `60`, `10|60` (guests, then users) or the name of a user's attribute. */
@@ -112,7 +153,7 @@ final class Resolver
         // @mago-expect analysis:string-member-selector
         $attempts = is_numeric($chosen) ? $chosen : $user->{$chosen} ?? null;
         if (is_numeric($attempts)) {
-            return (int) min(max((float) $attempts, 0), CheckFactory::LARGEST_LIMIT);
+            return (int) min(max((float) $attempts, 0), Rule::LARGEST_LIMIT);
         }
 
         // Laravel 10 takes an empty attribute for 0, where later versions throw.

@@ -10,6 +10,7 @@ use Illuminate\Routing\Middleware\ThrottleRequests;
 use UnitEnum;
 use Weir\Laravel\Algorithm;
 use Weir\Laravel\Http\Gate;
+use Weir\Laravel\Limits\Admissions;
 use Weir\Laravel\Limits\Arguments;
 
 /** The `weir` middleware. Extending Laravel's gives it the same place in the priority list. */
@@ -27,9 +28,13 @@ class RateLimit extends ThrottleRequests
     ) {}
 
     /** `RateLimit::limiter('api', cost: 10)` is `weir:api,cost=10`. */
-    public static function limiter(string|UnitEnum $name, ?int $cost = null, ?Algorithm $algorithm = null): string
-    {
-        return self::spell([Arguments::nameOf($name)], $cost, $algorithm);
+    public static function limiter(
+        string|UnitEnum $name,
+        ?int $cost = null,
+        ?Algorithm $algorithm = null,
+        bool $shadow = false,
+    ): string {
+        return self::spell([Arguments::nameOf($name)], $cost, $algorithm, $shadow);
     }
 
     /** `RateLimit::of(60, minutes: 1)` is `weir:60,1`. */
@@ -39,11 +44,13 @@ class RateLimit extends ThrottleRequests
         string $prefix = '',
         ?int $cost = null,
         ?Algorithm $algorithm = null,
+        bool $shadow = false,
     ): string {
         return self::spell(
             [(string) $maxAttempts, (string) $minutes, ...($prefix === '' ? [] : [$prefix])],
             $cost,
             $algorithm,
+            $shadow,
         );
     }
 
@@ -63,6 +70,12 @@ class RateLimit extends ThrottleRequests
         return $this->gate->pass($request, $next, $known);
     }
 
+    /** Laravel calls this once the response has been sent. */
+    public function terminate(Request $request): void
+    {
+        Admissions::of($request)?->release();
+    }
+
     /**
      * @internal
      * @param list<string> $arguments
@@ -73,13 +86,16 @@ class RateLimit extends ThrottleRequests
     }
 
     /** @param list<string> $arguments */
-    private static function spell(array $arguments, ?int $cost, ?Algorithm $algorithm): string
+    private static function spell(array $arguments, ?int $cost, ?Algorithm $algorithm, bool $shadow): string
     {
         if ($cost !== null) {
             $arguments[] = "cost={$cost}";
         }
         if ($algorithm !== null) {
             $arguments[] = "algorithm={$algorithm->value}";
+        }
+        if ($shadow) {
+            $arguments[] = 'shadow=true';
         }
 
         return static::class . ':' . implode(',', $arguments);

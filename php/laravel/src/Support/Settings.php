@@ -6,6 +6,7 @@ namespace Weir\Laravel\Support;
 
 use BackedEnum;
 use Weir\Laravel\ConfigurationException;
+use Weir\OnFailure;
 
 /**
  * Reads config/weir.php as people type it: strings from `.env`, any letter case, stray spaces. An empty value
@@ -78,6 +79,11 @@ final readonly class Settings
         $text = $value instanceof BackedEnum ? (string) $value->value : $this->text($key);
 
         return $text === null ? null : self::choice("weir.{$key}", $text, $cases);
+    }
+
+    public function onFailure(): OnFailure
+    {
+        return $this->enum('on_failure', OnFailure::cases()) ?? OnFailure::Local;
     }
 
     /**

@@ -1,0 +1,22 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Laravel\Http;
+
+use Weir\Laravel\Limits\Arguments;
+use Weir\Laravel\Limits\Caller;
+use Weir\Laravel\Middleware\RateLimit;
+
+/**
+ * As ReplacedThrottle, for the Redis variant, whose tenants go by the default Redis connection.
+ *
+ * @internal
+ */
+final class ReplacedRedisThrottle extends RateLimit
+{
+    protected function read(array $arguments): Arguments
+    {
+        return new Arguments($arguments, caller: Caller::RedisThrottle);
+    }
+}

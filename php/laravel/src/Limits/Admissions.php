@@ -1,0 +1,147 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Laravel\Limits;
+
+use Closure;
+use Illuminate\Container\Container;
+use Illuminate\Foundation\Http\FormRequest;
+use Illuminate\Http\Request;
+use WeakReference;
+use Weir\Decision;
+
+/**
+ * What has been decided for one request or job. A request carries its own, so a long-lived worker keeps none.
+ *
+ * @internal
+ */
+final class Admissions
+{
+    private const ATTRIBUTE = 'weir';
+    /** A daemon is one endless request, whose code releases its slots itself. */
+    private const MOST_HELD = 1000;
+
+    private static ?self $ofRunningJob = null;
+
+    /** @var array<int|string, array{Arguments, Outcome, bool}> The latest of each middleware, and of each limiter run from code. */
+    private array $outcomes = [];
+    /** @var list<Decision> */
+    private array $held = [];
+    /** @var WeakReference<object> */
+    private readonly WeakReference $subject;
+
+    private function __construct(object $subject)
+    {
+        $this->subject = WeakReference::create($subject);
+    }
+
+    public static function of(Request $request): ?self
+    {
+        $found = $request->attributes->get(self::ATTRIBUTE);
+
+        // A duplicate has the original's attributes, but only a FormRequest is the same request.
+        return $found instanceof self && ($found->subject->get() === $request || $request instanceof FormRequest)
+            ? $found
+            : null;
+    }
+
+    public static function begin(Request $request): self
+    {
+        $admissions = self::of($request);
+        if ($admissions === null) {
+            $request->attributes->set(self::ATTRIBUTE, $admissions = new self($request));
+        }
+
+        return $admissions;
+    }
+
+    /** The running job's, or else the current request's. */
+    public static function current(): self
+    {
+        return self::$ofRunningJob ?? self::begin(Container::getInstance()->make(Request::class));
+    }
+
+    /** @param Closure(self): mixed $run */
+    public static function duringJob(object $job, Closure $run): mixed
+    {
+        $outer = self::$ofRunningJob;
+        if ($outer !== null && $outer->subject->get() === $job) {
+            return $run($outer);
+        }
+        $own = self::$ofRunningJob = new self($job);
+        try {
+            return $run($own);
+        } finally {
+            self::$ofRunningJob = $outer;
+            $own->release();
+        }
+    }
+
+    /** @param bool $isOwn False if the limiter ran for some other subject than this request. */
+    public function add(Arguments $arguments, Outcome $outcome, bool $isOwn = true): void
+    {
+        $source = $arguments->caller === Caller::Code ? " {$arguments->label}" : spl_object_id($arguments);
+        unset($this->outcomes[$source]);
+        $this->outcomes[$source] = [$arguments, $outcome, $isOwn];
+        if ($outcome->holdsSlots()) {
+            $this->held = [...array_slice($this->held, -self::MOST_HELD), $outcome->decision];
+        }
+    }
+
+    /** @return list<Check> Those that the limiter ran for this request. */
+    public function checksOf(string $label): array
+    {
+        $checks = [];
+        foreach ($this->outcomes as [$arguments, $outcome, $isOwn]) {
+            $checks = $isOwn && $arguments->label === $label ? [...$checks, ...$outcome->checks] : $checks;
+        }
+
+        return $checks;
+    }
+
+    /** The latest; with a name, its part for the first limit that has the name. */
+    public function decision(?string $name): ?Decision
+    {
+        foreach (array_reverse($this->outcomes) as [, $outcome]) {
+            foreach ($outcome->parts() as [$check, $part]) {
+                if ($name === null || $check->isNamed($name)) {
+                    return $name === null ? $outcome->decision : $part;
+                }
+            }
+        }
+
+        return null;
+    }
+
+    /** @return bool Whether a limit has that name. */
+    public function settle(string $name, int $cost): bool
+    {
+        $found = false;
+        foreach ($this->outcomes as [, $outcome]) {
+            $found = $outcome->settle($name, $cost) || $found;
+        }
+
+        return $found;
+    }
+
+    public function release(): void
+    {
+        [$held, $this->held] = [$this->held, []];
+        foreach ($held as $decision) {
+            $decision->release();
+        }
+    }
+
+    /** @return array<never, never> Applications pass a request's attributes on, but a decision cannot leave its process. */
+    public function __serialize(): array
+    {
+        return [];
+    }
+
+    /** @return array<never, never> Error reporters dump a request's attributes, and a limit's key may be a secret. */
+    public function __debugInfo(): array
+    {
+        return [];
+    }
+}

@@ -1,0 +1,59 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Laravel\Testing;
+
+use Illuminate\Foundation\Application;
+use PHPUnit\Framework\Assert;
+use Weir\Laravel\ConfigurationException;
+use Weir\Laravel\Limits\Check;
+
+/**
+ * What an application's test has switched, and the denials that it may ask about.
+ *
+ * @internal
+ */
+final class TestControls
+{
+    public bool $limitsAreOff = false;
+
+    private readonly bool $isInTest;
+    /** @var array<string, list<Check>> By limiter. */
+    private array $denials = [];
+
+    public function __construct(Application $app)
+    {
+        $this->isInTest = $app->runningUnitTests() && $app->runningInConsole();
+    }
+
+    /** A line that was left in by mistake must not switch production's limits off. */
+    public function inTest(): self
+    {
+        return $this->isInTest ? $this : throw new ConfigurationException("Weir's testing aids work only in tests.");
+    }
+
+    /** Not a listener, which Event::fake() would silence. */
+    public function noteDenial(string $limiter, Check $check): void
+    {
+        if ($this->isInTest) {
+            $this->denials[$limiter][] = $check;
+        }
+    }
+
+    /** @param int|null $times Null for at least once. */
+    public function assertDenied(string $limiter, ?int $times, ?string $only): void
+    {
+        $isMeant = static fn(Check $check): bool => $only === null || $check->isNamed($only);
+        $count = count(array_filter($this->denials[$limiter] ?? [], $isMeant));
+
+        Assert::assertTrue(
+            $times === null ? $count > 0 : $count === $times,
+            "The limiter [{$limiter}] denied {$count} times"
+            . ($only === null ? '' : " by [{$only}]")
+            . ', not '
+            . ($times ?? 'at least once')
+            . '.',
+        );
+    }
+}

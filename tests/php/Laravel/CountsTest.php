@@ -1,0 +1,173 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Tests\Laravel;
+
+use App\User;
+use Closure;
+use Illuminate\Cache\RateLimiting\Limit as LaravelLimit;
+use Illuminate\Http\Request;
+use Illuminate\Support\Facades\RateLimiter;
+use PHPUnit\Framework\Attributes\TestWith;
+use Weir\Laravel\Facades\Weir;
+use Weir\Laravel\Limit;
+use Weir\SlidingWindowLimiter;
+use Weir\Store;
+use Weir\Tests\Support\LaravelTestCase;
+
+/** A limit's count stays with it, whatever changes around it. */
+final class CountsTest extends LaravelTestCase
+{
+    private function limitedBy(Closure $limiter): string
+    {
+        RateLimiter::for('api', $limiter);
+
+        return $this->route('weir:api');
+    }
+
+    private function admitted(int $requests, Closure $send): int
+    {
+        return count(array_filter(range(1, $requests), static fn($n) => $send($n)->getStatusCode() === 200));
+    }
+
+    #[TestWith([false, 'sliding-window', 3])]
+    #[TestWith([true, 'sliding-window', 3])]
+    #[TestWith([false, 'fixed-window', 6])]
+    #[TestWith([false, 'token-bucket', 6])]
+    public function testAComputedWindowHoldsUntilTheFirstEnds(
+        bool $besideAnEqualKey,
+        string $algorithm,
+        int $most,
+    ): void {
+        $this->reboot(['weir.algorithm' => $algorithm]);
+        $end = now()->addMinutes(65)->getTimestamp();
+        $path = $this->limitedBy(static fn() => [
+            ...($besideAnEqualKey ? [LaravelLimit::perMinute(50)->by(7)] : []),
+            LaravelLimit::perMinutes(max(1, intdiv($end - now()->getTimestamp(), 60)), 3)->by(7),
+        ]);
+        self::assertSame($most, $this->admitted(10, function () use ($path) {
+            $response = $this->get($path);
+            $this->travel(1)->minutes();
+
+            return $response;
+        }));
+        $this->get($path)->assertHeader('Retry-After', (string) (55 * 60));
+        self::assertCount($besideAnEqualKey ? 2 : 1, Weir::peek('api')->parts());
+        $this->travel(55)->minutes();
+        $this->get($path)->assertOk();
+    }
+
+    public function testALockOutOutlastsAComputedWindow(): void
+    {
+        $minutes = 3;
+        $path = $this->limitedBy(static function () use (&$minutes) {
+            return Limit::perMinutes($minutes++, 1)->lockout(900);
+        });
+        self::assertSame([200, 429], $this->statuses($path, 2));
+        $this->travel(10)->minutes();
+        $this->get($path)->assertHeader('Retry-After', '300');
+    }
+
+    #[TestWith(['sliding-window'])]
+    #[TestWith(['token-bucket'])]
+    public function testAConditionalLimitMovesNoNeighbour(string $algorithm): void
+    {
+        $this->reboot(['weir.algorithm' => $algorithm]);
+        $path = $this->limitedBy(static fn(Request $request) => [
+            $request->boolean('search') ? LaravelLimit::perMinute(100)->by('searches') : LaravelLimit::none(),
+            LaravelLimit::perMinute(5)->by($request->ip()),
+        ]);
+        self::assertSame(5, $this->admitted(20, fn($n) => $this->get("{$path}?search=" . ($n % 2))));
+    }
+
+    public function testANewPlansMinuteIsNotHeldToTheOldPlansDay(): void
+    {
+        $plans = [
+            [Limit::perMinute(2)->by(7), Limit::perDay(3)->by(7)],
+            [Limit::perMinute(3)->by(7), Limit::perDay(100)->by(7)],
+            [Limit::perSecond(50)->by(7), Limit::perMinute(4)->by(7)],
+        ];
+        foreach ($plans as $index => $plan) {
+            $path = $this->limitedBy(static fn() => $plan);
+            self::assertSame(2 + $index, $this->admitted(9, fn() => $this->get($path)));
+            $this->travel(1)->minutes();
+        }
+    }
+
+    #[TestWith([1_000_000, 2_000_000, false])]
+    #[TestWith([2_000_000, 1_000_000, false])]
+    #[TestWith([1_000_000, 2_000_000, true])]
+    public function testUseIsKeptAcrossAMillion(int $before, int $after, bool $besideAnEqualKey): void
+    {
+        $plan = static fn(int $size) => static fn() => (
+            $besideAnEqualKey
+                ? [Limit::perDay($size)->cost(900_000), Limit::perMinute(9)]
+                : Limit::perDay($size)->named('daily')->cost(900_000)
+        );
+        $this->get($this->limitedBy($plan($before)))->assertOk();
+        RateLimiter::for('api', $plan($after));
+        self::assertSame($after - 900_000, Weir::peek('api')->parts()[0]->remaining);
+    }
+
+    public function testAnAttributesUseIsKeptAcrossAMillion(): void
+    {
+        $this->actingAs($user = new User(['id' => 1, 'quota' => 1_000_000]));
+        $this->get($path = $this->route('weir:quota,60,cost=900000'));
+        $user->quota = 2_000_000;
+        $this->get($path)->assertHeader('X-RateLimit-Remaining', '200000');
+    }
+
+    public function testAnAddressInsideAKeyCountsAsItsNetwork(): void
+    {
+        $path = $this->limitedBy(static fn(Request $request) => LaravelLimit::perMinute(3)->by(strtolower(
+            "minute:{$request->ip()}|x",
+        )));
+        self::assertSame(3, $this->admitted(20, fn($n) => $this->getFrom("2001:DB8::{$n}", $path)));
+        self::assertSame(3, $this->admitted(20, fn($n) => $this->getFrom("2001:db8:0:1::{$n}", $path)));
+        self::assertSame(3, $this->admitted(6, fn($n) => $this->getFrom(
+            ($n % 2 ? '::ffff:' : '') . '203.0.113.1',
+            $path,
+        )));
+    }
+
+    public function testAKeyThatOnlyLooksLikeTheAddressKeepsItsCount(): void
+    {
+        $path = $this->limitedBy(static fn() => LaravelLimit::perMinute(3)->by('Team::12'));
+        self::assertSame(3, $this->admitted(9, fn($n) => $this->getFrom(
+            ['::1', '::12', '203.0.113.1'][$n % 3],
+            $path,
+        )));
+    }
+
+    #[TestWith(['api#2', '203.0.113.1', 'key:minute:203.0.113.1'])]
+    #[TestWith(['api#2', '2001:db8::1', 'key:minute:2001:db8::1'])]
+    public function testAStateOfTheFirstReleaseIsCarriedOverAndShared(string $name, string $address, string $key): void
+    {
+        $path = $this->limitedBy(static fn(Request $request) => [
+            LaravelLimit::perMinute(100)->by('all'),
+            LaravelLimit::perMinute(5)->by("minute:{$request->ip()}"),
+        ]);
+        $old = new SlidingWindowLimiter($this->app->make(Store::class), 5, 60, $name);
+        $digest = substr(hash('sha256', $key), 0, 32);
+        $old->allow($digest, 3);
+        $this->getFrom($address, $path)->assertOk()->assertHeader('X-RateLimit-Remaining', '1');
+        self::assertSame([true, false], [$old->allow($digest), $old->allow($digest)]);
+        $this->getFrom($address, $path)->assertStatus(429);
+        Weir::reset('api');
+        $this->getFrom($address, $path)->assertOk();
+    }
+
+    public function testAChosenAlgorithmKeepsItsMeaning(): void
+    {
+        $this->travel(59)->seconds();
+        $path = $this->limitedBy(static fn() => Limit::perMinute(2)->tokenBucket(burst: 9));
+        self::assertSame(9, $this->admitted(12, fn() => $this->get($path)));
+
+        $this->reboot(['weir.algorithm' => 'fixed-window']);
+        $path = $this->limitedBy(static fn() => LaravelLimit::perMinute(2));
+        self::assertSame([200, 200, 429], $this->statuses($path, 3));
+        $this->travel(1)->seconds();
+        self::assertSame([200, 200, 429], $this->statuses($path, 3));
+    }
+}

@@ -1,0 +1,88 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Tests\Laravel;
+
+use Illuminate\Contracts\Http\Kernel;
+use Illuminate\Http\Request;
+use Illuminate\Support\Facades\RateLimiter;
+use PHPUnit\Framework\Attributes\TestWith;
+use RuntimeException;
+use Symfony\Component\HttpFoundation\StreamedResponse;
+use Weir\Laravel\Facades\Weir;
+use Weir\Laravel\Limit;
+use Weir\Tests\Support\LaravelTestCase;
+
+/** Concurrent limits in a worker that serves many requests, where no script's end frees a slot. */
+final class SlotsTest extends LaravelTestCase
+{
+    protected function setUp(): void
+    {
+        parent::setUp();
+        RateLimiter::for('one', static fn() => [
+            Limit::concurrent(1)->named('slot'),
+            Limit::perDay(100)->named('calls'),
+        ]);
+    }
+
+    private static function held(): int
+    {
+        return Weir::peek('one', only: 'slot')->used();
+    }
+
+    #[TestWith(['weir:one'])]
+    #[TestWith(['weir:one,cost=10'])]
+    public function testASlotIsHeldUntilTheResponseHasBeenSent(string $middleware): void
+    {
+        [$kernel, $path] = [$this->app->make(Kernel::class), $this->route($middleware)];
+        $response = $kernel->handle($first = Request::create($path));
+        $this->get($path)->assertStatus(429)->assertHeader('Retry-After', '1');
+        $kernel->terminate($first, $response);
+        self::assertSame([200, 200], $this->statuses($path, 2));
+        self::assertSame($middleware === 'weir:one' ? 3 : 30, Weir::peek('one', only: 'calls')->used());
+    }
+
+    #[TestWith([false, false])]
+    #[TestWith([false, true])]
+    #[TestWith([true, false])]
+    #[TestWith([true, true])]
+    public function testAStreamHoldsItsSlotUntilItEnds(bool $isGenerator, bool $throws): void
+    {
+        $during = null;
+        $work = static function () use (&$during, $throws): string {
+            $during = self::held();
+
+            return $throws ? throw new RuntimeException('cut off') : '';
+        };
+        $path = $this->route(
+            'weir:one',
+            static fn() => new StreamedResponse($isGenerator ? static fn() => yield $work() : $work),
+        );
+        $response = $this->app->make(Kernel::class)->handle(Request::create($path));
+        self::assertSame($isGenerator, (new \ReflectionFunction($response->getCallback()))->isGenerator());
+
+        $send = static fn() => $isGenerator ? iterator_to_array($response->getCallback()()) : $response->sendContent();
+        $throws ? $this->assertThrows($send, RuntimeException::class, 'cut off') : $send();
+        self::assertSame([1, 0], [$during, self::held()]);
+    }
+
+    public function testAnExceptionOrALaterDenialFreesTheSlot(): void
+    {
+        $fails = $this->route('weir:one', static fn() => throw new RuntimeException());
+        self::assertSame([500, 500], $this->statuses($fails, 2));
+        $this->get($this->route(['weir:one', 'weir:0,1']))->assertStatus(429);
+        self::assertSame(0, self::held());
+
+        $this->withoutExceptionHandling()->assertThrows(fn() => $this->get($fails), RuntimeException::class);
+        self::assertSame([0, 4], [self::held(), Weir::peek('one', only: 'calls')->used()]);
+    }
+
+    public function testSlotsThatCodeTookEndWithTheRequest(): void
+    {
+        RateLimiter::for('two', static fn() => Limit::concurrent(2));
+        $path = $this->route([], static fn() => array_map(static fn() => Weir::attempt('two')->allowed, range(1, 3)));
+        self::assertSame([true, true, false], $this->get($path)->json());
+        self::assertSame([true, true, false], $this->get($path)->json());
+    }
+}
