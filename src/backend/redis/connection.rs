@@ -58,7 +58,10 @@ impl Connection {
     fn shake_hands(&mut self, handshake: Handshake, deadline: Micros) -> Result<(), Fault> {
         let Handshake { login, database, .. } = handshake;
         if let Some(tls) = &mut self.tls {
-            tls.complete_io(&mut self.socket).map_err(|error| Fault::of_io(&error))?;
+            tls.complete_io(&mut self.socket).map_err(|error| match Fault::of_io(&error) {
+                fault if fault.kind == Kind::TimedOut => fault.hinting("does this port speak TLS?"),
+                fault => fault,
+            })?;
         }
         if *login != Login::default() {
             let username = Some(login.username.as_slice()).filter(|name| !name.is_empty());
@@ -78,9 +81,15 @@ impl Connection {
             // A server that is only busy has another code, so that no call strays into database 0 meanwhile.
             Kind::Unlisted if !handshake.requires_database => Ok(()),
             Kind::Unlisted => Err(fault.within("database refused").blaming(Setting::Database)),
-            // twemproxy hangs up on a command that it does not know.
+            // twemproxy hangs up on a command that it does not know. Once could be a restart.
             Kind::Closed if handshake.is_proxy && !handshake.requires_database => {
-                *self = *Self::open(&self.address, Handshake { database: 0, ..handshake }, deadline)?;
+                let open = |database| {
+                    Self::open(&self.address, Handshake { database, requires_database: true, ..handshake }, deadline)
+                };
+                *self = *match open(database) {
+                    Err(Fault { kind: Kind::Wrong(Setting::Database), .. }) => open(0)?,
+                    opened => opened?,
+                };
                 Ok(())
             }
             Kind::Closed if handshake.is_proxy => Err(Fault::wrong(Setting::Database, "the proxy hangs up on SELECT")),
@@ -126,6 +135,9 @@ impl Connection {
             // A refused client certificate shows in the first read. Later, it is no setting that is at fault.
             Err(fault) if self.has_answered && fault.kind == Kind::Wrong(Setting::Tls) => {
                 Err(fault.taken_as(Kind::Garbled))
+            }
+            Err(fault) if !self.has_answered && self.tls.is_none() && fault.kind == Kind::Closed => {
+                Err(fault.hinting("does this port want rediss://?"))
             }
             reply => {
                 self.has_answered = true;

@@ -117,6 +117,11 @@ impl Fault {
         Self { cause: format!("{context}: {}", self.cause), ..self }
     }
 
+    /// For what looks like an outage, and may be a wrong setting.
+    pub fn hinting(self, question: &str) -> Self {
+        Self { cause: format!("{} ({question})", self.cause), ..self }
+    }
+
     pub fn taken_as(self, kind: Kind) -> Self {
         Self { kind, ..self }
     }

@@ -6,6 +6,7 @@ namespace Weir\Tests\Redis;
 
 use Generator;
 use PHPUnit\Framework\Attributes\DataProvider;
+use Weir\CombinedLimit;
 use Weir\OnFailure;
 use Weir\SlidingWindowLimiter;
 use Weir\Store;
@@ -76,6 +77,19 @@ final class BreakerTest extends WeirTestCase
         $isOpen = static fn(Store $store) => $store->stats()['breakerOpen'];
         self::assertSame([true, true, false], array_map($isOpen, [...$hasty, $patient]));
         self::assertFalse(self::degrades($patient));
+    }
+
+    public function testACallThatRunsOutOfTimeOverManyScriptsBlamesNoServer(): void
+    {
+        $server = new FakeRedis(static function (): array {
+            usleep(220_000);
+
+            return ["-TRYAGAIN\r\n"];
+        });
+        $store = $server->store(timeoutSeconds: 1, proxy: true);
+        $limiter = new SlidingWindowLimiter($store, 10, 60);
+        array_reduce(range(1, 8), static fn($all, $key) => $all->add($limiter, $key), new CombinedLimit())->attempt();
+        self::assertSame([false, 1], [$store->stats()['breakerOpen'], $this->logged('timed out')]);
     }
 
     public function testAFullBacklogIsTriedAgainWithinTheConnectTimeout(): void

@@ -145,12 +145,21 @@ final class ClusterTest extends WeirTestCase
     public function testANodeUnderThePlainSchemeSaysWhatToUse(): void
     {
         $this->captureLog();
-        $limiter = self::strict(self::$cluster->nodes[0]->store(password: 'secret'), 1);
+        $limiter = self::strict($store = self::$cluster->nodes[0]->store(password: 'secret'), 1);
         self::assertThrows(
             StoreException::class,
             'use redis+cluster://',
             static fn() => $limiter->allow(self::$cluster->keyOn(2)),
         );
+        self::assertStringContainsString('use redis+cluster://', $store->warnings()[0]);
+        self::assertTrue($limiter->allow(self::$cluster->keyOn(0)), "the node's own keys are still decided");
+        foreach (self::$cluster->nodes as $node) {
+            self::assertThrows(
+                StoreException::class,
+                'use redis+cluster://',
+                $node->store(password: 'secret')->ping(...),
+            );
+        }
     }
 
     public function testADeadShardDegradesOnlyItsKeysUntilItsReplicaIsPromoted(): void

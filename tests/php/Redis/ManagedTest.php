@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace Weir\Tests\Redis;
 
+use RuntimeException;
 use Weir\CombinedLimit;
 use Weir\OnFailure;
 use Weir\SlidingWindowLimiter;
@@ -119,13 +120,13 @@ final class ManagedTest extends WeirTestCase
         Scratch::waitUntil('the script', static function () use ($redis): bool {
             try {
                 return $redis->call('PING') !== 'PONG';
-            } catch (\RuntimeException) {
+            } catch (RuntimeException) {
                 return true;
             }
         });
         self::assertThrows(StoreException::class, 'BUSY', $store->ping(...));
         $redis->call('SCRIPT', 'KILL');
-        $script->kill();
+        self::assertThrows(RuntimeException::class, 'killed', $script->result(...));
         $store->ping();
         self::strict($store, 3)->allow('key');
         self::assertSame([null, 'keys=1'], [$redis->info('db0'), strtok($redis->info('db1'), ',')]);

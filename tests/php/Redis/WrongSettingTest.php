@@ -51,6 +51,13 @@ final class WrongSettingTest extends WeirTestCase
             static fn() => [$server = new TlsRedis(false), ['url' => "rediss://127.0.0.1:{$server->port}"]],
             'Check the tls options',
         ];
+        yield "no client's certificate" => [
+            static fn() => [
+                $server = new TlsRedis(wantsClientCertificate: true),
+                ['url' => "rediss://127.0.0.1:{$server->port}", 'tls' => ['cafile' => "{$server->folder}/ca.crt"]],
+            ],
+            'Check the tls options',
+        ];
         yield 'a missing file' => [$on([], ['tls' => ['cafile' => '/nonexistent']], 'rediss://%s'), 'Check the tls'];
     }
 
@@ -87,6 +94,15 @@ final class WrongSettingTest extends WeirTestCase
         $redis->kill();
         self::assertThrows(StoreException::class, 'cannot connect', $store->ping(...));
         self::assertSame([[], 1], [$store->warnings(), $this->logged('is down')]);
+    }
+
+    public function testAPortOfTheOtherKindLooksLikeAnOutageAndGetsAHint(): void
+    {
+        $server = new TlsRedis(wantsClientCertificate: false);
+        $plain = $server->redis->store(url: "redis://127.0.0.1:{$server->port}");
+        self::assertThrows(StoreException::class, 'does this port want rediss://?', $plain->ping(...));
+        $secure = $server->redis->store(url: "rediss://127.0.0.1:{$server->redis->port}", connectTimeoutSeconds: 0.5);
+        self::assertThrows(StoreException::class, 'this port speak', $secure->ping(...));
     }
 
     public function testAServerWithNoRoomForAnotherClientIsNoWrongSetting(): void
