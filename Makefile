@@ -22,7 +22,7 @@ RELEASE_SOURCE := build/release-$(RELEASE)
 RELEASE_LIBRARY := $(RELEASE_SOURCE)/$(EXTENSION)
 WITH_RELEASE := WEIR_RELEASE_SOURCE=$(RELEASE_SOURCE) WEIR_RELEASE_LIBRARY=$(RELEASE_LIBRARY)
 
-.PHONY: all demo test test-rust test-php test-install test-release test-platforms instructions chaos bench lint install uninstall dist clean
+.PHONY: all demo test test-rust test-php test-symfony test-install test-release test-platforms instructions chaos bench lint install uninstall dist clean
 .NOTPARALLEL:
 
 all: $(EXTENSION)
@@ -37,7 +37,7 @@ $(EXTENSION): $(SOURCES)
 demo: $(EXTENSION)
 	@scripts/with-extension --shared $(EXTENSION) $(PHP) examples/demo.php '$(STORE)'
 
-test: test-php test-rust
+test: test-php test-symfony test-rust
 	$(WITH_WEIR) tests/chaos/run.php --short
 
 test-rust:
@@ -49,6 +49,11 @@ test-php: $(EXTENSION)
 	@scripts/need test
 	@scripts/get-laravel $(PHP)
 	$(PHPUNIT) $(ARGS)
+
+# The Symfony bundle and the PSR-15 middleware, in a process without Laravel.
+test-symfony:
+	@scripts/get-symfony
+	@WEIR_FRAMEWORK=symfony $(MAKE) --no-print-directory test-php ARGS='--testsuite symfony,psr15 $(ARGS)'
 
 # Builds Weir from scratch twice, so it is not part of `test`.
 test-install: dist
@@ -83,6 +88,7 @@ bench: $(EXTENSION)
 lint:
 	@scripts/need build lint
 	@scripts/get-laravel --latest
+	@scripts/get-symfony
 	CARGO='$(CARGO)' scripts/lint
 
 install: $(EXTENSION)
@@ -93,6 +99,7 @@ uninstall:
 
 dist: $(EXTENSION)
 	@packaging/dist $(EXTENSION)
+	@packaging/dist-composer
 
 clean:
 	rm -rf target build dist

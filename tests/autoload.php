@@ -8,6 +8,8 @@ declare(strict_types=1);
     $root = dirname(__DIR__);
     $folders = [
         'Weir\\Laravel\\' => 'php/laravel/src',
+        'Weir\\Symfony\\' => 'php/symfony/src',
+        'Weir\\Psr15\\' => 'php/psr15/src',
         'Weir\\Tests\\Support\\' => 'tests/support',
         'Weir\\Tests\\Chaos\\' => 'tests/chaos',
         'Weir\\Tests\\' => 'tests/php',
@@ -29,6 +31,7 @@ declare(strict_types=1);
         require_once "{$root}/vendor/autoload.php";
     } elseif (is_dir($unpacked)) {
         set_include_path($unpacked);
-        require_once 'Illuminate/autoload.php';
+        // Laravel 10 brings an older Symfony, so one process cannot have both.
+        require_once getenv('WEIR_FRAMEWORK') === 'symfony' ? __DIR__ . '/symfony.php' : 'Illuminate/autoload.php';
     }
 })();

@@ -10,6 +10,9 @@ if (!class_exists(PHPUnit\TextUI\Application::class)) {
 }
 
 $redis = strtok((string) shell_exec(escapeshellarg(Weir\Tests\Support\Redis::program()) . ' --version'), "\n");
-printf("Weir %s, Laravel %s, %s\n", phpversion('weir'), Illuminate\Foundation\Application::VERSION, $redis);
+$framework = getenv('WEIR_FRAMEWORK') === 'symfony'
+    ? 'Symfony ' . Symfony\Component\HttpKernel\Kernel::VERSION
+    : 'Laravel ' . Illuminate\Foundation\Application::VERSION;
+printf("Weir %s, %s, %s\n", phpversion('weir'), $framework, $redis);
 
 exit((new PHPUnit\TextUI\Application())->run([...$_SERVER['argv'], '--configuration', __DIR__ . '/phpunit.xml']));

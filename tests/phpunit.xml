@@ -8,6 +8,9 @@
         <!-- Needs PHP-FPM, phpredis and APCu. -->
         <testsuite name="web"><directory>php/Web</directory></testsuite>
         <testsuite name="laravel"><directory>php/Laravel</directory></testsuite>
+        <!-- These two run by themselves, with WEIR_FRAMEWORK=symfony. -->
+        <testsuite name="symfony"><directory>php/Symfony</directory></testsuite>
+        <testsuite name="psr15"><directory>php/Psr15</directory></testsuite>
         <testsuite name="install"><directory>php/Install</directory></testsuite>
         <testsuite name="release"><directory>php/Release</directory></testsuite>
         <!-- For scripts/test-platform. -->

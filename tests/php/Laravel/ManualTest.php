@@ -24,7 +24,8 @@ final class ManualTest extends TestCase
 
     public static function examples(): iterable
     {
-        foreach (self::pages() as $page) {
+        // The psr15 suite runs its own page.
+        foreach (array_diff(self::pages(), [self::ROOT . '/docs/psr15.md']) as $page) {
             preg_match_all('/^```php\n(.*?)^```/ms', file_get_contents($page), $blocks);
             foreach ($blocks[1] as $index => $code) {
                 yield basename($page) . " {$index}" => [$code];

@@ -1,0 +1,173 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Symfony\DependencyInjection;
+
+use Symfony\Component\DependencyInjection\Argument\IteratorArgument;
+use Symfony\Component\DependencyInjection\Compiler\CompilerPassInterface;
+use Symfony\Component\DependencyInjection\ContainerBuilder;
+use Symfony\Component\DependencyInjection\Definition;
+use Symfony\Component\DependencyInjection\Exception\LogicException;
+use Symfony\Component\DependencyInjection\Parameter;
+use Symfony\Component\DependencyInjection\Reference;
+use Symfony\Component\HttpClient\ThrottlingHttpClient;
+use Symfony\Component\RateLimiter\CompoundRateLimiterFactory;
+use Symfony\Component\RateLimiter\RateLimiterFactory;
+use Symfony\Component\Security\Http\RateLimiter\DefaultLoginRateLimiter;
+use ValueError;
+use Weir\Store;
+use Weir\Symfony\LimiterFactory;
+use Weir\Symfony\LoginRateLimiter;
+use Weir\Symfony\Policy;
+
+/**
+ * Turns each service that is one of Symfony's limiter factories into Weir's, in place, and tags it with its name.
+ *
+ * @internal
+ */
+final class ReplaceLimitersPass implements CompilerPassInterface
+{
+    public const OPTIONS = '.weir.limiters';
+    public const ON_FAILURE = '.weir.on_failure';
+    public const TAG = 'weir.limiter';
+
+    private const UNDERSTOOD = ['id', 'policy', 'limit', 'interval', 'rate'];
+
+    public function process(ContainerBuilder $container): void
+    {
+        /** @var array<string, array<string, mixed>> $options */
+        $options = $container->getParameter(self::OPTIONS);
+        $names = [];
+        foreach ([RateLimiterFactory::class, CompoundRateLimiterFactory::class] as $class) {
+            foreach (self::services($container, $class) as $id => $factory) {
+                $first = $factory->getArguments()[0] ?? null;
+                $name = is_array($first) ? $first['id'] ?? null : $factory->getTag('rate_limiter')[0]['name'] ?? null;
+                $names[] = $name = (string) ($name ?? $id);
+                $own = $options[$name] ?? [];
+                if (($own['enabled'] ?? true) === false) {
+                    continue;
+                }
+                unset($own['enabled']);
+                try {
+                    $factory->setArguments(
+                        $class === RateLimiterFactory::class
+                            ? [self::policies($container, (array) $first, $own)]
+                            : [self::parts($container, $factory, $own), true],
+                    );
+                } catch (ValueError $cause) {
+                    throw new LogicException(
+                        "The limiter \"{$name}\" cannot run on Weir: {$cause->getMessage()} To leave it to Symfony, set \"weir.limiters.{$name}: false\".",
+                    );
+                }
+                $factory->setClass(LimiterFactory::class)->addTag(self::TAG, ['name' => $name]);
+            }
+        }
+        foreach (array_diff(array_keys($options), $names) as $name) {
+            throw new LogicException("weir.limiters.{$name} is no limiter. There are: " . implode(', ', $names) . '.');
+        }
+        self::adaptUsers($container);
+    }
+
+    /**
+     * @param array<array-key, mixed> $config
+     * @param array<string, mixed> $options
+     * @return list<Definition>
+     */
+    private static function policies(ContainerBuilder $container, array $config, array $options): array
+    {
+        if (($config['policy'] ?? null) === 'no_limit') {
+            return [];
+        }
+        foreach (array_diff(array_keys(array_filter($config)), self::UNDERSTOOD) as $option) {
+            throw new ValueError("Weir has no option \"{$option}\".");
+        }
+        if (!isset($config['id'], $config['policy'], $config['limit'])) {
+            throw new ValueError('It needs an id, a policy and a limit that are known when the container is compiled.');
+        }
+        $arguments = [$config, $options + ['on_failure' => $container->getParameter(self::ON_FAILURE)]];
+        // A wrong setting shows now, not at the first request, unless it comes from the environment.
+        $variables = [];
+        $container->resolveEnvPlaceholders($arguments, null, $variables);
+        if ($variables === []) {
+            // @mago-expect analysis:possibly-invalid-argument(2) Symfony has checked the shapes.
+            new Policy(new Store('memory://'), ...$arguments);
+        }
+
+        return [new Definition(Policy::class, [new Reference(Store::class), ...$arguments])];
+    }
+
+    /**
+     * @param array<string, mixed> $options
+     * @return list<mixed> The definitions of its parts' policies.
+     */
+    private static function parts(ContainerBuilder $container, Definition $compound, array $options): array
+    {
+        if ($options !== []) {
+            throw new ValueError("Weir's options go on a compound's parts.");
+        }
+        if (count(array_filter($compound->getArguments())) !== 1) {
+            throw new ValueError("Weir gives all of a compound's parts the same key.");
+        }
+        $parts = $compound->getArgument(0);
+        $policies = [];
+        foreach ($parts instanceof IteratorArgument ? $parts->getValues() : (array) $parts as $part) {
+            $factory = self::replaced($container, $part) ?? throw new ValueError(
+                'One of its parts is left to Symfony or decorated, so they cannot be charged in one step.',
+            );
+            $policies[spl_object_id($factory)] = (array) $factory->getArgument(0);
+        }
+
+        return array_values(array_merge(...$policies));
+    }
+
+    private static function adaptUsers(ContainerBuilder $container): void
+    {
+        foreach (self::services($container, DefaultLoginRateLimiter::class) as $login) {
+            [$global, $local, $secret] = $login->getArguments();
+            if ((self::replaced($container, $global) ?? self::replaced($container, $local)) !== null) {
+                // The default secret is the container's hash, which would start new counts with each build.
+                $isDefault = $secret instanceof Parameter && (string) $secret === 'container.build_hash';
+                $login->setClass(LoginRateLimiter::class)->replaceArgument(2, $isDefault ? '' : $secret);
+            }
+        }
+        // The client resets its limiter with the kernel, so each worker would wipe the count after every message.
+        foreach (self::services($container, ThrottlingHttpClient::class) as $client) {
+            $limiter = $client->getArguments()[1] ?? null;
+            $limiter = $limiter instanceof Reference ? $container->findDefinition((string) $limiter) : $limiter;
+            if (
+                $limiter instanceof Definition
+                && self::replaced($container, $limiter->getFactory()[0] ?? null) !== null
+            ) {
+                $client->replaceArgument(
+                    1,
+                    (clone $limiter)->setArguments([$limiter->getArguments()[0] ?? null, false]),
+                );
+            }
+        }
+    }
+
+    /** The factory that a service's argument refers to, if it runs on Weir. */
+    public static function replaced(ContainerBuilder $container, mixed $argument): ?Definition
+    {
+        $id = $argument instanceof Reference ? (string) $argument : '';
+
+        return $container->hasDefinition($id) && $container->getDefinition($id)->hasTag(self::TAG)
+            ? $container->getDefinition($id)
+            : null;
+    }
+
+    /** @return array<string, Definition> */
+    private static function services(ContainerBuilder $container, string $class): array
+    {
+        return array_filter(
+            $container->getDefinitions(),
+            static fn(Definition $service): bool => (
+                $service->getClass() === $class
+                && !$service->isAbstract()
+                && !$service->hasErrors()
+                && $service->getFactory() === null
+            ),
+        );
+    }
+}

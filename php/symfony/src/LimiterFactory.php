@@ -1,0 +1,34 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Symfony;
+
+use SensitiveParameter;
+use Symfony\Component\RateLimiter\LimiterInterface;
+use Symfony\Component\RateLimiter\Policy\NoLimiter;
+use Symfony\Component\RateLimiter\RateLimiterFactoryInterface;
+
+/**
+ * Stands in for a `limiter.<name>` service.
+ *
+ * @internal
+ */
+final class LimiterFactory implements RateLimiterFactoryInterface
+{
+    /** @param list<Policy> $policies None for `no_limit`. */
+    public function __construct(
+        private readonly array $policies,
+        private readonly bool $isCompound = false,
+    ) {}
+
+    public function create(#[SensitiveParameter] ?string $key = null, bool $canReset = true): LimiterInterface
+    {
+        // Symfony too keeps only a digest, so applications use API keys and email addresses as keys.
+        $digest = substr(hash('sha256', (string) $key), 0, 32);
+
+        return $this->policies === []
+            ? new NoLimiter()
+            : new Limiter($this->policies, $digest, $this->isCompound, $canReset);
+    }
+}

@@ -1,0 +1,283 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Tests\Psr15;
+
+use Closure;
+use InvalidArgumentException;
+use Nyholm\Psr7\Factory\Psr17Factory;
+use Nyholm\Psr7\Response;
+use Nyholm\Psr7\ServerRequest;
+use PHPUnit\Framework\Attributes\DataProvider;
+use Psr\Http\Message\ResponseInterface;
+use RuntimeException;
+use TypeError;
+use ValueError;
+use Weir\CombinedLimit;
+use Weir\ConcurrencyLimiter;
+use Weir\Decision;
+use Weir\Limiter;
+use Weir\OnFailure;
+use Weir\Psr15\RateLimitMiddleware;
+use Weir\SlidingWindowLimiter;
+use Weir\Tests\Support\Http;
+use Weir\Tests\Support\Redis;
+use Weir\Tests\Support\Scratch;
+use Weir\Tests\Support\Site;
+use Weir\Tests\Support\WeirTestCase;
+
+final class MiddlewareTest extends WeirTestCase
+{
+    private static function middleware(Limiter|Closure $limiter, mixed ...$more): RateLimitMiddleware
+    {
+        return new RateLimitMiddleware($limiter, new Psr17Factory(), ...$more);
+    }
+
+    private static function send(
+        array $middleware,
+        ?string $address = '203.0.113.7',
+        array $headers = [],
+        ?Closure $endpoint = null,
+    ): ResponseInterface {
+        $request = new ServerRequest('GET', '/', $headers, serverParams: array_filter(['REMOTE_ADDR' => $address]));
+
+        return (new Pipeline($middleware, $endpoint ?? static fn() => new Response(body: 'ok')))->handle($request);
+    }
+
+    private static function summary(ResponseInterface $response): string
+    {
+        return "{$response->getStatusCode()} {$response->getHeaderLine(
+     'X-RateLimit-Remaining',
+ )}/{$response->getHeaderLine('X-RateLimit-Limit')}";
+    }
+
+    private function log(int $limit, mixed ...$more): SlidingWindowLimiter
+    {
+        return new SlidingWindowLimiter($this->store('memory'), $limit, 60, ...$more);
+    }
+
+    public function testHeadersAndTheProblem(): void
+    {
+        $stack = [self::middleware($this->log(1))];
+        $seen = [];
+        $endpoint = static function (ServerRequest $request) use (&$seen) {
+            $seen[] = $request->getAttribute(Decision::class)->remaining;
+
+            return new Response(201, ['X-Own' => 'kept'], 'made');
+        };
+        $limit = [
+            'X-RateLimit-Limit' => ['1'],
+            'X-RateLimit-Remaining' => ['0'],
+            'X-RateLimit-Reset' => ['1800000060'],
+        ];
+
+        $admitted = self::send($stack, endpoint: $endpoint);
+        self::assertSame([201, 'made'], [$admitted->getStatusCode(), (string) $admitted->getBody()]);
+        self::assertSame(['X-Own' => ['kept']] + $limit, $admitted->getHeaders());
+
+        $this->now = 15;
+        $denied = self::send($stack, endpoint: $endpoint);
+        self::assertSame(
+            ['Content-Type' => ['application/problem+json']] + $limit + ['Retry-After' => ['45']],
+            $denied->getHeaders(),
+        );
+        $problem = json_decode($denied->getBody()->getContents());
+        self::assertSame([429, 429, 45, [0]], [
+            $denied->getStatusCode(),
+            $problem->status,
+            $problem->retry_after,
+            $seen,
+        ]);
+    }
+
+    public function testItGoesByThePeersAddressAlone(): void
+    {
+        $stack = [self::middleware($this->log(1))];
+        $status = static fn(?string $address, array $headers = []) => self::send($stack, $address, $headers)
+            ->getStatusCode();
+        $forwarded = [
+            'X-Forwarded-For' => '198.51.100.1',
+            'Forwarded' => 'for=198.51.100.1',
+            'X-Real-IP' => '198.51.100.1',
+        ];
+
+        self::assertSame([200, 429, 200], [
+            $status('203.0.113.7'),
+            $status('203.0.113.7', $forwarded),
+            $status('203.0.113.8'),
+        ]);
+        self::assertSame([200, 429], [$status('2001:db8::1'), $status('2001:DB8::2')]);
+        self::assertSame([200, 429], [$status(null), $status('unix:')], 'No address is no way around the limit.');
+    }
+
+    public function testAKeyAndACost(): void
+    {
+        $stack = [self::middleware(
+            $this->log(10),
+            key: static fn($request) => $request->getHeader('User')[0] ?? null,
+            cost: static fn($request) => (int) $request->getHeaderLine('Rows'),
+        )];
+        $send = static fn(string $user, int $rows) => self::summary(self::send($stack, headers: [
+            'User' => $user,
+            'Rows' => "{$rows}",
+        ]));
+
+        self::assertSame(['200 3/10', '429 3/10', '200 6/10', '429 6/10'], [
+            $send('ada', 7),
+            $send('ada', 4),
+            $send('bob', 4),
+            $send('bob', 11),
+        ]);
+        self::assertThrows(ValueError::class, '$cost', static fn() => $send('ada', -1));
+        self::assertThrows(TypeError::class, '$key', static fn() => self::send($stack));
+    }
+
+    public function testACombinedLimitIsAllOrNothing(): void
+    {
+        $store = $this->store('memory');
+        [$large, $small] = [new SlidingWindowLimiter($store, 9, 60), new SlidingWindowLimiter($store, 1, 60)];
+        $both = static fn($request) => (new CombinedLimit())->add($large, 'all')->add(
+            $small,
+            RateLimitMiddleware::address($request),
+        );
+        $stack = [self::middleware($both)];
+
+        self::assertSame(['200 0/1', '429 0/1'], [
+            self::summary(self::send($stack)),
+            self::summary(self::send($stack)),
+        ]);
+        self::assertSame(8, $large->peek('all')->remaining);
+        self::assertThrows(
+            InvalidArgumentException::class,
+            'leave out',
+            static fn() => self::middleware($both, cost: static fn() => 2),
+        );
+    }
+
+    public function testOfTwoLimitsTheTighterOneShows(): void
+    {
+        foreach ([[9, 1], [1, 9]] as $limits) {
+            $stack = array_map(fn($limit) => self::middleware($this->log($limit)), $limits);
+            self::assertSame(['200 0/1', '429 0/1'], [
+                self::summary(self::send($stack)),
+                self::summary(self::send($stack)),
+            ]);
+        }
+        $stack = [self::middleware($this->log(2)), self::middleware($this->log(9), cost: static fn() => 5)];
+        self::assertSame(['200 1/2', '429 4/9'], [
+            self::summary(self::send($stack)),
+            self::summary(self::send($stack)),
+        ]);
+    }
+
+    public function testAShadowSendsNothing(): void
+    {
+        $endpoint =
+            static fn($request) => new Response(body: json_encode($request->getAttribute(Decision::class)->wouldDeny));
+        $response = self::send([self::middleware($this->log(0, shadow: true))], endpoint: $endpoint);
+        self::assertSame([200, [], 'true'], [
+            $response->getStatusCode(),
+            $response->getHeaders(),
+            (string) $response->getBody(),
+        ]);
+    }
+
+    public function testAnOutageIsNotTheClientsFault(): void
+    {
+        $this->captureLog();
+        $redis = new Redis();
+        $redis->kill();
+        $response = self::send([self::middleware(
+            new SlidingWindowLimiter($redis->store(), 9, 60, onFailure: OnFailure::Deny),
+        )]);
+        self::assertSame([503, 503], [$response->getStatusCode(), json_decode((string) $response->getBody())->status]);
+    }
+
+    public function testASlotIsFreedAfterAResponseOrAnException(): void
+    {
+        $slots = new ConcurrencyLimiter($this->store('memory'), 1, 60);
+        $stack = [self::middleware($slots)];
+        $nested = static fn() => new Response(body: (string) self::send($stack)->getStatusCode());
+        self::assertSame('429', (string) self::send($stack, endpoint: $nested)->getBody());
+        self::assertSame(1, $slots->peek('203.0.113.7')->remaining);
+
+        $failing = static fn() => throw new RuntimeException('failed');
+        $kept = self::assertThrows(
+            RuntimeException::class,
+            'failed',
+            static fn() => self::send($stack, endpoint: $failing),
+        );
+        self::assertSame(1, $slots->peek('203.0.113.7')->remaining, "Though {$kept->getMessage()} is still held.");
+    }
+
+    public function testAStreamHoldsItsSlotsUntilItIsDropped(): void
+    {
+        $stack = array_map(fn() => self::middleware(new ConcurrencyLimiter($this->store('memory'), 1, 60)), [1, 2]);
+        $pipe = static fn() => new Response(body: stream_socket_pair(STREAM_PF_UNIX, STREAM_SOCK_STREAM, 0)[0]);
+        $statuses = static fn() => array_map(static fn($one) => self::send([$one])->getStatusCode(), $stack);
+
+        $streaming = self::send($stack, endpoint: $pipe);
+        self::assertSame([429, 429], $statuses());
+        unset($streaming);
+        self::assertSame([200, 200], $statuses());
+    }
+
+    public static function sharedStores(): iterable
+    {
+        return self::product(['local', 'redis']);
+    }
+
+    #[DataProvider('sharedStores')]
+    public function testParallelRequestsOnFpm(string $store): void
+    {
+        $root = dirname(__DIR__, 3);
+        $site = Site::onFpm(
+            __DIR__ . '/index.php',
+            [
+                'WEIR_URL' => $store === 'local' ? Scratch::segment() : Redis::shared()->url(),
+                'WEIR_PREFIX' => Scratch::name(),
+            ],
+            workers: 8,
+            settings: is_dir("{$root}/vendor")
+                ? []
+                : ['extension' => glob("{$root}/build/symfony/usr/lib/php/*/psr.so")[0]],
+        );
+
+        $responses = Http::inParallel(array_fill(0, 160, [$site->url()]), 16);
+        self::assertSame([200 => 40, 429 => 120], Http::tally($responses), $site->log());
+        self::assertStringNotContainsString('stub.php', $responses[0]->headers['x-interface-from'] ?? '');
+
+        $responses = Http::inParallel(array_fill(0, 80, [$site->url('/?slots')]), 8);
+        self::assertSame([200, 429], array_keys(Http::tally($responses)), $site->log());
+        $spans = array_map(
+            static fn($response) => json_decode($response->body),
+            array_filter($responses, static fn($response) => $response->status === 200),
+        );
+        $atOnce = static fn(array $one) => count(array_filter(
+            $spans,
+            static fn($other) => $other[0] <= $one[0] && $one[0] < $other[1],
+        ));
+        self::assertSame(2, max(array_map($atOnce, $spans)));
+        self::assertSame('1', Http::send($site->url('/?slots'))->headers['x-ratelimit-remaining']);
+    }
+
+    public function testTheManualsExamples(): void
+    {
+        preg_match_all('/^```php\n(.*?)^```/ms', file_get_contents(dirname(__DIR__, 3) . '/docs/psr15.md'), $blocks);
+        file_put_contents($file = Scratch::folder() . '/examples.php', '<?php ' . implode('', $blocks[1]));
+        $responseFactory = new Psr17Factory();
+        $app = new class {
+            public array $middleware = [];
+
+            public function add(RateLimitMiddleware $middleware): void
+            {
+                $this->middleware[] = $middleware;
+            }
+        };
+        require $file;
+
+        $answers = array_map(static fn($one) => self::summary(self::send([$one])), $app->middleware);
+        self::assertSame(['200 99/100', '200 9999/10000', '200 2/3'], $answers);
+    }
+}

@@ -1,0 +1,290 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Tests\Symfony;
+
+use Closure;
+use InvalidArgumentException;
+use PHPUnit\Framework\Attributes\DataProvider;
+use Random\Engine\Mt19937;
+use Random\Randomizer;
+use Symfony\Component\Clock\Clock;
+use Symfony\Component\Clock\MockClock;
+use Symfony\Component\RateLimiter\Exception\MaxWaitDurationExceededException;
+use Symfony\Component\RateLimiter\Exception\ReserveNotSupportedException;
+use Symfony\Component\RateLimiter\LimiterInterface;
+use Symfony\Component\RateLimiter\RateLimit;
+use Symfony\Component\RateLimiter\Reservation;
+use Weir\Tests\Support\Redis;
+use Weir\Tests\Support\Scratch;
+use Weir\Tests\Symfony\App\Kernel;
+use Weir\Tests\Symfony\App\Limiters;
+
+/**
+ * One configuration in two kernels, with the bundle and without, and the same seeded calls to both. The histories
+ * leave out only the differences that the manual lists, and each of those has a test of its own below.
+ */
+final class DifferentialTest extends SymfonyTestCase
+{
+    private const LIMITERS = '
+        fixed: {policy: fixed_window, limit: 7, interval: "60 seconds", storage_service: storage},
+        sliding: {policy: sliding_window, limit: 7, interval: "1 minute", storage_service: storage},
+        bucket: {policy: token_bucket, limit: 7, rate: {interval: "10 seconds"}, storage_service: storage},
+        batches: {policy: token_bucket, limit: 7, rate: {interval: "10 seconds", amount: 2}, storage_service: storage},
+        small: {policy: fixed_window, limit: 2, interval: "60 seconds", storage_service: storage},
+        none: {policy: no_limit},
+        both: {policy: compound, limiters: [fixed, none, small]}';
+    private const STORAGE = 'services: {storage: {class: Symfony\Component\RateLimiter\Storage\InMemoryStorage}}';
+
+    private Kernel $symfony;
+
+    private function bootBoth(string $store = 'memory'): void
+    {
+        static $kernels = [];
+        $url = match ($store) {
+            'memory' => 'memory://',
+            'local' => Scratch::segment(),
+            'redis' => Redis::shared()->url(),
+        };
+        $this->symfony =
+            $kernels['symfony'] ??= Kernel::booted(
+                'framework: {rate_limiter: {' . self::LIMITERS . "}}\n" . self::STORAGE,
+            );
+        $weir = 'clock: clock, timeout_seconds: 10, prefix: ' . Scratch::name();
+        $this->kernel = $kernels[$store] ??= $this->boot(self::LIMITERS, $weir, rest: self::STORAGE, url: $url);
+        $this->moveTo(0);
+    }
+
+    private function moveTo(float $seconds): void
+    {
+        Time::$now = self::EPOCH + ($this->now = $seconds);
+        Clock::set(new MockClock(sprintf('@%.6F', Time::$now)));
+    }
+
+    /** @return array{array, array} What Symfony's limiter and Weir's answer. */
+    private function both(string $name, string $key, Closure $call): array
+    {
+        return array_map(
+            static fn(Kernel $kernel) => self::outcome($call, $kernel->service(Limiters::class)->create($name, $key)),
+            [$this->symfony, $this->kernel],
+        );
+    }
+
+    private static function outcome(Closure $call, LimiterInterface $limiter): array
+    {
+        try {
+            $result = $call($limiter);
+        } catch (MaxWaitDurationExceededException $refusal) {
+            return ['throws' => $refusal::class] + self::figures($refusal->getRateLimit());
+        } catch (InvalidArgumentException|ReserveNotSupportedException $refusal) {
+            return ['throws' => $refusal::class];
+        }
+
+        return match (true) {
+            $result instanceof Reservation => ['wait' => round($result->getWaitDuration(), 3)]
+                + self::figures($result->getRateLimit()),
+            $result instanceof RateLimit => self::figures($result),
+            default => [],
+        };
+    }
+
+    private static function figures(RateLimit $limit): array
+    {
+        return [
+            'accepted' => $limit->isAccepted(),
+            'limit' => $limit->getLimit(),
+            'remaining' => $limit->getRemainingTokens(),
+            'retry' => $limit->getRetryAfter()->getTimestamp() - (int) Time::$now,
+        ];
+    }
+
+    /**
+     * @param Closure(Randomizer): float $step How far the time moves before a call.
+     * @param list<string> $estimates The figures that the two need not agree on.
+     */
+    private function assertSameHistories(string $name, Closure $step, array $calls, array $estimates = []): void
+    {
+        $seen = [];
+        for ($seed = 1; $seed <= 25; $seed++) {
+            [$random, $key, $history] = [new Randomizer(new Mt19937($seed)), Scratch::name(), "seed {$seed}:"];
+            for ($turn = 0; $turn < 40; $turn++) {
+                $this->moveTo($this->now + $step($random));
+                [$method, $arguments] = $calls[$random->getInt(0, count($calls) - 1)];
+                $history .= " {$this->now} s {$method}(" . implode(', ', $arguments) . ')';
+                $answers = $this->both($name, $key, static fn($limiter) => $limiter->$method(...$arguments));
+                [$theirs, $ours] = array_map(static fn($answer) => array_diff_key(
+                    $answer,
+                    array_flip($estimates),
+                ), $answers);
+                if (isset($theirs['remaining'])) {
+                    $theirs['remaining'] = max(0, $theirs['remaining']);
+                }
+                self::assertSame($theirs, $ours, $history);
+                $seen[$theirs['throws'] ?? json_encode($theirs['accepted'] ?? null)] = true;
+            }
+        }
+        $kinds = ['true', 'false', InvalidArgumentException::class, MaxWaitDurationExceededException::class];
+        self::assertSame([], array_diff($kinds, array_keys($seen)), 'The histories met every kind of answer.');
+    }
+
+    /** Calls that book nothing in the future. */
+    private static function calls(): array
+    {
+        return [
+            ...array_map(static fn($tokens) => ['consume', [$tokens]], [0, 0, 1, 1, 1, 1, 1, 2, 2, 3, 7, 8]),
+            ...array_map(static fn($tokens) => ['reserve', [$tokens, 0.0]], [1, 2, 8]),
+            ['reset', []],
+        ];
+    }
+
+    #[DataProvider('stores')]
+    public function testAFixedWindow(string $store): void
+    {
+        $this->bootBoth($store);
+        // No sum of these steps is a whole window, whose last instant Symfony counts to the old one.
+        $step = static fn(Randomizer $random) => [0, 0, 7, 7, 14, 70][$random->getInt(0, 5)];
+        $this->assertSameHistories('fixed', $step, self::calls());
+    }
+
+    #[DataProvider('stores')]
+    public function testBookingsInAFixedWindow(string $store): void
+    {
+        $this->bootBoth($store);
+        $calls = [
+            ['consume', [0]],
+            ['consume', [1]],
+            ['consume', [8]],
+            ['reserve', [1, 100.0]],
+            ['reserve', [1, 100.0]],
+            ['reserve', [1]],
+            ['reserve', [1]],
+        ];
+        $this->assertSameHistories('fixed', static fn(Randomizer $random) => $random->getInt(0, 1), $calls);
+    }
+
+    #[DataProvider('stores')]
+    public function testABucketAtTheMomentsOfItsRefills(string $store): void
+    {
+        $this->bootBoth($store);
+        $step = static fn(Randomizer $random) => [0, 0, 0, 10, 20, 100][$random->getInt(0, 5)];
+        $this->assertSameHistories('bucket', $step, self::calls());
+        $this->assertSameHistories('batches', $step, self::calls(), ['retry']);
+    }
+
+    #[DataProvider('stores')]
+    public function testBookingsInABucket(string $store): void
+    {
+        $this->bootBoth($store);
+        $calls = [
+            ['consume', [1]],
+            ['consume', [8]],
+            ['reserve', [1]],
+            ['reserve', [3]],
+            ['reserve', [2, 35.0]],
+            ['reset', []],
+        ];
+        $this->assertSameHistories('bucket', static fn(Randomizer $random) => 10 * $random->getInt(0, 1), $calls);
+    }
+
+    #[DataProvider('stores')]
+    public function testASlidingWindowWhereSymfonyNeedNotEstimate(string $store): void
+    {
+        $this->bootBoth($store);
+        // A history's 40 short steps stay within one window, and after a long one Symfony remembers nothing.
+        $step = static fn(Randomizer $random) => [0, 0, 0, 0, 1, 1, 1, 1, 1, 200][$random->getInt(0, 9)];
+        $this->assertSameHistories('sliding', $step, self::calls(), ['retry']);
+    }
+
+    public function testNoLimit(): void
+    {
+        $this->bootBoth();
+        self::assertSame(
+            $this->symfony->service(Limiters::class)->create('none', '')::class,
+            $this->create('none')::class,
+        );
+    }
+
+    public function testACompoundAnswersAlikeButChargesNothingForADenial(): void
+    {
+        $this->bootBoth();
+        $key = Scratch::name();
+        foreach ([1, 0, 1, 1, 1, 0, 1] as $tokens) {
+            self::assertSame(...$this->both('both', $key, static fn($limiter) => $limiter->consume($tokens)));
+        }
+        self::assertSame([2, 5], array_column($this->both('fixed', $key, static fn($one) => $one->consume(
+            0,
+        )), 'remaining'));
+
+        self::assertSame(...$this->both('both', $key, static fn($limiter) => $limiter->consume(3)));
+        self::assertSame(...$this->both('both', $key, static fn($limiter) => $limiter->reserve()));
+        $this->both('both', $key, static fn($limiter) => $limiter->reset());
+        self::assertSame([7, 7], array_column($this->both('fixed', $key, static fn($one) => $one->consume(
+            0,
+        )), 'remaining'));
+        self::assertSame([2, 2], array_column($this->both('small', $key, static fn($one) => $one->consume(
+            0,
+        )), 'remaining'));
+    }
+
+    public function testTokensAreGivenBack(): void
+    {
+        $this->bootBoth();
+        foreach (['fixed', 'sliding', 'bucket'] as $name) {
+            $giveBack = static fn($limiter) => [$limiter->consume(5), $limiter->consume(-2)][1];
+            [$theirs, $ours] = $this->both($name, $key = Scratch::name(), $giveBack);
+            self::assertSame([$theirs, 4], [$ours, $ours['remaining']]);
+
+            [$theirs, $ours] = $this->both($name, $key, static fn($another) => $another->consume(-1));
+            self::assertSame([5, InvalidArgumentException::class], [$theirs['remaining'], $ours['throws']]);
+        }
+    }
+
+    public function testASlidingWindowIsExactWhereSymfonyEstimates(): void
+    {
+        $this->bootBoth();
+        $key = Scratch::name();
+        $this->both('sliding', $key, static fn($limiter) => $limiter->consume(1));
+        $this->moveTo(59);
+        $this->both('sliding', $key, static fn($limiter) => $limiter->consume(6));
+        $this->moveTo(110);
+        // Six were admitted 51 seconds ago.
+        self::assertSame([6, 1], array_column($this->both('sliding', $key, static fn($one) => $one->consume(
+            0,
+        )), 'remaining'));
+    }
+
+    public function testABucketRefillsEvenlyWhereSymfonyAddsBatches(): void
+    {
+        $this->bootBoth();
+        $key = Scratch::name();
+        self::assertSame([10, 5], array_column($this->both('batches', $key, static fn($one) => $one->consume(
+            7,
+        )), 'retry'));
+        $this->moveTo(5);
+        self::assertSame([0, 1], array_column($this->both('batches', $key, static fn($one) => $one->consume(
+            0,
+        )), 'remaining'));
+    }
+
+    public function testABookingLeavesNothingWhereSymfonyShowsADebt(): void
+    {
+        $this->bootBoth();
+        $book = static fn($limiter) => [$limiter->consume(7), $limiter->reserve(2), $limiter->consume(0)][2];
+        [$theirs, $ours] = $this->both('bucket', Scratch::name(), $book);
+        self::assertSame([-2, false, 0, true], [
+            $theirs['remaining'],
+            $theirs['accepted'],
+            $ours['remaining'],
+            $ours['accepted'],
+        ]);
+    }
+
+    public function testABookingGoesIntoOneWindowWhereSymfonySplitsIt(): void
+    {
+        $this->bootBoth();
+        $book = static fn($limiter) => [$limiter->consume(5), $limiter->reserve(5), $limiter->reserve(4)][2];
+        // Symfony lets 5 and 4 act at 60 seconds, in a window of 7.
+        self::assertSame([60.0, 120.0], array_column($this->both('fixed', Scratch::name(), $book), 'wait'));
+    }
+}
