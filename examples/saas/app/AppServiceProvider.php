@@ -34,6 +34,22 @@ final class AppServiceProvider extends RouteServiceProvider
             ];
         });
 
+        // The tokens are an estimate, which the answer settles.
+        RateLimiter::for('ai', static function (Request $request): array {
+            /** @var User $user */
+            $user = $request->user();
+            $estimate = Chat::of($request)->mostTokens();
+
+            return [
+                Limit::perMinute($user->plan->tokensPerMinute())->by($user->id)->named('tokens')->cost($estimate),
+                Limit::perMonth($user->plan->tokensPerMonth(), timezone: $user->timezone, anchor: $user->billed_at)
+                    ->by($user->id)
+                    ->named('tokens')
+                    ->cost($estimate),
+                Limit::concurrent(3, holdSeconds: 120)->by($user->id)->named('streams'),
+            ];
+        });
+
         // Only wrong passwords count, yet parallel guesses can't outrun the limit.
         RateLimiter::for('login', static fn(Request $request): Limit => Limit::perMinute(5)
             ->by(strtolower((string) filter_var($request->input('email'))))

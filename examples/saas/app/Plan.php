@@ -28,6 +28,24 @@ enum Plan: string
         };
     }
 
+    public function tokensPerMinute(): int
+    {
+        return match ($this) {
+            self::Free => 200,
+            self::Pro => 20_000,
+            self::Enterprise => 500_000,
+        };
+    }
+
+    public function tokensPerMonth(): int
+    {
+        return match ($this) {
+            self::Free => 1000,
+            self::Pro => 5_000_000,
+            self::Enterprise => 1_000_000_000,
+        };
+    }
+
     public function rowsPerDay(): ?int
     {
         return match ($this) {

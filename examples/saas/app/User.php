@@ -4,11 +4,14 @@ declare(strict_types=1);
 
 namespace App;
 
+use DateTimeInterface;
 use Illuminate\Foundation\Auth\User as Authenticatable;
 
 /**
  * @property int $id
  * @property Plan $plan
+ * @property string $timezone
+ * @property DateTimeInterface $billed_at
  */
 final class User extends Authenticatable
 {
@@ -16,5 +19,5 @@ final class User extends Authenticatable
 
     protected $guarded = [];
 
-    protected $casts = ['plan' => Plan::class];
+    protected $casts = ['plan' => Plan::class, 'billed_at' => 'datetime'];
 }

@@ -2,15 +2,23 @@
 
 declare(strict_types=1);
 
+use App\Chat;
+use App\Usage;
 use App\User;
 use Illuminate\Http\Request;
 use Illuminate\Support\Facades\Route;
+use Symfony\Component\HttpFoundation\Response;
 use Weir\Laravel\Facades\Weir;
 
 // `weir.early` runs before `auth`, so guessing tokens is limited too.
 Route::middleware(['weir.early:ip', 'auth', 'weir:plan'])->group(static function (): void {
     Route::get('reports', static fn(): array => ['reports' => []])->name('reports');
     Route::get('export', static fn(Request $request): array => ['rows' => max(1, $request->integer('rows'))]);
+});
+
+Route::middleware(['weir.early:ip', 'auth'])->group(static function (): void {
+    Route::post('chat', static fn(Request $request): Response => Chat::of($request)->stream())->middleware('weir:ai');
+    Route::get('usage', Usage::class);
 });
 
 Route::post('login', static function (Request $request): array {

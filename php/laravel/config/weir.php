@@ -22,10 +22,13 @@ return [
     'password' => env('WEIR_PASSWORD'),
     'sentinel_username' => env('WEIR_SENTINEL_USERNAME'),
     'sentinel_password' => env('WEIR_SENTINEL_PASSWORD'),
-    'tls' => [], // cafile, local_cert, local_pk, peer_name, verify_peer, verify_peer_name
+    'tls' => [], // PHP's SSL context options, such as cafile, local_cert and local_pk
+
+    // Set this if the server is a proxy that spreads keys over shards, such as twemproxy.
+    'proxy' => env('WEIR_PROXY', false),
 
     // Keeps applications apart. By default it comes from APP_NAME and APP_KEY, so changing either starts
-    // every count anew.
+    // every count anew. `php artisan about` shows the value that keeps them.
     'prefix' => env('WEIR_PREFIX'),
 
     // The longest wait for Redis's reply, and for a connection.

@@ -7,12 +7,17 @@ namespace Weir\Laravel;
 use Illuminate\Contracts\Config\Repository as Config;
 use Illuminate\Contracts\Events\Dispatcher;
 use Illuminate\Foundation\Console\AboutCommand;
+use Illuminate\Foundation\Exceptions\Handler;
 use Illuminate\Support\ServiceProvider;
+use Weir\Laravel\Events\RateLimitDegraded;
 use Weir\Laravel\Events\RateLimitExceeded;
+use Weir\Laravel\Events\RateLimitWouldExceed;
 use Weir\Laravel\Log\DenialLog;
+use Weir\Laravel\Log\Denied;
 use Weir\Laravel\Store\CurrentStore;
 use Weir\Laravel\Support\Settings;
 use Weir\Store;
+use Weir\StoreException;
 
 /**
  * The store, and what operators see of it.
@@ -30,17 +35,25 @@ final class StoreServiceProvider extends ServiceProvider
         $this->app->singleton(DenialLog::class);
     }
 
-    public function boot(Dispatcher $events, Settings $settings): void
+    public function boot(Dispatcher $events, Settings $settings, CurrentStore $stores): void
     {
+        $denials = [RateLimitExceeded::class, RateLimitWouldExceed::class];
+        $events->listen($denials, Denied::report(...));
         if ($settings->text('log_channel') !== null) {
-            $events->listen(RateLimitExceeded::class, DenialLog::class);
+            $events->listen($denials, DenialLog::class);
         }
+        $events->listen(RateLimitDegraded::class, $stores->logWarnings(...));
+        $this->callAfterResolving(Handler::class, static fn(Handler $handler): mixed => $handler->reportable(
+            static fn(StoreException $_): mixed => $stores->logWarnings(),
+        ));
         if ($this->app->runningInConsole()) {
             $this->commands([
                 Console\Inspect::class,
                 Console\Reset::class,
                 Console\Block::class,
+                Console\Unblock::class,
                 Console\Status::class,
+                Console\Top::class,
             ]);
             AboutCommand::add('Weir', Console\About::class);
         }

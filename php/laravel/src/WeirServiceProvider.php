@@ -15,6 +15,7 @@ use Illuminate\Routing\Router;
 use Illuminate\Support\Facades\Facade;
 use Illuminate\Support\ServiceProvider;
 use Weir\Laravel\Cache\ReplacedRateLimiter;
+use Weir\Laravel\Fallback\FallbackServiceProvider;
 use Weir\Laravel\Http\ReplacedRedisThrottle;
 use Weir\Laravel\Http\ReplacedThrottle;
 use Weir\Laravel\Limits\Admissions;
@@ -33,6 +34,9 @@ final class WeirServiceProvider extends ServiceProvider
         $this->mergeConfigFrom(self::CONFIG, 'weir');
         $this->app->bind(Settings::class, static fn(): Settings => new Settings((array) config('weir')));
         $this->app->register(StoreServiceProvider::class);
+        if (!extension_loaded('weir')) {
+            $this->app->register(FallbackServiceProvider::class);
+        }
         foreach ([Resolver::class, RateLimit::class, RateLimitEarly::class, TestControls::class] as $class) {
             $this->app->singleton($class);
         }
@@ -50,7 +54,7 @@ final class WeirServiceProvider extends ServiceProvider
             $this->app->singletonIf(ThrottleRequests::class, ReplacedThrottle::class);
             $this->app->singletonIf(ThrottleRequestsWithRedis::class, ReplacedRedisThrottle::class);
         }
-        if ($settings->flag('replace_rate_limiter')) {
+        if ($settings->flag('replace_rate_limiter') && !FallbackServiceProvider::applies()) {
             $this->app->extend(RateLimiter::class, static fn(
                 RateLimiter $laravel,
                 Container $app,

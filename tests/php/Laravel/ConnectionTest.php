@@ -129,9 +129,9 @@ final class ConnectionTest extends LaravelTestCase
             $secured(['verify_peer' => null, 'verify_peer_name' => 'false', 'cafile' => null]),
             ['tls' => ['verify_peer' => false, 'verify_peer_name' => true]],
         ];
-        yield 'options that change no trust' => [
-            $secured(['disable_compression' => true, 'ciphers' => 'HIGH', 'security_level' => 2, 'peer_name' => 'r']),
-            ['tls' => ['peer_name' => 'r']],
+        yield 'every other option' => [
+            $secured(['verify_depth' => 0, 'crypto_type' => STREAM_CRYPTO_METHOD_TLSv1_3_CLIENT]),
+            ['tls' => ['verify_depth' => 0, 'crypto_method' => STREAM_CRYPTO_METHOD_TLSv1_3_CLIENT]],
         ];
     }
 
@@ -142,7 +142,6 @@ final class ConnectionTest extends LaravelTestCase
         self::assertSame($expected, array_intersect_key($arguments, $expected));
     }
 
-    #[TestWith(['verify_depth', 1])]
     #[TestWith(['security_level', 4])]
     #[TestWith(['verify_pear', true])]
     public function testATlsOptionThatWeirCannotKeepIsRefused(string $option, mixed $value): void

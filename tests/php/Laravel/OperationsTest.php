@@ -9,6 +9,7 @@ use PHPUnit\Framework\TestCase;
 use Weir\Store;
 use Weir\Tests\Support\Http;
 use Weir\Tests\Support\LaravelApp;
+use Weir\Tests\Support\Process;
 use Weir\Tests\Support\Redis;
 use Weir\Tests\Support\Scratch;
 
@@ -155,6 +156,183 @@ final class OperationsTest extends TestCase
             ' ',
             self::json($app, 'weir:status')['warnings'],
         ));
+    }
+
+    public function testUnblockingKeepsWhatWasUsed(): void
+    {
+        $app = new LaravelApp(['WEIR_URL' => Redis::shared()->url(), 'WEIR_DENIAL_CACHE_SECONDS' => '600']);
+        $get = static fn() => Http::send(
+            $app->url('/api/export?rows=400', 1),
+            ['Authorization: Bearer free-token'],
+        )->status;
+        $get();
+        self::json($app, 'weir:block plan --user=1');
+        self::assertSame(429, $get());
+        self::assertSame(
+            ['unblocked', 'unblocked'],
+            array_column(self::json($app, 'weir:unblock plan --user=1')['limits'], 'result'),
+        );
+        self::assertSame([200, 429], [$get(), $get()]);
+    }
+
+    public function testTopStatusAndTheLogShowWhoIsDeniedAndWhoWouldBe(): void
+    {
+        $app = new LaravelApp(['WEIR_URL' => Scratch::segment(), 'WEIR_LOG_CHANNEL' => 'denials']);
+        $app->boot('Illuminate\Support\Facades\RateLimiter::for("keyed", fn ($request) => [
+                \Weir\Laravel\Limit::perMinute(4)->by($request->header("X-Key"))->named("real"),
+                \Weir\Laravel\Limit::perMinute(1)->by($request->header("X-Key"))->named("trial")->shadow(),
+            ]);
+            Route::get("keyed", fn () => "")->middleware("weir:keyed");');
+        $send = static fn(int $times, string $path, string $header) => Http::tally(array_map(
+            static fn() => Http::send($app->url($path, 2), [$header]),
+            range(1, $times),
+        ));
+        $send(7, '/api/export?rows=2000', 'Authorization: Bearer free-token');
+        self::assertSame([200 => 4], $send(4, '/api/keyed', 'X-Key: secret-1'));
+
+        self::assertSame(
+            [
+                ['name' => 'plan/rows', 'label' => 'user 1', 'denied' => 7],
+                ['name' => 'keyed/trial', 'label' => 'address 127.0.0.1 (shadow)', 'denied' => 3],
+            ],
+            self::json($app, 'weir:top')['top'],
+        );
+        self::assertCount(1, self::json($app, 'weir:top --count=1')['top']);
+        self::json($app, 'weir:top --count=all', status: 2);
+        self::assertMatchesRegularExpression('~ 7  user 1 +plan/rows~', $app->mustRun('weir:top'));
+        self::assertStringContainsString(
+            'Limit keyed/trial: 1 admitted, 0 denied, 3 would be denied',
+            $app->mustRun('weir:status'),
+        );
+
+        $log = file_get_contents("{$app->folder}/storage/logs/denials.log");
+        self::assertSame(3, preg_match_all('~would be exceeded.*"keyed/trial".*"shadow":true~', $log));
+        self::assertStringNotContainsString('secret-1', $log);
+
+        $environment = ['WEIR_PREFIX' => self::json($app, 'weir:status')['prefix']] + $app->environment;
+        $metrics = Process::run([PHP_BINARY, __DIR__ . '/../../../examples/plain/metrics.php'], $environment);
+        self::assertStringContainsString("\nweir_denied_total 7\n", $metrics);
+        self::assertStringContainsString(
+            'weir_limit_calls_total{limit="keyed/trial",outcome="would_deny"} 3',
+            $metrics,
+        );
+    }
+
+    public function testAJobsLimiterIsReachedThroughAJobOrRefused(): void
+    {
+        $app = new LaravelApp(['WEIR_URL' => Redis::shared()->url()]);
+        $app->write('app/Sync.php', '<?php namespace App; class Sync {
+            use \Illuminate\Queue\InteractsWithQueue;
+            public $shop;
+            public function __construct(public User $user, $shop) { $this->shop = $shop; }
+        }');
+        $app->boot('use Illuminate\Support\Facades\RateLimiter;
+            RateLimiter::for("typed", fn (App\Sync $sync) => \Weir\Laravel\Limit::perHour(9)->by($sync->user->id));
+            RateLimiter::for("loose", fn ($job) => \Weir\Laravel\Limit::perHour(9)->by($job->shop));
+            Route::get("work", function () {
+                foreach (["typed", "loose", "loose"] as $limiter) {
+                    (new \Weir\Laravel\Jobs\RateLimited($limiter))->handle(new App\Sync(User::find(2), 7), fn () => null);
+                }
+            });');
+        self::assertSame(200, Http::send($app->url('/api/work', 1))->status);
+
+        $used = static fn(string $options) => self::json($app, "weir:inspect {$options}")['limits'][0]['used'];
+        self::assertSame([1, 0], [
+            $used('typed --job=App\Sync --input=user=2'),
+            $used('typed --job=App\Sync --input=user=1'),
+        ]);
+        self::assertSame(2, $used('loose --job=App\Sync --input=shop=7'));
+        self::json($app, 'weir:reset loose --job=App\Sync --input=shop=7');
+        self::assertSame(0, $used('loose --job=App\Sync --input=shop=7'));
+        foreach (['typed --user=2', 'loose --user=2'] as $options) {
+            self::assertStringContainsString('--job', self::json($app, "weir:inspect {$options}", status: 2)['error']);
+        }
+        self::assertStringContainsString(
+            '$shop',
+            self::json($app, 'weir:inspect loose --job=App\Sync', status: 1)['error'],
+        );
+    }
+
+    public function testARoutesWrongOptionFailsOnlyItsOwnLimitersCommands(): void
+    {
+        $app = new LaravelApp(['WEIR_URL' => Redis::shared()->url()]);
+        $app->boot('Route::get("typo", fn () => "")->middleware("weir:9,1,cots=2");');
+        self::assertTrue(self::json($app, 'weir:inspect plan --user=1')['allowed']);
+        self::assertStringContainsString('[cots]', self::json($app, 'weir:inspect 9,1 --ip=::1', status: 2)['error']);
+        self::assertStringContainsString('weir:9,1,cots=2', self::json($app, 'weir:status')['warnings'][0]);
+    }
+
+    public function testStatusGivesThePrefixThatOutlastsANewKey(): void
+    {
+        $app = new LaravelApp(['WEIR_URL' => Scratch::segment()]);
+        $app->boot('config(["app.previous_keys" => explode(",", env("APP_PREVIOUS_KEYS", ""))]);');
+        Http::send($app->url('/api/export?rows=600', 1), ['Authorization: Bearer free-token']);
+        $pin = 'WEIR_PREFIX=' . ($prefix = self::json($app, 'weir:status')['prefix']);
+        self::assertStringContainsString($pin, $app->mustRun('weir:status'));
+        self::assertStringContainsString("WEIR_PREFIX=\"{$prefix}\"", $app->mustRun('about', '--only=weir'));
+
+        $app->environment['APP_PREVIOUS_KEYS'] = $app->environment['APP_KEY'];
+        $app->environment['APP_KEY'] = 'base64:' . base64_encode(random_bytes(32));
+        self::assertStringContainsString($pin, self::json($app, 'weir:status', status: 1)['warnings'][0]);
+        $app->environment['WEIR_PREFIX'] = $prefix;
+        self::assertSame(600, self::json($app, 'weir:inspect plan --user=1')['limits'][1]['used']);
+        self::assertStringNotContainsString('WEIR_PREFIX', $app->mustRun('weir:status'));
+    }
+
+    #[TestWith([16, 1, true])]
+    #[TestWith([16, 0, false])]
+    #[TestWith([1, 0, true])]
+    public function testStatusWarnsOfADatabaseThatCacheClearEmpties(int $databases, int $weirs, bool $warns): void
+    {
+        $redis = new Redis(["databases {$databases}"]);
+        $app = new LaravelApp(['WEIR_URL' => "unix://{$redis->socket}?db={$weirs}"]);
+        $app->boot("config([
+            'cache.default' => 'redis',
+            'cache.stores.redis' => ['driver' => 'redis', 'connection' => 'cache'],
+            'database.redis' => ['cache' => ['host' => '127.0.0.1', 'port' => {$redis->port}, 'database' => 1]],
+        ]);");
+        self::assertSame($warns, str_contains($app->mustRun('weir:status'), 'cache:clear'));
+    }
+
+    #[TestWith(['local', 200])]
+    #[TestWith(['throw', 500])]
+    public function testAWrongSettingReachesTheApplicationsLogAndFailsStatus(string $policy, int $status): void
+    {
+        $redis = new Redis(password: 'right');
+        $app = new LaravelApp([
+            'WEIR_URL' => $redis->url(),
+            'WEIR_PASSWORD' => 'mistaken',
+            'WEIR_ON_FAILURE' => $policy,
+        ]);
+        $responses = array_map(
+            static fn() => Http::send($app->url('/api/reports', 2), ['Authorization: Bearer pro-token']),
+            range(1, 4),
+        );
+        self::assertSame([$status => 4], Http::tally($responses));
+
+        $log = file_get_contents("{$app->folder}/storage/logs/app.log");
+        self::assertSame(1, preg_match_all('/ERROR: Weir: .*password/i', $log), $log);
+        self::assertStringNotContainsString('mistaken', $log);
+        self::json($app, 'weir:status', status: 1);
+    }
+
+    public function testStatusFailsForASettingThatFailsEveryRequest(): void
+    {
+        $app = new LaravelApp(['WEIR_URL' => Redis::shared()->url(), 'WEIR_ALGORITHM' => 'leaky']);
+        self::assertStringContainsString('weir.algorithm', self::json($app, 'weir:status', status: 2)['error']);
+    }
+
+    public function testStatusShowsSharedMemoryThatCannotBeUsed(): void
+    {
+        $settings = Scratch::folder();
+        file_put_contents("{$settings}/zz.ini", "weir.local_directory={$settings}/zz.ini/none");
+        $app = new LaravelApp([
+            'WEIR_URL' => Redis::shared()->url(),
+            'PHP_INI_SCAN_DIR' => getenv('PHP_INI_SCAN_DIR') . ":{$settings}",
+        ]);
+        self::assertStringContainsString('zz.ini/none', self::json($app, 'weir:status')['warnings'][0]);
+        $app->environment['WEIR_URL'] = 'local://';
+        self::assertStringContainsString('zz.ini/none', self::json($app, 'weir:status', status: 1)['error']);
     }
 
     public function testTheDenialLogTellsClientsApartAndCannotFillTheDisk(): void

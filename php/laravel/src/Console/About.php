@@ -7,6 +7,7 @@ namespace Weir\Laravel\Console;
 use Illuminate\Contracts\Container\Container;
 use Symfony\Component\Console\Formatter\OutputFormatter;
 use Throwable;
+use Weir\Laravel\Store\CurrentStore;
 use Weir\Laravel\Support\Settings;
 use Weir\Store;
 
@@ -27,14 +28,18 @@ final readonly class About
     {
         try {
             $store = Command::describe($this->app->make(Store::class));
+            // Without the quotes, `about` would drop the closing colon.
+            $prefix = 'WEIR_PREFIX="' . $this->app->make(CurrentStore::class)->factory()->prefix() . '"';
         } catch (Throwable $problem) {
-            $store = $problem->getMessage();
+            [$store, $prefix] = [$problem->getMessage(), 'unknown'];
         }
 
         return [
             'Extension' => extension_loaded('weir') ? (string) phpversion('weir') : 'not loaded',
             'Store' => OutputFormatter::escape($store),
+            'Prefix' => OutputFormatter::escape($prefix),
             'Replaces throttle' => $this->settings->flag('replace_throttle') ? 'yes' : 'no',
+            'Replaces RateLimiter' => $this->settings->flag('replace_rate_limiter') ? 'yes' : 'no',
         ];
     }
 }

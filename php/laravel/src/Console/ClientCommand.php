@@ -34,17 +34,31 @@ abstract class ClientCommand extends Command
         {--header=* : A header, as "Name: value"}
         {--input=* : A field of the request, as name=value}
         {--domain= : The domain of the route, if it has one}
+        {--job= : For a limiter of jobs, the class of one; --input sets its properties}
         {--only= : Just the limit with this name}
         {--json : Print JSON}';
 
     protected const NEEDS_ADDRESS = 'it goes by the address: pass --ip';
 
     /** @return list<Check> */
-    protected function checks(Client $client): array
+    protected function checks(): array
     {
-        $this->laravel->make(RouteCheck::class)->confirm($this->limiter());
+        [$resolver, $limiter, $job] = [$this->laravel->make(Resolver::class), $this->limiter(), $this->text('job')];
+        if ($job !== null) {
+            $checks = $resolver->forSubject($limiter, Job::make($job, $this->pairs('input', '=')));
 
-        return Check::named($this->limitsOf($client), $this->text('only'));
+            return Check::named($checks, $this->text('only'));
+        }
+        $isRouted = $this->laravel->make(RouteCheck::class)->confirm($limiter);
+        $callback = $resolver->callbackOf($limiter->label);
+        if (!$isRouted && $callback !== null && Job::isTakenBy($callback)) {
+            throw new InvalidArgumentException(
+                "The limiter [{$limiter->label}] takes a job, not a request. Name its class with --job, and the "
+                . 'properties that the limiter reads with --input=name=value.',
+            );
+        }
+
+        return Check::named($this->limitsOf($this->client()), $this->text('only'));
     }
 
     protected function lacksAddress(Check $check): bool
@@ -69,13 +83,17 @@ abstract class ClientCommand extends Command
      */
     protected function changeEach(Closure $change): array
     {
-        $client = $this->client();
-        $checks = $this->checks($client);
+        $checks = $this->checks();
         $state = static fn(Check $check): string => "{$check->name} {$check->windowSeconds} {$check->key}";
         // A limiter that cannot run for a made-up client shows no key to be shared.
-        $shared = $this->text('only') === null
-            ? rescue(fn(): mixed => array_map($state, $this->limitsOf($client->stranger())), [], report: false)
-            : [];
+        $shared =
+            $this->text('only') === null && $this->text('job') === null
+                ? rescue(
+                    fn(): mixed => array_map($state, $this->limitsOf($this->client()->stranger())),
+                    [],
+                    report: false,
+                )
+                : [];
 
         $limits = [];
         foreach ($checks as $check) {
@@ -99,12 +117,12 @@ abstract class ClientCommand extends Command
         return ['limits' => $limits] + ($changedAny ? [] : ['error' => 'No limit applies to this client alone.']);
     }
 
-    protected function client(): Client
+    private function client(): Client
     {
         [$user, $address] = [$this->user(), $this->text('ip')];
         [$headers, $input] = [$this->pairs('header', ':'), $this->pairs('input', '=')];
         if ($user === null && $address === null && $headers === [] && $input === []) {
-            throw new InvalidArgumentException('Name the client with --user, --ip, --header or --input.');
+            throw new InvalidArgumentException('Name the client with --user, --ip, --header, --input or --job.');
         }
         if ($address !== null) {
             ip_key($address);

@@ -33,8 +33,10 @@ abstract class Command extends LaravelCommand
                 'store' => $about['url'],
                 'host_only' => $about['hostOnly'],
                 'unix_user' => self::unixUser($store),
+                'prefix' => $about['prefix'],
             ];
             $this->say('Store: ' . self::describe($store) . ", as the Unix user {$heading['unix_user']}");
+            $heading += $this->introduce($store);
             self::refuseUnusedSegment($store);
             $report = $this->act($store);
             $status = isset($report['error']) ? self::FAILURE : self::SUCCESS;
@@ -48,7 +50,10 @@ abstract class Command extends LaravelCommand
 
         if ($this->option('json')) {
             $flags = JSON_PRETTY_PRINT | JSON_UNESCAPED_SLASHES | JSON_INVALID_UTF8_SUBSTITUTE | JSON_THROW_ON_ERROR;
-            $this->output->writeln(json_encode($heading + $report, $flags), OutputInterface::OUTPUT_RAW);
+            $this->output->writeln(
+                json_encode(array_merge_recursive($heading, $report), $flags),
+                OutputInterface::OUTPUT_RAW,
+            );
         } elseif (isset($report['error'])) {
             $this->say('Error: ' . (string) $report['error']);
         }
@@ -63,12 +68,24 @@ abstract class Command extends LaravelCommand
         return $about['url'] . ($about['hostOnly'] ? ' (this host only)' : '');
     }
 
+    /** @return array<string, mixed> What is worth saying even of a store that has not been used. */
+    protected function introduce(Store $store): array
+    {
+        return [];
+    }
+
     /** Prints one line as plain text, unless the output is JSON. */
     protected function say(string $line): void
     {
         if (!$this->option('json')) {
-            $this->output->writeln(addcslashes($line, "\0..\37\177"), OutputInterface::OUTPUT_RAW);
+            $this->output->writeln(self::plain($line), OutputInterface::OUTPUT_RAW);
         }
+    }
+
+    /** Terminals obey control characters, also those of U+0080 to U+009F. */
+    private static function plain(string $line): string
+    {
+        return (string) preg_replace('/\xC2[\x80-\x9F]/', '?', addcslashes(mb_scrub($line, 'UTF-8'), "\0..\37\177"));
     }
 
     private static function unixUser(Store $store): string
@@ -86,6 +103,9 @@ abstract class Command extends LaravelCommand
         if (!$about['hostOnly'] || $about['segment'] === null) {
             return;
         }
+        if ($about['segmentProblem'] !== null) {
+            throw new RuntimeException($about['segmentProblem']);
+        }
         if ($about['segmentExists']) {
             $store->ping();
             $stats = $store->stats();
@@ -95,7 +115,7 @@ abstract class Command extends LaravelCommand
         }
 
         throw new RuntimeException(
-            "This application has limited nothing in {$about['url']} as the Unix user "
+            "This application has limited nothing in {$about['url']}, under the prefix {$about['prefix']}, as the Unix user "
             . self::unixUser($store)
             . '. Run this on the web host, as the user of its workers: sudo -u www-data php artisan ...',
         );

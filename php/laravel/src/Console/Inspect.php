@@ -16,7 +16,7 @@ final class Inspect extends ClientCommand
 
     protected function act(Store $store): array
     {
-        $checks = $this->checks($this->client());
+        $checks = $this->checks();
         $store->ping();
         $limits = array_map($this->inspect(...), $checks);
         if ($limits !== [] && array_column($limits, 'allowed') === []) {
@@ -51,6 +51,7 @@ final class Inspect extends ClientCommand
 
         $this->say(
             "{$label}: {$decision->used()} of {$decision->limit} used; " . match (true) {
+                $decision->wouldDeny => 'would deny, but is a shadow limit',
                 $decision->allowed => 'has room',
                 $decision->retryAfter === null => "DENIES a cost of {$check->cost} for good",
                 default => sprintf('DENIES for %.1f s', $decision->retryAfter),
@@ -62,6 +63,7 @@ final class Inspect extends ClientCommand
         + [
             'skipped' => null,
             'allowed' => $decision->allowed,
+            'would_deny' => $decision->wouldDeny,
             'limit' => $decision->limit,
             'used' => $decision->used(),
             'remaining' => $decision->remaining,

@@ -9,8 +9,11 @@ use Illuminate\Contracts\Http\Kernel;
 use Illuminate\Routing\Middleware\ThrottleRequests;
 use Illuminate\Routing\Router;
 use InvalidArgumentException;
+use Weir\Laravel\ConfigurationException;
+use Weir\Laravel\Http\ReplacedRedisThrottle;
 use Weir\Laravel\Limits\Arguments;
 use Weir\Laravel\Middleware\RateLimit;
+use Weir\Laravel\Store\CurrentStore;
 
 /**
  * Keeps a command from reporting success on counts that the routes don't use.
@@ -24,16 +27,19 @@ final readonly class RouteCheck
         private Router $router,
     ) {}
 
-    /** A limiter that no route names passes, as application code may use it. */
-    public function confirm(Arguments $asked): void
+    /** @return bool False for a limiter that no route names, which jobs or application code may use. */
+    public function confirm(Arguments $asked): bool
     {
         $problem = null;
         foreach ($this->throttles() as [$class, $parameters]) {
             $isAlias = is_a($class, RateLimit::class, allow_string: true);
-            $used = $isAlias ? Arguments::withOptions($parameters) : new Arguments($parameters);
-            if ($used->label !== $asked->label) {
+            // Options are read only for this limiter's routes: another's may be wrong.
+            $isPositional = static fn(string $parameter): bool => !str_contains($parameter, '=');
+            $positional = $isAlias ? array_map(trim(...), array_filter($parameters, $isPositional)) : $parameters;
+            if ((new Arguments(array_slice(array_values($positional), 0, 3)))->label !== $asked->label) {
                 continue;
             }
+            $used = $isAlias ? Arguments::withOptions($parameters) : new Arguments($parameters);
             if (!$isAlias && !$this->app->make($class) instanceof RateLimit) {
                 $problem ??= "The routes run [{$asked->label}] on Laravel's own throttle, whose counts Weir cannot see. Set WEIR_REPLACE_THROTTLE=true.";
             } elseif ($used->algorithm !== $asked->algorithm) {
@@ -41,11 +47,37 @@ final readonly class RouteCheck
                     'The routes use this limiter with another algorithm. Name it as they do: '
                     . implode(',', $parameters);
             } else {
-                return;
+                return true;
             }
         }
-        if ($problem !== null) {
-            throw new InvalidArgumentException($problem);
+
+        return $problem === null ? false : throw new InvalidArgumentException($problem);
+    }
+
+    /** @return list<string> Why some routes fail each request. */
+    public function faults(): array
+    {
+        $faults = [];
+        foreach ($this->throttles() as [$class, $parameters]) {
+            try {
+                if (is_a($class, RateLimit::class, allow_string: true)) {
+                    Arguments::withOptions($parameters);
+                }
+            } catch (ConfigurationException $fault) {
+                $faults[] = 'Routes with weir:' . implode(',', $parameters) . " fail. {$fault->getMessage()}";
+            }
+        }
+
+        return array_values(array_unique($faults));
+    }
+
+    /** Makes the middleware that the routes use, which throws for a setting that would fail them all. */
+    public function makeMiddleware(): void
+    {
+        foreach ($this->throttles() as [$class]) {
+            if ($this->app->make($class) instanceof ReplacedRedisThrottle) {
+                $this->app->make(CurrentStore::class)->forRedisThrottle();
+            }
         }
     }
 

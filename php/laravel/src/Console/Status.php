@@ -4,19 +4,36 @@ declare(strict_types=1);
 
 namespace Weir\Laravel\Console;
 
+use Illuminate\Http\Request;
+use Weir\Laravel\Http\Gate;
+use Weir\Laravel\Limits\Arguments;
+use Weir\Laravel\Limits\Resolver;
 use Weir\Store;
 use Weir\StoreException;
 
 /** @internal */
 final class Status extends Command
 {
-    private const NEARLY_FULL = 0.8;
-
     protected $signature = 'weir:status {--json : Print JSON}';
     protected $description = "Ping Weir's store, and show this host's counters and what may hurt";
 
+    protected function introduce(Store $store): array
+    {
+        $checkup = $this->laravel->make(Checkup::class);
+        $advice = $checkup->prefixAdvice();
+        $this->say(rtrim("Prefix: {$store->describe()['prefix']}  {$advice}"));
+
+        return ['prefix_advice' => $advice, 'warnings' => $this->warnOf(array_filter([$checkup->rotatedKey()]))];
+    }
+
     protected function act(Store $store): array
     {
+        [$checkup, $routes] = [$this->laravel->make(Checkup::class), $this->laravel->make(RouteCheck::class)];
+        // These read the other settings, and throw for one that would fail every request.
+        $this->laravel->make(Gate::class);
+        $this->laravel->make(Resolver::class)->forRequest(new Arguments([]), Request::create('/'));
+        $routes->makeMiddleware();
+
         $report = $this->ping($store);
         $stats = $store->stats();
         $this->say("Admitted: {$stats['admitted']}");
@@ -24,18 +41,33 @@ final class Status extends Command
         $this->say("Degraded: {$stats['degraded']}");
         $this->say('Circuit breaker: ' . ($stats['breakerOpen'] ? 'open' : 'closed'));
         $this->say("Shared memory: {$stats['bytesUsed']} of {$stats['bytesTotal']} bytes used");
+        foreach ($stats['limits'] as $name => $counts) {
+            $this->say(
+                "Limit {$name}: {$counts['admitted']} admitted, {$counts['denied']} denied"
+                . ($counts['wouldDeny'] > 0 ? ", {$counts['wouldDeny']} would be denied" : ''),
+            );
+        }
+        $asksRedis = !isset($report['error']) && !$store->describe()['hostOnly'];
+        $warnings = $this->warnOf([
+            ...$checkup->ofHost($store),
+            ...($asksRedis ? $checkup->ofRedis($store) : []),
+            ...$routes->faults(),
+        ]);
 
-        $warnings = array_values(array_filter([
-            isset($report['error']) ? null : self::storeWarning($store),
-            $stats['bytesUsed'] >= (self::NEARLY_FULL * $stats['bytesTotal'])
-                ? 'Shared memory is nearly full, and new clients will soon share counters. Raise weir.local_size.'
-                : null,
-        ]));
+        return ['stats' => $stats, 'warnings' => $warnings] + $report;
+    }
+
+    /**
+     * @param array<string> $warnings
+     * @return list<string>
+     */
+    private function warnOf(array $warnings): array
+    {
         foreach ($warnings as $warning) {
             $this->say("Warning: {$warning}");
         }
 
-        return ['prefix' => $store->describe()['prefix'], 'stats' => $stats, 'warnings' => $warnings] + $report;
+        return array_values($warnings);
     }
 
     /** @return array{ping_ms: float}|array{error: string} */
@@ -51,19 +83,5 @@ final class Status extends Command
         $this->say("Ping: {$milliseconds} ms");
 
         return ['ping_ms' => $milliseconds];
-    }
-
-    private static function storeWarning(Store $store): ?string
-    {
-        if ($store->describe()['hostOnly']) {
-            return 'This store covers this host only. With several hosts, each admits the whole limit.';
-        }
-        $policy = $store->evictionPolicy();
-
-        return match ($policy) {
-            'noeviction' => null,
-            null => 'Redis did not tell its eviction policy (INFO is not allowed). Check that it is noeviction.',
-            default => "Redis's maxmemory-policy is {$policy}, so it drops live limits when it is full. Use noeviction.",
-        };
     }
 }

@@ -15,6 +15,8 @@ use Symfony\Component\HttpFoundation\StreamedResponse;
 use Symfony\Component\HttpKernel\Exception\ServiceUnavailableHttpException;
 use Throwable;
 use Weir\Decision;
+use Weir\Laravel\Fallback\FallbackServiceProvider;
+use Weir\Laravel\Fallback\Throttle;
 use Weir\Laravel\Limits\Admissions;
 use Weir\Laravel\Limits\Arguments;
 use Weir\Laravel\Limits\Check;
@@ -33,16 +35,21 @@ final readonly class Gate
     private const UNAVAILABLE = 'The rate limit cannot be checked just now.';
 
     private bool $sendsProblemJson;
+    private bool $fallsBack;
 
     public function __construct(
         private Resolver $resolver,
         Settings $settings,
     ) {
         $this->sendsProblemJson = $settings->flag('problem_json');
+        $this->fallsBack = !extension_loaded('weir') && FallbackServiceProvider::applies();
     }
 
     public function pass(Request $request, Closure $next, Arguments $arguments): mixed
     {
+        if ($this->fallsBack) {
+            return app(Throttle::class)->pass($request, $next, $arguments);
+        }
         $checks = $this->resolver->forRequest($arguments, $request);
         if ($checks instanceof Response) {
             return $checks;

@@ -13,6 +13,8 @@ use Illuminate\Support\Sleep;
 use ReflectionProperty;
 use UnitEnum;
 use Weir\Laravel\ConfigurationException;
+use Weir\Laravel\Fallback\FallbackServiceProvider;
+use Weir\Laravel\Fallback\JobThrottle;
 use Weir\Laravel\Limits\Admissions;
 use Weir\Laravel\Limits\Arguments;
 use Weir\Laravel\Limits\Caller;
@@ -53,6 +55,10 @@ final class RateLimited
 
     public function handle(object $job, Closure $next): mixed
     {
+        if (FallbackServiceProvider::applies()) {
+            return (new JobThrottle(app(Resolver::class)->argumentsOf($this->limiter), $this))->pass($job, $next);
+        }
+
         return Admissions::duringJob($job, function (Admissions $admissions) use ($job, $next): mixed {
             $resolver = Container::getInstance()->make(Resolver::class);
             $arguments = $resolver->argumentsOf($this->limiter, Caller::Middleware);

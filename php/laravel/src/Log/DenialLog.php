@@ -4,22 +4,20 @@ declare(strict_types=1);
 
 namespace Weir\Laravel\Log;
 
-use Illuminate\Container\Container;
-use Illuminate\Contracts\Auth\Authenticatable;
-use Illuminate\Contracts\Auth\Factory as Auth;
 use Illuminate\Http\Request;
 use Illuminate\Log\LogManager;
 use Illuminate\Routing\Route;
 use Throwable;
 use Weir\CombinedLimit;
 use Weir\Laravel\Events\RateLimitExceeded;
+use Weir\Laravel\Events\RateLimitWouldExceed;
 use Weir\Laravel\Store\CurrentStore;
 use Weir\Laravel\Support\Settings;
 use Weir\Limiter;
 use Weir\SlidingWindowLimiter;
 
 /**
- * Writes denied requests to the log channel of the user's choice.
+ * Writes denied requests, and those that a shadow limit would deny, to the log channel of the user's choice.
  *
  * @internal
  */
@@ -42,7 +40,7 @@ final readonly class DenialLog
         $this->perClient = new SlidingWindowLimiter($store, self::LINES_PER_CLIENT, 60, 'client');
     }
 
-    public function handle(RateLimitExceeded $event): void
+    public function handle(RateLimitExceeded|RateLimitWouldExceed $event): void
     {
         try {
             if ($event->request !== null) {
@@ -54,37 +52,33 @@ final readonly class DenialLog
         }
     }
 
-    private function write(RateLimitExceeded $event, Request $request): void
+    private function write(RateLimitExceeded|RateLimitWouldExceed $event, Request $request): void
     {
-        $user = self::knownUser();
+        $user = Denied::userId();
+        // A trial has lines of its own, and cannot use up those of real denials.
+        $kind = $event instanceof RateLimitWouldExceed ? 'shadow' : '';
         // Colleagues behind one address, and so one key, still get lines of their own.
-        $client = implode(' ', [$event->limiter, (string) $event->limit->key, (string) $user?->getAuthIdentifier()]);
-        if (!(new CombinedLimit())->add($this->perHost, '')->add($this->perClient, $client)->attempt()->allowed) {
+        $client = implode(' ', [$kind, $event->limiter, (string) $event->limit->key, (string) $user]);
+        if (!(new CombinedLimit())->add($this->perHost, $kind)->add($this->perClient, $client)->attempt()->allowed) {
             return;
         }
         /** @var Route|null $route */
         $route = $request->route();
         $peer = $request->server('REMOTE_ADDR');
+        $message = $kind === '' ? 'Rate limit exceeded' : 'Rate limit would be exceeded';
 
-        $this->logs->channel($this->settings->text('log_channel'))->warning('Rate limit exceeded', [
+        $this->logs->channel($this->settings->text('log_channel'))->warning($message, [
             'limiter' => $event->limiter,
             'limit' => $event->decision->name,
             'retry_after' => $event->decision->retryAfter,
             // The pattern, not the path, which may hold a token.
             'route' => $route?->getName() ?? $route?->uri(),
-            'user_id' => $user?->getAuthIdentifier(),
+            'user_id' => $user,
             'address' => $request->ip(),
             'proxy' => $peer === $request->ip() ? null : $peer,
             'key' => $event->limit->key,
             'degraded' => $event->decision->degraded,
+            'shadow' => $kind !== '',
         ]);
-    }
-
-    /** Only one whom the request has authenticated already: a denied flood must not reach the database. */
-    private static function knownUser(): ?Authenticatable
-    {
-        $guard = Container::getInstance()->make(Auth::class)->guard();
-
-        return $guard->hasUser() ? $guard->user() : null;
     }
 }

@@ -86,7 +86,7 @@ final class CurrentStore
         $store = $this->bound === null || $this->bound === false ? $this->last : $this->bound;
         foreach ($store?->warnings() ?? [] as $line) {
             // A full disk must not turn a degraded decision into a 500.
-            rescue(static fn(): mixed => logger()->error($line), report: false);
+            rescue(static fn(): mixed => logger()->error("Weir: {$line}"), report: false);
         }
     }
 

@@ -50,6 +50,13 @@ final readonly class RedisConnection
     /** @return array<string, mixed> Named arguments of the store. */
     public function storeArguments(): array
     {
+        // Laravel takes no notice when phpredis cannot select the database. Predis throws.
+        return $this->servers() + ['requiresDatabase' => $this->client === 'predis'];
+    }
+
+    /** @return array<string, mixed> */
+    private function servers(): array
+    {
         if ($this->connection === []) {
             throw new ConfigurationException("Weir finds no Redis connection [{$this->name}] in config/database.php.");
         }

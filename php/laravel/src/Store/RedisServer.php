@@ -16,24 +16,7 @@ use SensitiveParameter;
  */
 final readonly class RedisServer
 {
-    /**
-     * Options of PHP's SSL context that change neither who is trusted nor what is presented. Weir agrees on the newest
-     * protocol that the server has, and knows only strong ciphers. The store takes or refuses every other option.
-     */
-    private const IDLE_TLS_OPTIONS = [
-        'auth',
-        'capture_peer_cert',
-        'capture_peer_cert_chain',
-        'ciphers',
-        'crypto_method',
-        'crypto_type',
-        'disable_compression',
-        'max_proto_version',
-        'min_proto_version',
-        'no_ticket',
-        'SNI_enabled',
-    ];
-    private const TLS_SWITCHES = ['verify_peer', 'verify_peer_name', 'allow_self_signed'];
+    private const TLS_SWITCHES = ['verify_peer', 'verify_peer_name', 'allow_self_signed', 'SNI_enabled'];
 
     /** @param array<array-key, mixed> $settings */
     private function __construct(
@@ -60,9 +43,7 @@ final readonly class RedisServer
     /** @param array<array-key, mixed> $defaults */
     public function over(#[SensitiveParameter] array $defaults): self
     {
-        $isSet = static fn(mixed $value): bool => $value !== null && $value !== '';
-
-        return new self($this->settings + array_filter($defaults, $isSet));
+        return new self($this->settings + array_filter($defaults, self::isSet(...)));
     }
 
     /** @param array<array-key, mixed> $overrides */
@@ -127,23 +108,30 @@ final readonly class RedisServer
         return isset($context['stream']) || !$isLogin && method_exists(PhpRedisConnector::class, 'normalizeContext');
     }
 
-    /** @return array<array-key, mixed> The store's `tls`. */
+    /** @return array<array-key, mixed> The store's `tls`. It refuses an option that it cannot apply. */
     public function tls(bool $isPredis): array
     {
         $context = (array) ($this->settings['context'] ?? []);
-        $ofPhpRedis = Arr::except((array) ($context['stream'] ?? $context['ssl'] ?? $context), self::IDLE_TLS_OPTIONS);
-        $ofPredis = Arr::except((array) ($this->settings['ssl'] ?? []), self::IDLE_TLS_OPTIONS);
+        $ofPhpRedis = Arr::except((array) ($context['stream'] ?? $context['ssl'] ?? $context), 'auth');
+        $ofPredis = (array) ($this->settings['ssl'] ?? []);
         $given = $ofPhpRedis === [] || $isPredis && $ofPredis !== [] ? $ofPredis : $ofPhpRedis;
+        // Predis's name for it.
+        $given['crypto_method'] = Arr::pull($given, 'crypto_type') ?? $given['crypto_method'] ?? null;
 
         // To PHP, a switch that is null or empty is off.
-        $tls = array_map(boolval(...), Arr::only($given, self::TLS_SWITCHES)) + array_filter($given);
-        if ((int) ($tls['security_level'] ?? 0) <= 2) {
-            // Up to this level, OpenSSL asks for no more than Weir does.
-            unset($tls['security_level']);
+        $tls = array_map(boolval(...), Arr::only($given, self::TLS_SWITCHES)) + array_filter($given, self::isSet(...));
+        if (isset($tls['peer_name'])) {
+            // PHP checks the name even with verify_peer off, which the store does only if it is asked to.
+            $tls += ['verify_peer_name' => true];
         }
         $roots = array_filter(['cafile' => ini_get('openssl.cafile'), 'capath' => ini_get('openssl.capath')]);
 
         return isset($tls['cafile']) || isset($tls['capath']) ? $tls : $tls + $roots;
+    }
+
+    private static function isSet(#[SensitiveParameter] mixed $value): bool
+    {
+        return $value !== null && $value !== '';
     }
 
     private function scheme(): string

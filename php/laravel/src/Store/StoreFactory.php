@@ -6,6 +6,7 @@ namespace Weir\Laravel\Store;
 
 use SensitiveParameter;
 use Weir\Laravel\ConfigurationException;
+use Weir\Laravel\Fallback\MissingExtension;
 use Weir\Laravel\Support\Settings;
 use Weir\Store;
 
@@ -31,10 +32,7 @@ final class StoreFactory
         private readonly array $config,
     ) {
         if (!extension_loaded('weir')) {
-            throw new ConfigurationException(
-                'The weir PHP extension is not loaded. Install it with `make && sudo make install` in a clone of Weir, '
-                . 'then restart PHP-FPM and the queue workers.',
-            );
+            throw MissingExtension::refusal();
         }
         $this->settings = new Settings((array) ($config['weir'] ?? []));
         $this->isForTests = app()->runningUnitTests() && app()->runningInConsole();
@@ -48,7 +46,16 @@ final class StoreFactory
      */
     public static function limiterCache(#[SensitiveParameter] array $config): array
     {
-        $name = (string) ($config['cache']['limiter'] ?? '');
+        return self::cache($config, (string) ($config['cache']['limiter'] ?? ''));
+    }
+
+    /**
+     * @param array<array-key, mixed> $config
+     * @param string $name Empty for the default one.
+     * @return array<array-key, mixed>
+     */
+    public static function cache(#[SensitiveParameter] array $config, string $name): array
+    {
         $stores = (array) ($config['cache']['stores'] ?? []);
         $cache = (array) ($stores[$name === '' ? (string) ($config['cache']['default'] ?? '') : $name] ?? []);
 
@@ -70,6 +77,7 @@ final class StoreFactory
     {
         $this->arguments ??= $this->server()
         + [
+            'proxy' => $this->settings->flag('proxy'),
             'timeoutSeconds' => $this->settings->number('timeout_seconds', 0.25),
             'connectTimeoutSeconds' => $this->settings->number('connect_timeout_seconds', 1.0),
             'denialCacheSeconds' => $this->settings->number('denial_cache_seconds', 1.0),

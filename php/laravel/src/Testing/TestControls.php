@@ -7,6 +7,7 @@ namespace Weir\Laravel\Testing;
 use Illuminate\Foundation\Application;
 use PHPUnit\Framework\Assert;
 use Weir\Laravel\ConfigurationException;
+use Weir\Laravel\Fallback\MissingExtension;
 use Weir\Laravel\Limits\Check;
 
 /**
@@ -31,6 +32,12 @@ final class TestControls
     public function inTest(): self
     {
         return $this->isInTest ? $this : throw new ConfigurationException("Weir's testing aids work only in tests.");
+    }
+
+    /** A test that needs Weir's own counts is skipped where Laravel's limiter stands in. */
+    public function withExtension(): self
+    {
+        return extension_loaded('weir') ? $this : Assert::markTestSkipped(MissingExtension::refusal()->getMessage());
     }
 
     /** Not a listener, which Event::fake() would silence. */

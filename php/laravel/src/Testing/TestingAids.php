@@ -47,7 +47,7 @@ trait TestingAids
         ?Authenticatable $user = null,
         string $ip = '127.0.0.1',
     ): void {
-        self::controls();
+        self::controls()->withExtension();
         $app = Container::getInstance();
         $request ??= Request::create('/', server: ['REMOTE_ADDR' => $ip])->setUserResolver(
             static fn(?string $guard = null): mixed => $user ?? $app->make(Auth::class)->guard($guard)->user(),
@@ -70,7 +70,7 @@ trait TestingAids
     /** @param int|null $times Null for at least once. */
     public static function assertDenied(string|UnitEnum $limiter, ?int $times = null, ?string $only = null): void
     {
-        self::controls()->assertDenied(Arguments::nameOf($limiter), $times, $only);
+        self::controls()->withExtension()->assertDenied(Arguments::nameOf($limiter), $times, $only);
     }
 
     public static function assertNotDenied(string|UnitEnum $limiter, ?string $only = null): void
@@ -81,7 +81,7 @@ trait TestingAids
     /** For a mock to return. `Decision::unlimited()` is one that allows. */
     public static function denial(float $retryAfter = 60): Decision
     {
-        self::controls();
+        self::controls()->withExtension();
         $store = Container::getInstance()->make(CurrentStore::class)->get();
         [$limiter, $key] = [new FixedWindowLimiter($store, 1, $retryAfter, aligned: false), random_bytes(16)];
         $limiter->allow($key);

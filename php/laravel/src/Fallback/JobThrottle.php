@@ -1,0 +1,51 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Laravel\Fallback;
+
+use Closure;
+use Illuminate\Queue\Middleware\RateLimited as LaravelRateLimited;
+use Illuminate\Support\InteractsWithTime;
+use Weir\Laravel\Jobs\RateLimited;
+use Weir\Laravel\Limits\Arguments;
+use Weir\Laravel\Testing\TestControls;
+
+/**
+ * Runs a job's limiter on Laravel's own job middleware.
+ *
+ * @internal
+ */
+final class JobThrottle extends LaravelRateLimited
+{
+    use InteractsWithTime;
+
+    public function __construct(
+        private readonly Arguments $arguments,
+        private readonly RateLimited $asked,
+    ) {
+        parent::__construct($arguments->label);
+        $this->shouldRelease = $asked->shouldRelease;
+    }
+
+    public function pass(object $job, Closure $next): mixed
+    {
+        MissingExtension::warnOnce();
+
+        return $this->arguments->isShadow || app(TestControls::class)->limitsAreOff
+            ? $next($job)
+            : $this->handle($job, $next);
+    }
+
+    /**
+     * Laravel 10 has no `releaseAfter`.
+     *
+     * @param string $key
+     */
+    protected function getTimeUntilNextRetry(mixed $key): int
+    {
+        $given = $this->asked->releaseAfter;
+
+        return $given === null || $given === 0 ? parent::getTimeUntilNextRetry($key) : $this->secondsUntil($given);
+    }
+}

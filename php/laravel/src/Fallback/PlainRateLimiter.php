@@ -1,0 +1,85 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Laravel\Fallback;
+
+use Closure;
+use Illuminate\Cache\RateLimiter;
+use Illuminate\Cache\RateLimiting\Limit as LaravelLimit;
+use Illuminate\Cache\RateLimiting\Unlimited;
+use Illuminate\Support\Arr;
+use Symfony\Component\HttpFoundation\Response;
+use UnitEnum;
+use Weir\Laravel\Limit;
+use Weir\Laravel\Limits\Arguments;
+use Weir\Laravel\Limits\ClientAddress;
+use Weir\Laravel\Limits\Keys;
+
+/**
+ * Laravel's own limiter, which shows Laravel's middleware only the limits that it can keep. Not final, as
+ * tests mock the facade.
+ *
+ * @internal
+ */
+class PlainRateLimiter extends RateLimiter
+{
+    public static function from(RateLimiter $original): self
+    {
+        $plain = new self($original->cache);
+        $plain->limiters = $original->limiters;
+
+        return $plain;
+    }
+
+    /** @param string|UnitEnum $name */
+    public function limiter(mixed $name): ?Closure
+    {
+        /** @var Closure|null $callback */
+        $callback = $this->limiters[Arguments::nameOf($name)] ?? null;
+        if ($callback === null) {
+            return null;
+        }
+        // Laravel's own treatment of equal keys applies to what is left.
+        $inner = (new RateLimiter($this->cache))->for('', static fn(mixed ...$subject): mixed => self::plain($callback(
+            ...$subject,
+        )));
+
+        return $inner->limiter('');
+    }
+
+    private static function plain(mixed $given): mixed
+    {
+        if ($given instanceof Response) {
+            return $given;
+        }
+        $limits = [];
+        foreach (is_iterable($given) ? $given : Arr::wrap($given) as $limit) {
+            if (!$limit instanceof Limit) {
+                $limits[] = $limit;
+            } elseif (!$limit->isShadow && $limit->period === null && $limit->holdSeconds === null) {
+                $limits[] = self::withOwnKey($limit);
+            }
+        }
+        $limits = array_filter($limits, static fn(mixed $limit): bool => !$limit instanceof Unlimited);
+
+        return $limits === [] ? LaravelLimit::none() : array_values($limits);
+    }
+
+    /** Weir's limits may have equal keys and still count apart, which Laravel 10's cannot. */
+    private static function withOwnKey(Limit $limit): Limit
+    {
+        $fields = get_object_vars($limit);
+        $key = match (true) {
+            $limit->key instanceof UnitEnum => Arguments::nameOf($limit->key),
+            $limit->key instanceof ClientAddress => (string) $limit->key,
+            default => Keys::text($limit->key),
+        };
+
+        return (clone $limit)->by(implode('|', [
+            $limit->name,
+            (float) ($fields['decaySeconds'] ?? $fields['decayMinutes']),
+            $key,
+        ]));
+    }
+}
