@@ -81,6 +81,23 @@ final class CountsTest extends LaravelTestCase
         self::assertSame(5, $this->admitted(20, fn($n) => $this->get("{$path}?search=" . ($n % 2))));
     }
 
+    #[TestWith([5, 100, 5, 20])]
+    #[TestWith([100, 5, 0, 5])]
+    public function testAConditionalLimitWithAnEqualKeyHoldsOnlyItsOwnCalls(
+        int $some,
+        int $all,
+        int $searches,
+        int $others,
+    ): void {
+        $path = $this->limitedBy(static fn(Request $request) => [
+            $request->has('search') ? LaravelLimit::perMinute($some)->by(7) : LaravelLimit::none(),
+            LaravelLimit::perMinute($all)->by(7),
+            LaravelLimit::perDay(1000)->by(7),
+        ]);
+        self::assertSame($others, $this->admitted(20, fn() => $this->get($path)));
+        self::assertSame($searches, $this->admitted(20, fn() => $this->get("{$path}?search")));
+    }
+
     public function testANewPlansMinuteIsNotHeldToTheOldPlansDay(): void
     {
         $plans = [

@@ -54,7 +54,7 @@ final class CheckFactory
         }
 
         $checks = [];
-        foreach (StateNames::of($definition->scope, $rules, $keys) as $index => [$name, $byPosition, $pinName]) {
+        foreach (StateNames::of($definition->scope, $rules, $keys) as $index => [$name, $byPosition, $pins]) {
             [$rule, $key, $laravelKey] = [$rules[$index], $keys[$index], $definition->laravelKeys[$index] ?? null];
             $isFirstToShare = $laravelKey !== null && array_key_first($sharing[$laravelKey]) === $index;
             if ($laravelKey !== null && $arguments->caller->isThrottle()) {
@@ -66,9 +66,8 @@ final class CheckFactory
 
             $companions = [];
             if ($rule->takesCompanions()) {
-                $pin = $definition->pin === null ? null : $rule->pin($store, $pinName . $definition->pin);
-                if ($pin !== null) {
-                    $companions[] = [$pin, $key];
+                foreach ($definition->pin !== null && $rule->takesPin() ? $pins : [] as $pin) {
+                    $companions[] = [$rule->pin($store, $pin . $definition->pin), $key];
                 }
                 // Weir 0.1 counts there. Charging it too carries the use over, and holds both releases to one limit.
                 if ($byPosition !== $name || $keysAsGiven[$index] !== $key) {

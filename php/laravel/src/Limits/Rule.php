@@ -131,18 +131,20 @@ final readonly class Rule
             : new SlidingWindowCounterLimiter($store, $size, $window, ...$options);
     }
 
+    /** An algorithm that was chosen for this limit is left as it is, unless a pin cannot change what it admits. */
+    public function takesPin(): bool
+    {
+        return $this->algorithm === Algorithm::SlidingWindow || !$this->choseAlgorithm;
+    }
+
     /**
      * Holds a key to its first window until that ends, as Laravel does, for a window may differ from call to call.
-     * While it does not, the pin denies nothing that the log admits. Other algorithms may admit up to twice the limit
-     * in such a window, so a default one is held to that, and one that was chosen for this limit is left as it is.
+     * While it does not, the pin denies nothing that the log admits. The other algorithms may admit up to twice the
+     * limit in such a window, so they are held to that.
      */
-    public function pin(Store $store, string $name): ?TallyLimiter
+    public function pin(Store $store, string $name): TallyLimiter
     {
-        $isLog = $this->algorithm === Algorithm::SlidingWindow;
-        if (!$isLog && $this->choseAlgorithm) {
-            return null;
-        }
-        $size = $isLog ? $this->size : self::size(2 * $this->size);
+        $size = $this->algorithm === Algorithm::SlidingWindow ? $this->size : self::size(2 * $this->size);
 
         return new TallyLimiter($store, $size, $this->window, StateNames::fit($name), $this->onFailure, $this->lockout);
     }
