@@ -6,6 +6,8 @@ mod call;
 mod cluster;
 mod connection;
 mod deployment;
+#[cfg(test)]
+mod doubt_tests;
 mod fault;
 mod pool;
 mod probe;

@@ -6,6 +6,7 @@ namespace Weir\Tests\Redis;
 
 use Closure;
 use PHPUnit\Framework\Attributes\DataProvider;
+use Weir\ConcurrencyLimiter;
 use Weir\SlidingWindowLimiter;
 use Weir\StoreException;
 use Weir\Tests\Support\Fork;
@@ -136,6 +137,28 @@ final class WrongSettingTest extends WeirTestCase
         $redis->call('ACL', 'SETUSER', 'app', '+@all', '-@sortedset');
         $store->ping();
         self::assertSame(0, $redis->call('DBSIZE'));
+    }
+
+    public function testPingDemandsSortedSetsOnlyWhereAConcurrencyLimiterNeedsThem(): void
+    {
+        $manual = file_get_contents(dirname(__DIR__, 3) . '/docs/stores.md');
+        preg_match('/^(ACL SETUSER .*?)$.*`ConcurrencyLimiter` \| `(.*?)`/ms', $manual, $found);
+        [$redis, $host, $optional] = [new Redis(), new Host('2M'), explode(' ', $found[2])];
+        $redis->call(...explode(' ', $found[1]));
+        $store = $host->store($redis->url(), timeoutSeconds: 10, username: 'weir', password: 'change-me');
+        $store->ping();
+        $limiter = new ConcurrencyLimiter($store, 5, 60);
+        self::assertTrue($limiter->peek('key')->degraded && $limiter->attempt('key')->degraded);
+
+        foreach ($optional as $grant) {
+            $command = strtoupper(ltrim($grant, '+'));
+            $redis->call('ACL', 'SETUSER', 'weir', ...[...$optional, "-{$command}"]);
+            self::assertThrows(StoreException::class, ": {$command} was refused", $store->ping(...));
+        }
+        $redis->call('ACL', 'SETUSER', 'weir', ...$optional);
+        $store->ping();
+        self::assertSame([0, false], [$redis->call('DBSIZE'), ($held = $limiter->attempt('other'))->degraded]);
+        $held->release();
     }
 
     public function testPingsAtOnceDoNotDisturbEachOther(): void
