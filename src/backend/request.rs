@@ -138,12 +138,14 @@ impl Request<'_> {
         let reading = &mut answer.reading;
         reading.state = self.rule.charge(reading.state, reading.now + answer.delay, self.cost);
         reading.locked_until = 0;
-        if answer.delay > 0 && self.rule.is_bucket() {
-            // The booking depends on every charge before it, so none of those may be refunded.
-            reading.generation = reading.generation.wrapping_add(1);
-        }
         answer.charged = self.cost;
         Effect::Use
+    }
+
+    /// A bucket's booking depends on every charge before it, so the backend starts a new generation.
+    #[inline(always)]
+    pub fn makes_earlier_charges_final(&self, delay: Micros) -> bool {
+        delay > 0 && self.rule.is_bucket()
     }
 
     /// Turns an admission into a denial if use that it could not see has taken its room. The charge is still to be

@@ -62,25 +62,19 @@ pub(super) fn time_when_at_most(state: State, window: Micros, target: u64) -> Mi
     if target == 0 || state.carry == 0 { state.stamp + window } else { state.carry }
 }
 
-/// The entry of this time that has at least this cost; for choice, exactly.
+/// The entry of this time and cost. Failing that, as when a slice is handed back, its costliest.
 pub fn find(log: &impl Entries, time: Micros, cost: u64) -> Option<usize> {
-    let (mut larger, cost) = (None, cost as u32);
-    for index in (0..first_where(log, 0, |entry| entry.time > time)).rev().take(MOST_MOVED) {
-        match (log.get(index).time == time).then(|| cost_of(log, index)) {
-            None => break,
-            Some(found) if found == cost => return Some(index),
-            Some(found) if found > cost => larger = larger.or(Some(index)),
-            Some(_) => {}
-        }
-    }
-    larger
+    let end = first_where(log, 0, |entry| entry.time > time);
+    let of_that_time = || (0..end).rev().take(MOST_MOVED).take_while(|&index| log.get(index).time == time);
+    let exact = of_that_time().find(|&index| u64::from(cost_of(log, index)) == cost);
+    exact.or_else(|| of_that_time().max_by_key(|&index| cost_of(log, index)))
 }
 
-/// Takes `amount` out of an admission at `time`, by passing it along to the nearer end of the log. An entry that
+/// Takes `amount` out of an admission of `cost` at `time`, by passing it along to the nearer end of the log. An entry that
 /// has nothing left goes along with it.
-pub fn refund(log: &mut impl Entries, time: Micros, amount: u64) {
-    let Some(index) = find(log, time, amount) else { return };
-    let (count, amount) = (log.count(), amount as u32);
+pub fn refund(log: &mut impl Entries, time: Micros, cost: u64, amount: u64) {
+    let Some(index) = find(log, time, cost) else { return };
+    let (count, amount) = (log.count(), cost_of(log, index).min(amount as u32));
     if index.min(count - 1 - index) > MOST_MOVED {
         return;
     }

@@ -1,6 +1,6 @@
--- Takes `amount` out of an admission at `time`, by passing it along to the nearer end of the log. An entry that has
--- nothing left goes along with it. The twin of `sliding_log::refund`.
-local function refund_log(key, tail, time, amount, base, used, first, stop)
+-- Takes `amount` out of an admission of `whole` at `time`, by passing it along to the nearer end of the log. An entry
+-- that has nothing left goes along with it. The twin of `sliding_log::refund`.
+local function refund_log(key, tail, time, whole, amount, base, used, first, stop)
   -- include sliding_log/search.lua
   local open_index, open = math.floor(stop / CHUNK), string.sub(tail, HEADER_BYTES + 1)
   local loaded, loaded_index
@@ -16,15 +16,17 @@ local function refund_log(key, tail, time, amount, base, used, first, stop)
     return entry_time, total
   end
 
-  local after, position, is_whole = search_log(key, tail, first, stop, base, time, 0), nil, false
+  local after, position, found = search_log(key, tail, first, stop, base, time, 0), nil, 0
   for candidate = after - 1, math.max(first, after - MOST_SAME_TIME), -1 do
     local entry_time, total = entry_at(candidate)
     if entry_time ~= time then break end
     local cost = (total - select(2, entry_at(candidate - 1))) % TOTALS
-    if cost == amount then position, is_whole = candidate, true break end
-    if cost > amount then position = position or candidate end
+    if cost == whole or cost > found then position, found = candidate, cost end
+    if cost == whole then break end
   end
   if not position or math.min(position - first, stop - 1 - position) > MOST_MOVED then return end
+  local is_whole = found <= amount
+  amount = math.min(amount, found)
 
   local from, to, step = stop - 1, position, -1
   if position - first < from - position then from, to, step = first, is_whole and position or position - 1, 1 end

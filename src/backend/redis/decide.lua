@@ -36,11 +36,11 @@ local function run(keys, index, last, request, offset, action, now, least_life, 
   if not is_ours then
     return nil, index
   elseif action == REFUND then
-    local charged_stamp, charged_generation = struct.unpack('<dd', request, details)
+    local charged_stamp, charged_generation, whole = struct.unpack('<ddd', request, details)
     if not stored or generation ~= charged_generation then
     elseif kind == LOG then
       -- include sliding_log/refund.lua
-      refund_log(key, stored, charged_stamp, cost, base, used, first, stop)
+      refund_log(key, stored, charged_stamp, whole, cost, base, used, first, stop)
     else
       -- include refund_meter.lua
     end
@@ -113,7 +113,7 @@ local function run(keys, index, last, request, offset, action, now, least_life, 
   elseif charged then
     -- include charge_meter.lua
     meter = struct.pack(METER_FORMAT, stamp, used, carry, period, generation)
-    if locked then meter = meter .. struct.pack('<I7', locked_until) end
+    if locked_until > 0 then meter = meter .. struct.pack('<I7', locked_until) end
     if not was_used or least_life > 0 or kind == BUCKET or date > now or action == CATCH_UP then keep_until = horizon end
   elseif new_lock then
     locked_until, keep_until = new_lock, horizon

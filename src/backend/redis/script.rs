@@ -12,7 +12,7 @@ use super::fault::{self, Fault};
 use super::{Budget, Route, source};
 use crate::algorithm::{Algorithm, Reading, State};
 use crate::backend::key::hex;
-use crate::backend::{Action, Answer, Request, Source};
+use crate::backend::{Action, Answer, Receipt, Request, Source};
 use crate::failure::{Failure, Reach};
 use crate::time::{MILLISECOND, Micros};
 
@@ -57,8 +57,7 @@ pub(super) enum Operation {
 pub enum Errand {
     Refund {
         amount: u64,
-        stamp: Micros,
-        generation: u16,
+        of: Receipt,
     },
     /// `catch_up.lua` says what `mark` is. `debt_end` is the debtor's total of all that it ever owed, up to this.
     CatchUp {
@@ -139,9 +138,9 @@ impl Invocation {
     pub fn add_errand(&mut self, index: usize, request: &Request, errand: Errand) {
         let (mut request, mut packed) = (*request, Packed::new());
         let (operation, details) = match errand {
-            Errand::Refund { amount, stamp, generation } => {
+            Errand::Refund { amount, of } => {
                 (request.cost, self.may_run_twice) = (amount, false);
-                (Operation::Refund, vec![stamp, generation.into()])
+                (Operation::Refund, vec![of.stamp, of.generation.into(), of.amount])
             }
             Errand::CatchUp { amount, mark, is_booked, debtor, debt_end, life } => {
                 request.cost = amount;

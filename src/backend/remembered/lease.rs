@@ -204,7 +204,7 @@ impl Remembered<'_> {
             lease.paused_until = lease.until;
         }
         self.save_lease(&shelf, request, &lease);
-        Some(Errand::Refund { amount, stamp: lease.state.stamp, generation: lease.generation })
+        Some(handing_back(amount, lease.state, lease.generation))
     }
 
     /// Ends this call's claim, and moves any slice from the answer into the lease.
@@ -238,8 +238,7 @@ impl Remembered<'_> {
             may_keep
         });
         if slice > 0 && !is_kept {
-            let refund = Errand::Refund { amount: slice, stamp: taken.state.stamp, generation: taken.generation };
-            let _ = self.call_for(request, Purpose::Errand(refund));
+            let _ = self.call_for(request, Purpose::Errand(handing_back(slice, taken.state, taken.generation)));
         }
     }
 
@@ -274,4 +273,9 @@ impl Remembered<'_> {
     fn lease_now(&self) -> Micros {
         self.context.clock.unwrap_or_else(time::monotonic_now)
     }
+}
+
+/// The slice's entry in a log costs more than what is left of it, so the receipt names no cost to match.
+fn handing_back(amount: u64, state: State, generation: u16) -> Errand {
+    Errand::Refund { amount, of: Receipt { source: Source::Lease, amount: 0, stamp: state.stamp, generation } }
 }

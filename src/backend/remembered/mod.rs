@@ -92,10 +92,7 @@ impl Backend for Remembered<'_> {
             Change::Refund(amount) if !request.rule.holds_slots() => match receipt.source {
                 Source::StandIn => self.refund_from_memory(request, receipt, amount),
                 Source::Lease if self.refund_to_lease(request, receipt, amount) => Ok(true),
-                _ => {
-                    let Receipt { stamp, generation, .. } = *receipt;
-                    self.call_for(request, Purpose::Errand(Errand::Refund { amount, stamp, generation })).map(|_| true)
-                }
+                _ => self.call_for(request, Purpose::Errand(Errand::Refund { amount, of: *receipt })).map(|_| true),
             },
             _ => self.adjust_hold(request, receipt, change),
         }

@@ -53,8 +53,10 @@ impl Remembered<'_> {
                 self.context.host.annex.spill().of(request.id, known.now).clear(false);
             }
         }
-        // A bucket's booking makes earlier charges final.
-        known.version = if answer.delay > 0 { answer.reading.generation } else { known.version };
+        if request.makes_earlier_charges_final(answer.delay) {
+            known.version = known.version.wrapping_add(1);
+            answer.reading.generation = known.version;
+        }
         known.forget_denial();
         self.save_with_notes(&shelf, request, known, notes);
         Ok(answer)

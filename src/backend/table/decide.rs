@@ -65,7 +65,7 @@ impl Table<'_> {
         let (rule, charged_at) = (&request.rule, receipt.stamp);
         match change {
             Change::Refund(amount) if rule.entry_life().is_some() => {
-                sliding_log::refund(&mut record.log(), charged_at, amount);
+                sliding_log::refund(&mut record.log(), charged_at, receipt.amount, amount);
             }
             Change::Refund(amount) => record.set_meter(rule.refund(record.meter(), charged_at, amount)),
             Change::Extend => {
@@ -76,7 +76,7 @@ impl Table<'_> {
                 let answer = &mut [Answer::default()];
                 pass.run(&[*request], answer, true).map_err(|_| full())?;
                 receipt.stamp = answer[0].reading.state.stamp;
-                sliding_log::refund(&mut record.log(), charged_at, receipt.amount);
+                sliding_log::refund(&mut record.log(), charged_at, receipt.amount, receipt.amount);
             }
         }
         table.commit();
@@ -160,8 +160,8 @@ impl<'a> Pass<'a> {
         } else {
             record.set_meter(reading.state);
         }
-        if answer.delay > 0 {
-            record.set_generation(reading.generation);
+        if request.makes_earlier_charges_final(answer.delay) {
+            record.draw_generation();
         }
         reading.generation = record.generation();
         self.keep(request, record, reading);

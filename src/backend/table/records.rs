@@ -43,9 +43,11 @@ impl<'a> Record<'a> {
         self.table.get_half(self.offset + NEXT, 1) as u16
     }
 
-    pub fn set_generation(self, generation: u16) {
+    pub fn draw_generation(self) {
+        let generation = self.table.get(LAST_GENERATION) + 1;
+        self.table.set(LAST_GENERATION, generation);
         let kind = self.table.get_half(self.offset + NEXT, 1) & IS_LOG;
-        self.table.set_half(self.offset + NEXT, 1, kind | u32::from(generation));
+        self.table.set_half(self.offset + NEXT, 1, kind | u32::from(generation as u16));
     }
 
     #[inline(always)]
@@ -92,9 +94,7 @@ impl<'a> Record<'a> {
     /// Makes it the record of a key never seen, in a new generation.
     pub fn renew(self) {
         self.drop_entries();
-        let generation = self.table.get(LAST_GENERATION) + 1;
-        self.table.set(LAST_GENERATION, generation);
-        self.set_generation(generation as u16);
+        self.draw_generation();
         self.set_meter(State::default());
         self.set_locked_until(0);
     }
