@@ -1,7 +1,13 @@
 //! Holds the Rust and the Lua form of each algorithm to a naive model, over seeded random histories.
+//! `outages` and `leases` hold several hosts to each algorithm's bound.
 
+mod bound;
 mod history;
+mod host;
+mod leases;
 mod model;
+mod outages;
+mod relay;
 mod server;
 
 use history::{Kind, Scale};
@@ -41,4 +47,19 @@ fn unaligned_fixed_window() {
 #[test]
 fn token_bucket() {
     holds_on_both_stores(Kind::Bucket);
+}
+
+#[test]
+fn calendar() {
+    holds_on_both_stores(Kind::Calendar);
+}
+
+#[test]
+fn tally() {
+    holds_on_both_stores(Kind::Tally);
+}
+
+#[test]
+fn slots() {
+    holds_on_both_stores(Kind::Slots);
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 pub struct RedisServer {
     process: Child,
-    socket: PathBuf,
+    pub socket: PathBuf,
 }
 
 impl RedisServer {
