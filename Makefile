@@ -83,6 +83,7 @@ chaos: $(EXTENSION)
 bench: $(EXTENSION)
 	@PHP=php scripts/need test bench
 	@scripts/get-laravel $(PHP)
+	@scripts/get-symfony
 	scripts/with-extension --in-memory $(EXTENSION) $(PHP) -d apc.enable_cli=1 -d opcache.enable_cli=1 -d memory_limit=1G bench/run.php $(ARGS)
 
 lint:

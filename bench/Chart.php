@@ -4,18 +4,20 @@ declare(strict_types=1);
 
 namespace Weir\Bench;
 
-/** Draws tables of the report as bars. */
+/** Draws the main tables of the manual's page as bars. */
 final class Chart
 {
+    private const TITLES = '/^(Admitted on Redis|Denied in a flood|Redis\'s CPU)|a busy key|middleware, one limit/i';
     private const LABEL_WIDTH = 250;
     private const BAR_WIDTH = 400;
     private const ROW = 20;
 
-    /** @param array<string, array{string, array<string, Sample>}> $tables */
+    /** @param array<string, array{string, array<string, float>}> $tables */
     public static function draw(array $tables): string
     {
         [$shapes, $y] = ['', 4];
-        foreach ($tables as $title => [$unit, $samples]) {
+        foreach (preg_grep(self::TITLES, array_keys($tables)) as $title) {
+            [$unit, $medians] = $tables[$title];
             $y += self::ROW + 6;
             $shapes .= sprintf(
                 "<text x=\"10\" y=\"%d\" font-weight=\"bold\">%s (%s, less is better)</text>\n",
@@ -23,10 +25,9 @@ final class Chart
                 htmlspecialchars($title),
                 $unit,
             );
-            $longest = max(array_map(static fn(Sample $sample): float => $sample->median(), $samples));
-            foreach ($samples as $sample) {
+            foreach ($medians as $name => $median) {
                 $y += self::ROW;
-                $shapes .= self::bar($sample, $y, max(1, (self::BAR_WIDTH * $sample->median()) / $longest));
+                $shapes .= self::bar($name, $median, $y, max(1, (self::BAR_WIDTH * $median) / max($medians)));
             }
             $y += 8;
         }
@@ -34,22 +35,22 @@ final class Chart
         return sprintf(
             "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" font-family=\"sans-serif\" font-size=\"13\">\n"
             . "<rect width=\"100%%\" height=\"100%%\" fill=\"white\"/>\n%s</svg>\n",
-            self::LABEL_WIDTH + self::BAR_WIDTH + 60,
+            self::LABEL_WIDTH + self::BAR_WIDTH + 130,
             $y + 8,
             $shapes,
         );
     }
 
-    private static function bar(Sample $sample, int $y, float $width): string
+    private static function bar(string $name, float $median, int $y, float $width): string
     {
-        $colour = str_starts_with($sample->name, 'Weir') ? '#1f77b4' : '#aaaaaa';
+        $colour = str_starts_with($name, 'Weir') ? '#1f77b4' : '#aaaaaa';
 
         return implode('', [
             sprintf(
                 '<text x="%d" y="%d" text-anchor="end">%s</text>',
                 self::LABEL_WIDTH - 8,
                 $y,
-                htmlspecialchars($sample->name),
+                htmlspecialchars(str_replace('`', '', $name)),
             ),
             sprintf(
                 '<rect x="%d" y="%d" width="%.0f" height="14" fill="%s"/>',
@@ -62,7 +63,7 @@ final class Chart
                 "<text x=\"%.0f\" y=\"%d\">%s</text>\n",
                 self::LABEL_WIDTH + $width + 6,
                 $y,
-                Report::number($sample->median()),
+                Report::number($median),
             ),
         ]);
     }

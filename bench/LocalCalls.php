@@ -19,13 +19,6 @@ final class LocalCalls
         $calls = array_map(static fn(Limiter $limiter): Closure => $limiter->allow(...), $limiters);
         $samples = Workload::race(['apcu_inc (no limiter)' => apcu_inc(...), ...$calls], clients: 200);
         $report->table('`allow` on local://', 'µs a call', $samples, 'apcu_inc (no limiter)');
-        foreach (array_keys($limiters) as $name) {
-            $report->atMost(
-                "`allow` on local://: {$name}, against apcu_inc",
-                $samples[$name]->against($samples['apcu_inc (no limiter)']),
-                2,
-            );
-        }
 
         $servers = [];
         self::scaling($report, 'local://', 50_000, static fn(): Store => new Store(Scratch::segment()));

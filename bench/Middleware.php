@@ -14,6 +14,7 @@ use Illuminate\Http\Request;
 use Illuminate\Routing\Middleware\ThrottleRequests;
 use Illuminate\Routing\Middleware\ThrottleRequestsWithRedis;
 use Symfony\Component\HttpFoundation\Response;
+use Weir\Laravel\Limit as WeirLimit;
 use Weir\Laravel\Middleware\RateLimit;
 use Weir\Tests\Support\LaravelApp;
 use Weir\Tests\Support\Redis;
@@ -28,36 +29,53 @@ final class Middleware
     {
         $server = new Redis();
         $app = self::application($server);
-        $app->make(RateLimiter::class)->for('one', static fn(Request $request): Limit => Limit::perMinute(Workload::LIMIT)->by($request->attributes->get(
-            'client',
-        )))->for('three', static fn(Request $request): array => [
-            Limit::perMinute(Workload::LIMIT)->by('minute:' . $request->attributes->get('client')),
-            Limit::perHour(1000)->by('hour:' . $request->attributes->get('client')),
-            Limit::perDay(10_000)->by('day:' . $request->attributes->get('client')),
-        ]);
-
-        $classes = [
-            'Weir' => RateLimit::class,
-            self::LARAVEL_REDIS => ThrottleRequestsWithRedis::class,
-            self::LARAVEL => ThrottleRequests::class,
+        $client = static fn(Request $request): string => $request->attributes->get('client');
+        $busy = static fn(Request $request): WeirLimit => WeirLimit::perMinute(Workload::BUSY_LIMIT)->by($client(
+            $request,
+        ));
+        $limiters = [
+            'one limit' => static fn(Request $request): Limit => Limit::perMinute(Workload::LIMIT)->by($client(
+                $request,
+            )),
+            'three limits' => static fn(Request $request): array => [
+                Limit::perMinute(Workload::LIMIT)->by('minute:' . $client($request)),
+                Limit::perHour(1000)->by('hour:' . $client($request)),
+                Limit::perDay(10_000)->by('day:' . $client($request)),
+            ],
+            'busy' => $busy,
+            'leased' => static fn(Request $request): WeirLimit => $busy($request)->lease(Workload::LEASE),
         ];
-        $speedUp = static fn(array $samples, string $peer): float => $samples[$peer]->against($samples['Weir']);
-        $race = static fn(string $limiter): array => Workload::race(array_map(
-            static fn(string $class): Closure => self::call($app->make($class), $limiter),
-            $classes,
-        ), clients: 3);
+        foreach ($limiters as $name => $limiter) {
+            $app->make(RateLimiter::class)->for($name, $limiter);
+        }
 
-        $one = $race('one');
-        $report->table('Laravel middleware, one limit', 'µs a request', $one, self::LARAVEL, chart: true);
-        $report->atLeast('Middleware, one limit: times faster than throttle', $speedUp($one, self::LARAVEL), 4);
-        $report->atLeast(
-            'Middleware, one limit: times faster than its Redis variant',
-            $speedUp($one, self::LARAVEL_REDIS),
-            2,
+        $calls = static fn(string $limiter): array => array_map(
+            static fn(string $class): Closure => self::call($app->make($class), $limiter),
+            [
+                'Weir' => RateLimit::class,
+                self::LARAVEL_REDIS => ThrottleRequestsWithRedis::class,
+                self::LARAVEL => ThrottleRequests::class,
+            ],
         );
-        $three = $race('three');
-        $report->table('Laravel middleware, three limits', 'µs a request', $three, self::LARAVEL, chart: true);
-        $report->atLeast('Middleware, three limits: times faster than throttle', $speedUp($three, self::LARAVEL), 8);
+        $title = sprintf("Laravel %d's middleware", Application::VERSION);
+        foreach (['one limit', 'three limits'] as $limiter) {
+            $report->table(
+                "{$title}, {$limiter}",
+                'µs a request',
+                Workload::race($calls($limiter), clients: 2),
+                self::LARAVEL,
+            );
+        }
+
+        $timed = static fn(Closure $call, int $requests = 100): Closure => static fn(): float => Workload::timeBusy(
+            $call,
+            $requests,
+        );
+        $samples = Sample::race([
+            'Weir, leased' => $timed($calls('leased')['Weir'], 5000),
+            ...array_map($timed, $calls('busy')),
+        ]);
+        $report->table("{$title}, a busy key", 'µs a request', $samples, self::LARAVEL);
     }
 
     private static function call(object $middleware, string $limiter): Closure

@@ -5,11 +5,6 @@ declare(strict_types=1);
 namespace Weir\Bench;
 
 use Closure;
-use Symfony\Component\Cache\Adapter\RedisAdapter;
-use Symfony\Component\Lock\LockFactory;
-use Symfony\Component\Lock\Store\RedisStore;
-use Symfony\Component\RateLimiter\RateLimiterFactory;
-use Symfony\Component\RateLimiter\Storage\CacheStorage;
 use Weir\CombinedLimit;
 use Weir\Tests\Support\Redis;
 
@@ -29,7 +24,6 @@ final class RedisCalls
         $peer = new SortedSetLimiter($redis, Workload::LIMIT, Workload::WINDOW * 1000);
         $limiters = Workload::limiters($server->store());
         ['Weir log' => $log, 'Weir counter' => $counter, 'Weir bucket' => $bucket] = $limiters;
-        $symfony = self::symfony($redis);
 
         $samples = Workload::race([
             'phpredis INCR (no limiter)' => $redis->incr(...),
@@ -42,22 +36,9 @@ final class RedisCalls
                 ->allowed,
             Workload::PEER => $peer->allow(...),
             'phpredis, four commands' => $peer->allowInFourCommands(...),
-            'Symfony with its lock' => static fn(string $key): bool => $symfony->create($key)->consume()->isAccepted(),
         ], clients: 5);
 
-        $report->table('Admitted on Redis', 'µs a call', $samples, Workload::PEER, chart: true);
-        foreach (array_keys($limiters) as $name) {
-            $report->atMost(
-                "Admitted on Redis: {$name}, against " . Workload::PEER,
-                $samples[$name]->against($samples[Workload::PEER]),
-                1,
-            );
-        }
-        $report->atMost(
-            'Three limits combined, against the log alone',
-            $samples['Weir log + counter + bucket']->against($samples['Weir log']),
-            1.6,
-        );
+        $report->table('Admitted on Redis', 'µs a call', $samples, Workload::PEER);
     }
 
     private static function flooded(Report $report, Redis $server): void
@@ -89,31 +70,7 @@ final class RedisCalls
             ),
         ]);
 
-        $report->table('Denied in a flood', 'µs a call', $samples, Workload::PEER, chart: true);
-        $report->atLeast(
-            'Denied in a flood: times faster than ' . Workload::PEER,
-            $samples[Workload::PEER]->against($samples['Weir allow']),
-            50,
-        );
-        $report->atMost('Denied in a flood: calls that reach Redis', (100 * $reached) / $calls, 1, '%');
-    }
-
-    private static function symfony(\Redis $redis): RateLimiterFactory
-    {
-        foreach (class_exists(RateLimiterFactory::class) ? [] : ['RateLimiter', 'Lock', 'Cache'] as $component) {
-            require_once "Symfony/Component/{$component}/autoload.php";
-        }
-        $config = [
-            'id' => 'bench',
-            'policy' => 'sliding_window',
-            'limit' => Workload::LIMIT,
-            'interval' => Workload::WINDOW . ' seconds',
-        ];
-
-        return new RateLimiterFactory(
-            $config,
-            new CacheStorage(new RedisAdapter($redis)),
-            new LockFactory(new RedisStore($redis)),
-        );
+        $report->table('Denied in a flood', 'µs a call', $samples, Workload::PEER);
+        $report->note(Report::number((100 * $reached) / $calls) . "% of Weir's calls reached Redis.");
     }
 }

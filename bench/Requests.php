@@ -26,20 +26,29 @@ final class Requests
             'Weir on Redis' => 'redis',
             Workload::PEER => 'peer',
         ];
+        $tables = [
+            'admitted' => ['admitted', $paths, Workload::PEER],
+            'flooded' => ['flooded', $paths, Workload::PEER],
+            'a busy key' => [
+                'busy',
+                ['no limiter' => 'none', 'Weir on Redis, leased' => 'lease', Workload::PEER => 'peer'],
+                'no limiter',
+            ],
+        ];
 
-        foreach (['admitted' => '', 'flooded' => '&flood'] as $title => $query) {
+        foreach ($tables as $title => [$load, $compared, $peer]) {
             $contenders = array_map(
                 static fn(string $path) => static fn(): float => self::load(
-                    $site->url("/?with={$path}{$query}"),
-                    $query !== '',
+                    $site->url("/?with={$path}&load={$load}"),
+                    $load === 'flooded',
                 ),
-                $paths,
+                $compared,
             );
             $report->table(
                 "Whole requests under wrk, {$title}",
                 'µs a request',
-                Sample::race($contenders, rounds: 7),
-                Workload::PEER,
+                Sample::race($contenders, rounds: 5),
+                $peer,
             );
         }
     }

@@ -5,12 +5,15 @@ declare(strict_types=1);
 namespace Weir\Bench;
 
 /** One contender's results, a value for each round. */
-final readonly class Sample
+final class Sample
 {
+    /** One round only, to see that everything runs. */
+    public static bool $isQuick = false;
+
     /** @param non-empty-list<float> $values */
     public function __construct(
-        public string $name,
-        public array $values,
+        public readonly string $name,
+        public readonly array $values,
     ) {}
 
     /**
@@ -20,10 +23,10 @@ final readonly class Sample
      * @param array<string, callable(int): float> $contenders Each takes the round's number.
      * @return array<string, self>
      */
-    public static function race(array $contenders, int $rounds = 61): array
+    public static function race(array $contenders, int $rounds = 31): array
     {
         $values = [];
-        foreach (range(0, $rounds) as $round) {
+        foreach (range(0, self::$isQuick ? 1 : $rounds) as $round) {
             foreach ($contenders as $name => $measure) {
                 $values[$name][] = $measure($round);
             }

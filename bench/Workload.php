@@ -20,17 +20,23 @@ final class Workload
     public const LIMIT = 100;
     public const WINDOW = 60;
     public const PEER = 'phpredis + Lua';
+    public const BUSY_LIMIT = 1_000_000;
+    public const LEASE = 0.05;
 
     /** @return array<string, Limiter> */
-    public static function limiters(Store $store, int $limit = self::LIMIT, float $window = self::WINDOW): array
-    {
-        $strict = OnFailure::Throw;
+    public static function limiters(
+        Store $store,
+        int $limit = self::LIMIT,
+        float $window = self::WINDOW,
+        float $lease = 0,
+    ): array {
+        $options = ['onFailure' => OnFailure::Throw, 'leaseSeconds' => $lease];
 
         return [
-            'Weir log' => new SlidingWindowLimiter($store, $limit, $window, null, $strict),
-            'Weir counter' => new SlidingWindowCounterLimiter($store, $limit, $window, null, $strict),
-            'Weir fixed window' => new FixedWindowLimiter($store, $limit, $window, null, $strict),
-            'Weir bucket' => new TokenBucketLimiter($store, $limit, $limit / $window, null, $strict),
+            'Weir log' => new SlidingWindowLimiter($store, $limit, $window, ...$options),
+            'Weir counter' => new SlidingWindowCounterLimiter($store, $limit, $window, ...$options),
+            'Weir fixed window' => new FixedWindowLimiter($store, $limit, $window, ...$options),
+            'Weir bucket' => new TokenBucketLimiter($store, $limit, $limit / $window, ...$options),
         ];
     }
 
@@ -64,6 +70,14 @@ final class Workload
         $micros = (((hrtime(true) - $start) / 1000) / $passes) / count($keys);
 
         return $wrong === 0 ? $micros : throw new RuntimeException("{$wrong} calls got the wrong answer.");
+    }
+
+    /** Microseconds for each call on one new key, once a fifth as many again have made it busy. */
+    public static function timeBusy(Closure $call, int $calls): float
+    {
+        self::time($call, $keys = self::keys(1), intdiv($calls, 5));
+
+        return self::time($call, $keys, $calls);
     }
 
     /**

@@ -9,21 +9,25 @@ use Weir\Store;
 
 require __DIR__ . '/SortedSetLimiter.php';
 
-$isFlood = isset($_GET['flood']);
-[$key, $seconds] = $isFlood ? ['flooder', 3600] : ['client-' . mt_rand(1, 5000), 5];
+[$key, $limit, $seconds] = match ($_GET['load']) {
+    'admitted' => ['client-' . mt_rand(1, 5000), 100, 5],
+    'flooded' => ['flooder', 100, 3600],
+    'busy' => ['everyone', 1_000_000, 1],
+};
 $port = (int) getenv('REDIS_PORT');
-$weir = static fn(string $url): bool => (new SlidingWindowLimiter(
+$weir = static fn(string $url, float $lease = 0): bool => (new SlidingWindowLimiter(
     new Store($url),
-    100,
+    $limit,
     $seconds,
-    null,
-    OnFailure::Throw,
+    onFailure: OnFailure::Throw,
+    leaseSeconds: $lease,
 ))->allow($key);
 
 $allowed = match ($_GET['with']) {
-    'none' => !$isFlood,
+    'none' => $key !== 'flooder',
     'local' => $weir(getenv('WEIR_SEGMENT')),
     'redis' => $weir("redis://127.0.0.1:{$port}"),
-    'peer' => (new SortedSetLimiter(SortedSetLimiter::connect($port), 100, $seconds * 1000))->allow($key),
+    'lease' => $weir("redis://127.0.0.1:{$port}", 0.05),
+    'peer' => (new SortedSetLimiter(SortedSetLimiter::connect($port), $limit, $seconds * 1000))->allow($key),
 };
 http_response_code($allowed ? 200 : 429);

@@ -1,7 +1,7 @@
 <?php
 
-// `make bench`. ARGS may name sections, such as ARGS='LocalCalls RedisLoad'. With --publish, the figures replace
-// the manual's for this version of PHP.
+// `make bench`. ARGS may name sections, such as ARGS='Leases Requests'. Their tables replace those of the manual's
+// page, and the page and its chart are written to build/, or with --publish to docs/. --quick only checks the answers.
 
 declare(strict_types=1);
 
@@ -13,29 +13,38 @@ use Weir\Tests\Support\Redis;
 
 require __DIR__ . '/../tests/autoload.php';
 
-$sections = ['RedisCalls', 'LocalCalls', 'Middleware', 'RedisLoad', 'Requests'];
-$arguments = array_diff(array_slice($argv, 1), ['--publish']);
-if (array_diff($arguments, $sections) !== []) {
-    fwrite(STDERR, 'The sections are: ' . implode(' ', $sections) . "\n");
+$sections = ['RedisCalls', 'Leases', 'LocalCalls', 'Metering', 'Middleware', 'Symfony', 'RedisLoad', 'Requests'];
+$isGiven = static fn(string $option): bool => in_array($option, $argv, strict: true);
+$chosen = array_diff(array_slice($argv, 1), [$isGiven('--quick') ? '--quick' : '--publish']);
+if (array_diff($chosen, $sections) !== []) {
+    fwrite(STDERR, 'Give --publish or --quick, and any of these sections: ' . implode(' ', $sections) . "\n");
     exit(2);
 }
-
-$report = new Report();
-foreach ($arguments === [] ? $sections : $arguments as $section) {
-    [__NAMESPACE__ . "\\{$section}", 'run']($report);
-}
+Sample::$isQuick = $isGiven('--quick');
 
 preg_match_all('/^model name\s*: (.*)$/m', file_get_contents('/proc/cpuinfo'), $processors);
 preg_match('/v=(\S+)/', Process::run([Redis::program(), '--version']), $redis);
-$report->finish(
-    vsprintf('Measured on %d cores of %s, with PHP %s, phpredis %s, Laravel %s and Redis %s.', [
-        count($processors[1]),
-        $processors[1][0] ?? php_uname('m'),
-        PHP_VERSION,
-        phpversion('redis'),
-        Application::VERSION,
-        $redis[1],
-    ]),
-    in_array('--publish', $argv, strict: true) ? __DIR__ . '/../docs' : null,
-    drawsChart: $arguments === [],
-);
+$machine = new Report();
+$machine->note(vsprintf('Measured on %d cores of %s, with PHP %s, phpredis %s, Laravel %s and Redis %s.', [
+    count($processors[1]),
+    $processors[1][0] ?? php_uname('m'),
+    PHP_VERSION,
+    phpversion('redis'),
+    Application::VERSION,
+    $redis[1],
+]));
+
+$page = new Page(file_get_contents(__DIR__ . '/../docs/performance.md'));
+$page->replace('Machine', $machine->text);
+foreach ($chosen === [] ? $sections : $chosen as $section) {
+    $start = time();
+    [__NAMESPACE__ . "\\{$section}", 'run']($report = new Report());
+    $page->replace($section, $report->text);
+    fprintf(STDERR, "%s took %d s.\n\n", $section, time() - $start);
+}
+
+$folder = $isGiven('--publish') ? 'docs' : 'build';
+is_dir(__DIR__ . "/../{$folder}") || mkdir(__DIR__ . "/../{$folder}");
+file_put_contents(__DIR__ . "/../{$folder}/performance.md", $page->text);
+file_put_contents(__DIR__ . "/../{$folder}/performance.svg", Chart::draw($page->tables()));
+echo "Wrote {$folder}/performance.md and {$folder}/performance.svg\n";

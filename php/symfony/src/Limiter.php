@@ -54,7 +54,11 @@ final class Limiter implements LimiterInterface
         }
         $this->refuseMoreThanTheLimit($tokens);
 
-        return $this->answer($this->combined($tokens)->attempt(), $tokens);
+        $decision = $this->isCompound
+            ? $this->combined($tokens)->attempt()
+            : $this->policies[0]->limiter->attempt($this->key, $tokens);
+
+        return $this->answer($decision, $tokens);
     }
 
     public function reserve(int $tokens = 1, ?float $maxTime = null): Reservation

@@ -1,0 +1,68 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Bench;
+
+use Closure;
+use Symfony\Component\Cache\Adapter\RedisAdapter;
+use Symfony\Component\HttpKernel\Kernel;
+use Symfony\Component\Lock\LockFactory;
+use Symfony\Component\Lock\Store\RedisStore;
+use Symfony\Component\RateLimiter\RateLimiterFactory;
+use Symfony\Component\RateLimiter\RateLimiterFactoryInterface;
+use Symfony\Component\RateLimiter\Storage\CacheStorage;
+use Weir\Symfony\LimiterFactory;
+use Weir\Symfony\Policy;
+use Weir\Tests\Support\Process;
+use Weir\Tests\Support\Redis;
+
+/** What `create($key)->consume()` costs on Redis, from the bundle's factory and from Symfony's own. */
+final class Symfony
+{
+    private const LOCKED = 'Symfony with its lock';
+
+    /** In a process of its own, since Laravel 10 brings an older Symfony. */
+    public static function run(Report $report): void
+    {
+        $code = sprintf(
+            'require %s; %s::$isQuick = %s; %s::measure(new %s());',
+            var_export(dirname(__DIR__) . '/tests/autoload.php', return: true),
+            Sample::class,
+            json_encode(Sample::$isQuick),
+            self::class,
+            Report::class,
+        );
+        $report->note(trim(Process::run([PHP_BINARY, '-dopcache.enable_cli=1', '-r', $code], [
+            'WEIR_FRAMEWORK' => 'symfony',
+        ])));
+    }
+
+    public static function measure(Report $report): void
+    {
+        $server = new Redis();
+        $redis = SortedSetLimiter::connect($server->port);
+        $storage = new CacheStorage(new RedisAdapter($redis));
+        $interval = Workload::WINDOW . ' seconds';
+        $policies = [
+            'sliding_window' => ['interval' => $interval],
+            'token_bucket' => ['rate' => ['interval' => $interval, 'amount' => Workload::LIMIT]],
+        ];
+        foreach ($policies as $policy => $options) {
+            $config = ['id' => $policy, 'policy' => $policy, 'limit' => Workload::LIMIT] + $options;
+            $calls = array_map(
+                static fn(RateLimiterFactoryInterface $factory): Closure => static fn(string $key): bool => $factory
+                    ->create($key)
+                    ->consume()
+                    ->isAccepted(),
+                [
+                    'Weir' => new LimiterFactory([new Policy($server->store(), $config, ['on_failure' => 'throw'])]),
+                    self::LOCKED => new RateLimiterFactory($config, $storage, new LockFactory(new RedisStore($redis))),
+                    'Symfony with no lock (not exact)' => new RateLimiterFactory($config, $storage),
+                ],
+            );
+            $title = sprintf("Symfony %d.%d's `consume()`, %s", Kernel::MAJOR_VERSION, Kernel::MINOR_VERSION, $policy);
+            $report->table($title, 'µs a call', Workload::race($calls, clients: 2), self::LOCKED);
+        }
+    }
+}
