@@ -22,7 +22,7 @@ RELEASE_SOURCE := build/release-$(RELEASE)
 RELEASE_LIBRARY := $(RELEASE_SOURCE)/$(EXTENSION)
 WITH_RELEASE := WEIR_RELEASE_SOURCE=$(RELEASE_SOURCE) WEIR_RELEASE_LIBRARY=$(RELEASE_LIBRARY)
 
-.PHONY: all demo test test-rust test-php test-symfony test-install test-release test-platforms instructions chaos bench lint install uninstall dist clean
+.PHONY: all demo test test-rust test-loom test-php test-symfony test-install test-release test-platforms instructions chaos bench lint install uninstall dist clean
 .NOTPARALLEL:
 
 all: $(EXTENSION)
@@ -43,6 +43,11 @@ test: test-php test-symfony test-rust
 test-rust:
 	@scripts/need build test
 	$(CARGO) test --locked --target-dir $(TARGET)
+
+# Runs the code that takes no lock under a model of weak memory, such as Arm's.
+test-loom:
+	@scripts/need build
+	$(CARGO) test --locked --target-dir $(TARGET) --features loom --lib weak_memory
 
 # For example: make test-php ARGS='--testsuite laravel'
 test-php: $(EXTENSION)

@@ -8,6 +8,7 @@
 compile_error!("PHP cannot load a statically linked library: add `-C target-feature=-crt-static` to RUSTFLAGS");
 
 pub mod algorithm;
+mod atomic;
 pub mod backend;
 mod ext;
 pub mod failure;
@@ -15,4 +16,7 @@ pub mod host;
 mod http;
 pub mod input;
 pub mod limiter;
+#[cfg(all(test, feature = "loom"))]
+#[path = "../tests/loom/mod.rs"]
+mod loom_tests;
 pub mod time;

@@ -14,7 +14,6 @@
 
 use std::io;
 use std::ops::Range;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::layout::Size;
@@ -22,6 +21,7 @@ use super::mapping::Mapping;
 use super::memory::{self, Memory};
 use super::spill::Spill;
 use super::{limit_counts, reports, rows};
+use crate::atomic::AtomicU64;
 
 const SPILL_NEEDED_UNTIL: usize = 8;
 const SERIAL: usize = 16;

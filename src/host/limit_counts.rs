@@ -1,11 +1,11 @@
 //! Each named limit's admissions and denials on this host.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::mapping::{TEXT_WORDS, load_text, store_text};
 use super::{Host, annex, rows};
+use crate::atomic::AtomicU64;
 
 /// A row's two words, the tag for which the name was written, three counts, and the name.
 pub const WORDS: usize = 7 + TEXT_WORDS;

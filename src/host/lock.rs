@@ -3,16 +3,17 @@
 //! So that calls don't each wait out their timeout behind a stopped holder, the first to give up leaves a mark in the
 //! last word, and the others count their timeouts from the moment that it names.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::layout::LOCK_WORDS;
+use crate::atomic::AtomicU64;
 use crate::failure::Failure;
 use crate::time::{self, MILLISECOND, Micros};
 
-#[cfg(not(target_os = "linux"))]
+// Loom can't see into the C library.
+#[cfg(any(not(target_os = "linux"), all(test, feature = "loom")))]
 use owner_word as platform;
-#[cfg(target_os = "linux")]
+#[cfg(all(target_os = "linux", not(all(test, feature = "loom"))))]
 use robust_mutex as platform;
 
 pub use platform::KIND;
@@ -102,7 +103,7 @@ fn is_gone(id: u32) -> bool {
 }
 
 /// The kernel marks a robust mutex when its holder dies. Where it can't, as under qemu-user, the waiters stand in for it.
-#[cfg(target_os = "linux")]
+#[cfg(all(target_os = "linux", not(all(test, feature = "loom"))))]
 mod robust_mutex {
     use std::io;
     use std::mem::MaybeUninit;
@@ -203,6 +204,7 @@ mod robust_mutex {
 
 /// Without robust mutexes, the lock is its holder's process id, and waiters ask whether that process lives.
 #[cfg(any(test, not(target_os = "linux")))]
+#[cfg_attr(target_os = "linux", allow(dead_code))]
 mod owner_word {
     use std::io;
     use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -211,7 +213,6 @@ mod owner_word {
     use super::Words;
     use crate::time::Micros;
 
-    #[cfg(not(target_os = "linux"))]
     pub const KIND: u64 = 3;
 
     pub fn initialize(words: &Words) -> io::Result<()> {
@@ -234,12 +235,10 @@ mod owner_word {
         words[0].store(0, Release);
     }
 
-    #[cfg(not(target_os = "linux"))]
     pub fn state(words: &Words) -> u32 {
         words[0].load(Relaxed) as u32
     }
 
-    #[cfg(not(target_os = "linux"))]
     pub fn holder(state: u32) -> u32 {
         state
     }
@@ -259,7 +258,7 @@ mod owner_word {
     }
 }
 
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(all(test, target_os = "linux", not(feature = "loom")))]
 mod tests {
     use std::sync::mpsc;
     use std::thread;

@@ -3,13 +3,13 @@
 
 use std::io;
 use std::ops::Range;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use memmap2::{MmapMut, MmapRaw};
 
 use super::layout::{FORMAT, MAGIC, SIZE, Size};
 use super::lock::{self, Lock};
+use crate::atomic::AtomicU64;
 
 const FORMAT_VERSION: u64 = 1;
 /// A lock is the C library's own structure, so it is part of the format.

@@ -5,10 +5,11 @@
 
 use std::io;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU64, compiler_fence};
+use std::sync::atomic::compiler_fence;
 
 use super::layout::{LOCK_WORDS, spread};
 use super::lock::{Guard, Lock};
+use crate::atomic::AtomicU64;
 use crate::failure::Failure;
 use crate::time::Micros;
 

@@ -1,10 +1,10 @@
 //! Lines for the error log. They wait here because writing them calls PHP, which must not happen under a lock.
 
 use std::cell::RefCell;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Signals;
+use crate::atomic::AtomicU64;
 use crate::time::{self, Micros, SECOND};
 
 const REPEAT_AFTER: Micros = 60 * SECOND;

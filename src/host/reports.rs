@@ -4,11 +4,11 @@
 //! by less than 1 in 512 of all reports. Two such lists take turns, each for one period.
 
 use std::collections::HashMap;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::mapping::{LONGEST_TEXT, TEXT_WORDS, load_text, store_text};
 use super::{Host, annex};
+use crate::atomic::AtomicU64;
 use crate::failure::Failure;
 use crate::time::{Micros, SECOND};
 

@@ -3,11 +3,11 @@
 //! A row is a tag, the second in which it was last looked up, and its cells. When a set is full, its least
 //! recently used row is given away: no limit's state is kept here.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::segment::Seed;
 use super::{Host, annex, layout};
+use crate::atomic::AtomicU64;
 
 pub const WORDS: usize = 8;
 const ROWS_PER_SET: usize = 8;

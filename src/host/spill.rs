@@ -10,11 +10,11 @@
 //! Every access is sequentially consistent. A caller adds first and reads afterwards, so of two that race for the
 //! last of a limit, at least one sees the other.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::layout::spread;
 use crate::algorithm::Elsewhere;
+use crate::atomic::AtomicU64;
 use crate::time::Micros;
 
 /// A key's words are in two buckets of this many.

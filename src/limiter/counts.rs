@@ -1,9 +1,9 @@
 //! The host's counts of its decisions.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Limiter, Part};
+use crate::atomic::AtomicU64;
 use crate::backend::{Action, Answer, MOST_AT_ONCE, Source};
 use crate::host::Host;
 

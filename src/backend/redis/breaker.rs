@@ -1,10 +1,10 @@
 //! A circuit breaker that all of a host's workers share, one for each server, login and pair of timeouts.
 
 use std::fmt::Display;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::fault::{Fault, Kind, Setting};
+use crate::atomic::AtomicU64;
 use crate::host::{Notices, Row};
 use crate::time::{self, Micros, SECOND};
 
@@ -104,4 +104,30 @@ impl<'a> Breaker<'a> {
 fn is_stale(probe_at: Micros) -> bool {
     let now = time::monotonic_now();
     probe_at == 0 || !(now.saturating_sub(STALE_AFTER)..now + 2 * PROBE_EVERY).contains(&probe_at)
+}
+
+#[cfg(all(test, feature = "loom"))]
+mod weak_memory {
+    use super::*;
+    use crate::loom_tests::model::outcomes;
+    use crate::loom_tests::new_host;
+
+    #[test]
+    fn an_open_breaker_has_its_cause() {
+        let row = new_host().signals().breaker(7);
+        let fail = move || Breaker::at(row).failed(&Fault::new(Kind::ReadOnly, ""), "", &Notices::default());
+        let look = move || Breaker::at(row).is_open().then(|| Breaker::at(row).still_reads());
+        assert_eq!(outcomes(3, fail, look), [((), None), ((), Some(true))].into());
+    }
+
+    #[test]
+    fn one_of_two_failures_is_logged() {
+        let row = new_host().signals().breaker(7);
+        let logs = move || {
+            let notices = Notices::default();
+            Breaker::at(row).failed(&Fault::new(Kind::Unreachable, ""), "", &notices);
+            notices.pop().is_some()
+        };
+        assert_eq!(outcomes(3, logs, logs), [(false, true), (true, false)].into());
+    }
 }

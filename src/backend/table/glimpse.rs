@@ -3,11 +3,11 @@
 //! The journal gives the words that its unfinished change overwrote. The holder may wake at any moment, so nothing
 //! that is read is trusted, and a reading counts only if the next one agrees.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::{Table, log, records};
 use crate::algorithm::{Reading, State};
+use crate::atomic::AtomicU64;
 use crate::backend::Request;
 use crate::host::layout::{self, BLOCK_WORDS, JOURNAL, JOURNAL_LENGTH, Layout};
 use crate::time;

@@ -5,8 +5,9 @@
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU64, compiler_fence};
+use std::sync::atomic::compiler_fence;
 
+use crate::atomic::AtomicU64;
 use crate::failure::Failure;
 use crate::host::layout::{self, JOURNAL, JOURNAL_LENGTH, Layout};
 use crate::host::lock::Guard;
