@@ -84,6 +84,7 @@ test-platforms:
 chaos: $(EXTENSION)
 	@scripts/need test
 	$(WITH_WEIR) tests/chaos/run.php
+	@$(MAKE) --no-print-directory test-php ARGS='--testsuite stress'
 
 bench: $(EXTENSION)
 	@PHP=php scripts/need test bench

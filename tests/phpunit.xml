@@ -16,6 +16,8 @@
         <!-- For scripts/test-platform. -->
         <testsuite name="threads"><directory>php/Threads</directory></testsuite>
         <testsuite name="musl"><directory>php/Musl</directory></testsuite>
+        <!-- Too slow for `make test`: `make chaos` runs it. -->
+        <testsuite name="stress"><directory>php/Stress</directory></testsuite>
     </testsuites>
     <php>
         <ini name="memory_limit" value="1G"/>

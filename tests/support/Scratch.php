@@ -83,6 +83,8 @@ final class Scratch
                 foreach (getmypid() === $owner ? array_reverse($pending) : [] as $step) {
                     $step();
                 }
+                // Slots that tests still hold are released after this, and their servers are gone.
+                ini_set('error_log', '/dev/null');
             });
         }
         $pending[] = $cleanUp;

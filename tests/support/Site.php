@@ -85,6 +85,20 @@ final class Site
         return "http://127.0.0.1:{$this->port}{$path}";
     }
 
+    /** Stops every FPM worker for a while, wherever it is, as a paused machine or a container out of CPU time would. */
+    public function pause(float $seconds): void
+    {
+        $master = $this->processes[0]->id;
+        $workers = array_map(
+            intval(...),
+            explode(' ', trim(file_get_contents("/proc/{$master}/task/{$master}/children"))),
+        );
+        foreach ([SIGSTOP => $seconds, SIGCONT => 0] as $signal => $pause) {
+            array_map(static fn(int $worker) => posix_kill($worker, $signal), array_filter($workers));
+            usleep((int) ($pause * 1e6));
+        }
+    }
+
     /** What PHP and its workers have logged. */
     public function log(): string
     {

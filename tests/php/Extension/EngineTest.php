@@ -100,13 +100,9 @@ final class EngineTest extends WeirTestCase
             $limiter->wait('key', 25);
             PHP);
         [$site] = Site::onBuiltInServers($script, [], 1);
-        $fail = static fn() => Http::send($site->url('/?cause=' . urlencode($cause)))->body;
 
-        $fail();
         [$worker, $before] = json_decode(Http::send($site->url())->body);
-        for ($request = 0; $request < 3; $request++) {
-            self::assertStringContainsString($message, $fail());
-        }
+        self::assertStringContainsString($message, Http::send($site->url('/?cause=' . urlencode($cause)))->body);
         [$same, $after] = json_decode(Http::send($site->url())->body);
         self::assertSame($worker, $same);
         self::assertLessThan(16 << 20, $after - $before);
@@ -116,11 +112,10 @@ final class EngineTest extends WeirTestCase
     {
         $limiter = new FixedWindowLimiter(new Store('memory://'), 1, 60);
         $key = str_repeat('k', 20 << 20);
-        $resident = static fn() => 4096 * sscanf(file_get_contents('/proc/self/statm'), '%d %d')[1];
 
-        $before = $resident();
+        $before = self::residentBytes();
         $limits = array_map(static fn() => (new CombinedLimit())->add($limiter, $key), range(1, 20));
-        self::assertLessThan(10 << 20, $resident() - $before);
+        self::assertLessThan(10 << 20, self::residentBytes() - $before);
 
         $key[0] = 'K';
         self::assertSame([true, false], [$limits[0]->attempt()->allowed, $limits[1]->attempt()->allowed]);

@@ -1,0 +1,134 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Tests\Extension;
+
+use PHPUnit\Framework\Attributes\DataProvider;
+use PHPUnit\Framework\Attributes\TestWith;
+use Weir\FixedWindowLimiter;
+use Weir\OnFailure;
+use Weir\SlidingWindowLimiter;
+use Weir\StoreException;
+use Weir\Tests\Support\Fork;
+use Weir\Tests\Support\Host;
+use Weir\Tests\Support\Scratch;
+use Weir\Tests\Support\WeirTestCase;
+
+/** Whatever happens to a segment, nobody gets a new limit. */
+final class SegmentFaultsTest extends WeirTestCase
+{
+    protected function setUp(): void
+    {
+        $this->captureLog();
+    }
+
+    public function testAWorkerStoppedInsideTheLockFreesNoKeyAndHoldsUpOneCall(): void
+    {
+        $host = new Host('2M');
+        $store = $host->store(timeoutSeconds: 0.1);
+        $limiters = array_map(static fn($algorithm) => self::limiter(
+            $algorithm,
+            $store,
+            10,
+            self::TEN_YEARS,
+        ), self::ALGORITHMS);
+        foreach ($limiters as $limiter) {
+            $limiter->allow('spent', 10);
+            $limiter->allow('partly', 6);
+            $limiter->block('blocked', 600);
+        }
+        $busy = self::combine(...array_map(
+            static fn($name) => new FixedWindowLimiter($store, 10 ** 12, self::TEN_YEARS, "{$name}"),
+            range(1, 32),
+        ));
+        $worker = new Fork(static function () use ($busy): never {
+            while (true) {
+                $busy->attempt();
+            }
+        });
+        $admitted = static fn(string $key) => array_map(static fn($limiter) => self::admitted(
+            $limiter,
+            20,
+            $key,
+        ), $limiters);
+        try {
+            Scratch::waitUntil('a stop under the lock', static function () use ($worker, $limiters): bool {
+                posix_kill($worker->id, SIGSTOP);
+                pcntl_waitpid($worker->id, $status, WUNTRACED);
+
+                return $limiters[0]->peek('key')->degraded || !posix_kill($worker->id, SIGCONT);
+            });
+            // To wait out the timeout each time, these would take 30 s.
+            self::assertLessThan(3, self::secondsTaken(static fn() => self::assertSame(
+                [array_fill(0, 5, 0), array_fill(0, 5, 0), array_fill(0, 5, 4)],
+                array_map($admitted, ['spent', 'blocked', 'partly']),
+            )));
+        } finally {
+            $worker->kill();
+        }
+        self::assertSame(array_fill(0, 5, 0), $admitted('partly'), 'what was admitted meanwhile still counts');
+    }
+
+    #[TestWith([''])]
+    #[TestWith(['+annex'])]
+    public function testAFileThatWasMadeLargerIsRefusedAndThePolicyAnswers(string $suffix): void
+    {
+        $host = new Host('1M');
+        (new Fork(static fn() => (new FixedWindowLimiter($host->store(), 1, 60))->allow('key')))->result();
+        $file = $host->store()->describe()['segment'] . $suffix;
+        ftruncate(fopen($file, 'r+'), 2 * filesize($file));
+
+        $store = $host->store();
+        $limiter = new SlidingWindowLimiter($store, 3, 60);
+        self::assertSame(
+            array_fill(0, 200, 3),
+            array_map(static fn($key) => self::admitted($limiter, 5, $key), range(1, 200)),
+        );
+        self::assertStringContainsString('size', $store->describe()['segmentProblem']);
+        self::assertSame(1, $this->logged($file));
+        if ($suffix === '') {
+            self::assertTrue($limiter->attempt('key')->degraded);
+            self::assertThrows(
+                StoreException::class,
+                'size',
+                static fn() => (new SlidingWindowLimiter($store, 3, 60, onFailure: OnFailure::Throw))->allow('key'),
+            );
+        }
+    }
+
+    #[DataProvider('algorithms')]
+    public function testNoScanMakesAnybodyUnlimited(string $algorithm): void
+    {
+        $host = new Host('256K');
+        $store = $host->store(clock: fn() => self::EPOCH + $this->now);
+        $limiter = self::limiter($algorithm, $store, 5, self::TEN_YEARS);
+        $limiter->allow('known', 2);
+        $admitted = array_fill_keys(['known', ...array_map(static fn($number) => "client {$number}", range(1, 50))], 0);
+        $admitted['known'] = 2;
+        // Scans of many times the segment's room, between the clients' calls.
+        foreach (range(1, 4) as $round) {
+            $this->now += 1;
+            array_map(static fn($number) => $limiter->allow("{$round} {$number}"), range(1, 10_000));
+            foreach ($admitted as $key => $before) {
+                $admitted[$key] = $before + self::admitted($limiter, 3, $key);
+            }
+        }
+        self::assertSame([5, 5], [$admitted['known'], max($admitted)]);
+    }
+
+    #[DataProvider('algorithms')]
+    public function testAKeyDoesNotStartAfreshWhenThereIsRoomAgain(string $algorithm): void
+    {
+        $host = new Host('256K');
+        $store = $host->store(clock: fn() => self::EPOCH + $this->now);
+        $filler = new FixedWindowLimiter($store, 1, self::TEN_YEARS);
+        $keys = range(1, intdiv($store->stats()['bytesTotal'], 128));
+        array_map($filler->allow(...), $keys);
+        $limiter = self::limiter($algorithm, $store, 5, 3600);
+        self::assertSame([2, true], [self::admitted($limiter, 2), $limiter->attempt('key')->degraded]);
+
+        array_map($filler->reset(...), $keys);
+        self::assertSame(2, self::admitted($limiter, 9));
+    }
+}
