@@ -6,6 +6,7 @@ namespace Weir\Tests\Chaos;
 
 use Closure;
 use Generator;
+use Weir\Tests\Support\Host;
 use Weir\Tests\Support\Http;
 use Weir\Tests\Support\Redis;
 use Weir\Tests\Support\Scratch;
@@ -23,18 +24,23 @@ final class Trial
     /** @var list<Http> */
     public array $responses = [];
     private readonly Site $site;
+    private readonly Host $host;
+    private bool $wasPaused = false;
 
     /** @param int $limitsAllowed How many times its limit a key may be admitted in this fault. */
     public function __construct(
         private readonly int $limitsAllowed,
         bool $usesRedis = true,
+        bool $lingers = false,
     ) {
         $this->redis = new Redis();
         $environment = [
-            'WEIR_URL' => $usesRedis ? $this->redis->url() : Scratch::segment(),
+            'WEIR_URL' => $usesRedis ? $this->redis->url() : 'local://',
             'WEIR_PREFIX' => Scratch::name(),
+            'LINGERS' => $lingers ? '1' : '0',
         ];
-        $this->site = Site::onFpm(__DIR__ . '/endpoint.php', $environment, workers: 8);
+        $this->host = new Host();
+        $this->site = Site::onFpm(__DIR__ . '/endpoint.php', $environment, 8, $this->host->settings());
     }
 
     /** @param list<array{float, Closure}> $steps What to do at which second. The last ends the load. */
@@ -43,7 +49,10 @@ final class Trial
         $this->responses = Http::inParallel($this->requests($steps), 12);
     }
 
-    /** Half go to one hot key. The rest move from key to key, so that there is always something to admit. */
+    /**
+     * A third go to one hot key. A third move quickly from key to key, so that there is always something to admit.
+     * The rest give twice the limit to each of fifty keys at a time, so that any fault finds some partly used.
+     */
     private function requests(array $steps): Generator
     {
         $start = microtime(true);
@@ -52,7 +61,11 @@ final class Trial
             if ((microtime(true) - $start) >= $steps[0][0]) {
                 array_shift($steps)[1]($this);
             }
-            $key = ($sent % 2) === 0 ? 'hot' : intdiv($sent, 8 * self::LIMIT);
+            $key = match ($sent % 3) {
+                0 => 'hot',
+                1 => 'quick' . intdiv($sent, 12 * self::LIMIT),
+                2 => 'slow' . (intdiv($sent, 6 * self::LIMIT) + (intdiv($sent, 3) % 50)),
+            };
 
             yield [$this->site->url('/?limit=' . self::LIMIT . "&key={$key}")];
         }
@@ -63,6 +76,13 @@ final class Trial
     {
         $report = json_decode(Http::send($this->site->url('/?limit=0&key=who'))->headers['x-report'] ?? 'null');
         $this->workersKilled += (int) ($report !== null && posix_kill($report->worker, SIGKILL));
+    }
+
+    /** For longer than a store's timeout. */
+    public function pauseTheHost(): void
+    {
+        $this->site->pause(0.3);
+        $this->wasPaused = true;
     }
 
     /** @return array{array<string, int|string>, list<string>} The figures, and the promises that were broken. */
@@ -105,7 +125,8 @@ final class Trial
                 'a key was admitted beyond the bound' => $most > ($this->limitsAllowed * self::LIMIT),
                 'a decision outlasted both timeouts' => $slowest > 1250,
                 'Redis was not back in use within 2 s' => $back > 2,
-                'the fault was never felt' => $degraded === [] && $this->workersKilled === 0,
+                'the fault was never felt' =>
+                    $degraded === [] && $this->workersKilled === 0 && !($this->wasPaused && $slowest >= 300),
             ])),
         ];
     }

@@ -11,15 +11,13 @@ require __DIR__ . '/../autoload.php';
 
 $seconds = in_array('--short', $argv, strict: true) ? 1 : 6;
 
-$outage = static fn(Closure $break, Closure $mend) => [
+$mend = static fn(Closure $repair) => static function (Trial $trial) use ($repair): void {
+    $repair($trial->redis);
+    $trial->mendedAt = microtime(true);
+};
+$outage = static fn(Closure $break, Closure $repair) => [
     [0.3, static fn(Trial $trial) => $break($trial->redis)],
-    [
-        0.3 + $seconds,
-        static function (Trial $trial) use ($mend): void {
-            $mend($trial->redis);
-            $trial->mendedAt = microtime(true);
-        },
-    ],
+    [0.3 + $seconds, $mend($repair)],
     [2.6 + $seconds, static fn() => null],
 ];
 $fill = static function (Redis $redis): void {
@@ -31,25 +29,42 @@ $killings = array_map(
     range(1, 20 * $seconds),
 );
 
-// An outage may cost one more limit on this host, and a Redis that loses its data one more again.
+// Freezes of all lengths: some are over before a call times out, and some open the breaker.
+[$flapping, $at] = [[], 0.3];
+for ($flap = 0; $flap < (2 * $seconds); $flap++) {
+    $flapping[] = [$at, static fn(Trial $trial) => $trial->redis->freeze()];
+    $flapping[] = [$at += [0.3, 0.6, 0.1][$flap % 3], $mend(static fn(Redis $r) => $r->thaw())];
+    $at += [0.2, 1.1, 0.1][$flap % 3];
+}
+$flapping[] = [$at + 1.5, static fn() => null];
+$pauses = array_map(
+    static fn($step) => [$step * 0.5, static fn(Trial $trial) => $trial->pauseTheHost()],
+    range(1, 3 * $seconds),
+);
+$pauses[] = [(1.5 * $seconds) + 0.8, static fn() => null];
+
+// A key gets one limit through any fault in which Redis keeps its data, and one more if Redis loses it.
 $faults = [
-    'Redis frozen' => [2, true, $outage(static fn(Redis $r) => $r->freeze(), static fn(Redis $r) => $r->thaw())],
+    'Redis frozen' => [1, true, $outage(static fn(Redis $r) => $r->freeze(), static fn(Redis $r) => $r->thaw())],
     'Redis killed, data lost' => [
-        3,
+        2,
         true,
         $outage(static fn(Redis $r) => $r->kill(), static fn(Redis $r) => $r->start()),
     ],
     'Redis restarted, data kept' => [
-        2,
+        1,
         true,
         $outage(static fn(Redis $r) => $r->shutDownAndSave(), static fn(Redis $r) => $r->start()),
     ],
-    'Redis full' => [2, true, $outage($fill, static fn(Redis $r) => $r->call('DEL', 'ballast'))],
+    'Redis full' => [1, true, $outage($fill, static fn(Redis $r) => $r->call('DEL', 'ballast'))],
     'Redis demoted' => [
-        2,
+        1,
         true,
         $outage(static fn(Redis $r) => $r->demote(), static fn(Redis $r) => $r->call('REPLICAOF', 'NO', 'ONE')),
     ],
+    'Redis flapping' => [1, true, $flapping],
+    'Host paused, Redis' => [1, true, $pauses],
+    'Host paused, local://' => [1, false, $pauses],
     'Workers killed, Redis' => [1, true, $killings],
     'Workers killed, local://' => [1, false, $killings],
 ];
@@ -60,7 +75,7 @@ $row = static fn(string $name, array $cells) => vprintf("%-27s %7s %8s %6s %6s %
 ]);
 $failed = 0;
 foreach ($faults as $name => [$limitsAllowed, $usesRedis, $steps]) {
-    $trial = new Trial($limitsAllowed, $usesRedis);
+    $trial = new Trial($limitsAllowed, $usesRedis, lingers: $steps === $pauses);
     $trial->run($steps);
     [$figures, $broken] = $trial->judge();
     unset($trial);
