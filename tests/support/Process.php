@@ -14,6 +14,8 @@ final class Process
     private mixed $handle;
     private mixed $output;
     private readonly int $owner;
+    /** Set if it had ended when asked for its id. Before PHP 8.3, only that first answer has the status. */
+    private readonly ?int $earlyStatus;
 
     public function __construct(
         private readonly array $command,
@@ -30,7 +32,8 @@ final class Process
             $folder,
             $environment,
         );
-        $this->id = proc_get_status($this->handle)['pid'];
+        $status = proc_get_status($this->handle);
+        [$this->id, $this->earlyStatus] = [$status['pid'], $status['running'] ? null : $status['exitcode']];
         $this->owner = getmypid();
         $self = WeakReference::create($this);
         Scratch::atExit(static fn() => $self->get()?->stop());
@@ -56,8 +59,9 @@ final class Process
     public function wait(): int
     {
         [$handle, $this->handle] = [$this->handle, null];
+        $status = proc_close($handle);
 
-        return proc_close($handle);
+        return $this->earlyStatus ?? $status;
     }
 
     public function output(): string
@@ -67,7 +71,7 @@ final class Process
 
     public function signal(int $signal): void
     {
-        proc_terminate($this->handle, $signal);
+        $this->earlyStatus === null && proc_terminate($this->handle, $signal);
     }
 
     public function stop(int $signal = SIGTERM): void
