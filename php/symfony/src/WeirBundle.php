@@ -38,7 +38,7 @@ final class WeirBundle extends AbstractBundle
         $weir->scalarNode('clock')->info('For tests: the id of a PSR-20 clock');
         $weir->scalarNode('on_failure')->defaultValue('local')->info('local, allow, deny or throw');
 
-        $limiters = $weir->arrayNode('limiters')->useAttributeAsKey('name');
+        $limiters = $weir->arrayNode('limiters')->useAttributeAsKey('name')->normalizeKeys(false);
         $limiter = $limiters->arrayPrototype()->canBeDisabled()->children();
         $limiter->scalarNode('algorithm')->info('A policy, or sliding_window_counter');
         $limiter->scalarNode('on_failure');

@@ -47,9 +47,9 @@ final class MiddlewareTest extends WeirTestCase
 
     private static function summary(ResponseInterface $response): string
     {
-        return "{$response->getStatusCode()} {$response->getHeaderLine(
-     'X-RateLimit-Remaining',
- )}/{$response->getHeaderLine('X-RateLimit-Limit')}";
+        [$left, $limit] = array_map($response->getHeaderLine(...), ['X-RateLimit-Remaining', 'X-RateLimit-Limit']);
+
+        return "{$response->getStatusCode()} {$left}/{$limit}";
     }
 
     private function log(int $limit, mixed ...$more): SlidingWindowLimiter

@@ -75,6 +75,15 @@ final class BundleTest extends SymfonyTestCase
         self::assertSame(2, $this->accepted('api', 9));
     }
 
+    public function testAChangedIntervalStartsNewCountsExceptInABucket(): void
+    {
+        $limiters = self::API . ', bucket: {policy: token_bucket, limit: 3, rate: {interval: "1 minute"}}';
+        $this->boot($limiters, url: $url = Scratch::segment());
+        self::assertSame([3, 3], [$this->accepted('api', 9), $this->accepted('bucket', 9)]);
+        $this->boot(str_replace('1 minute', '1 hour', $limiters), url: $url);
+        self::assertSame([3, 0], [$this->accepted('api', 9), $this->accepted('bucket', 9)]);
+    }
+
     public function testATestCanMoveTheClock(): void
     {
         $this->boot(self::API, 'clock: clock');
@@ -230,6 +239,17 @@ services:
         self::assertInstanceOf(Limiter::class, $this->create('api'));
         self::assertSame(1, $this->kernel->service('counting')->created);
         self::assertInstanceOf(Limiter::class, $this->kernel->service('own')->create());
+    }
+
+    public function testNamesWithAHyphen(): void
+    {
+        $this->boot(
+            str_replace('api', 'public-api', self::API),
+            'limiters: {public-api: {shadow: true}, my-own: {shadow: true}}',
+            rest: 'services: {own: {parent: limiter, public: true, arguments: {index_0: {id: my-own, policy: fixed_window, limit: 1, interval: 1 hour}, index_1: ~}}}',
+        );
+        self::assertSame(9, $this->accepted('public_api', 9));
+        self::assertTrue($this->kernel->service('own')->create()->consume(9)->isAccepted());
     }
 
     public static function oldServices(): iterable

@@ -23,7 +23,7 @@ use Weir\Tests\Symfony\App\Limiters;
 
 /**
  * One configuration in two kernels, with the bundle and without, and the same seeded calls to both. The histories
- * leave out only the differences that the manual lists, and each of those has a test of its own below.
+ * leave out only the differences that the manual lists, each of which has a test of its own.
  */
 final class DifferentialTest extends SymfonyTestCase
 {
@@ -265,6 +265,31 @@ final class DifferentialTest extends SymfonyTestCase
         self::assertSame([0, 1], array_column($this->both('batches', $key, static fn($one) => $one->consume(
             0,
         )), 'remaining'));
+    }
+
+    public function testAWindowsLastInstantBelongsToTheNext(): void
+    {
+        $this->bootBoth();
+        $key = Scratch::name();
+        $this->both('fixed', $key, static fn($limiter) => $limiter->consume(1));
+        // Symfony's storage forgets a window one interval after its last change.
+        $this->moveTo(30);
+        $this->both('fixed', $key, static fn($limiter) => $limiter->consume(6));
+        $this->moveTo(60);
+        $answers = $this->both('fixed', $key, static fn($limiter) => $limiter->consume());
+        self::assertSame([false, true], array_column($answers, 'accepted'));
+    }
+
+    public function testARetryTimeKeepsItsFractionWhereSymfonyDropsIt(): void
+    {
+        $this->bootBoth();
+        $key = Scratch::name();
+        $this->moveTo(0.5);
+        $this->both('fixed', $key, static fn($limiter) => $limiter->consume(7));
+        $this->moveTo(10.25);
+        $retryAt = static fn(Kernel $kernel) => (float) $kernel->service(Limiters::class)->create('fixed', $key)->consume()->getRetryAfter()->format('U.u') - self::EPOCH;
+        // The window ends at 60.5.
+        self::assertSame([61.0, 61.25], [$retryAt($this->symfony), $retryAt($this->kernel)]);
     }
 
     public function testABookingLeavesNothingWhereSymfonyShowsADebt(): void

@@ -36,37 +36,59 @@ final class ReplaceLimitersPass implements CompilerPassInterface
 
     public function process(ContainerBuilder $container): void
     {
-        /** @var array<string, array<string, mixed>> $options */
-        $options = $container->getParameter(self::OPTIONS);
+        // Compounds come last, since they are made of the others.
+        $factories = self::services($container, RateLimiterFactory::class) + self::services($container, CompoundRateLimiterFactory::class);
         $names = [];
-        foreach ([RateLimiterFactory::class, CompoundRateLimiterFactory::class] as $class) {
-            foreach (self::services($container, $class) as $id => $factory) {
-                $first = $factory->getArguments()[0] ?? null;
-                $name = is_array($first) ? $first['id'] ?? null : $factory->getTag('rate_limiter')[0]['name'] ?? null;
-                $names[] = $name = (string) ($name ?? $id);
-                $own = $options[$name] ?? [];
-                if (($own['enabled'] ?? true) === false) {
-                    continue;
-                }
+        foreach ($factories as $id => $factory) {
+            $first = $factory->getArguments()[0] ?? null;
+            $name = is_array($first) ? $first['id'] ?? null : $factory->getTag('rate_limiter')[0]['name'] ?? null;
+            $names[$id] = (string) ($name ?? $id);
+        }
+        $options = self::options($container, $names);
+        foreach ($names as $id => $name) {
+            $own = $options[$name] ?? [];
+            if (($own['enabled'] ?? true) !== false) {
                 unset($own['enabled']);
-                try {
-                    $factory->setArguments(
-                        $class === RateLimiterFactory::class
-                            ? [self::policies($container, (array) $first, $own)]
-                            : [self::parts($container, $factory, $own), true],
-                    );
-                } catch (ValueError $cause) {
-                    throw new LogicException(
-                        "The limiter \"{$name}\" cannot run on Weir: {$cause->getMessage()} To leave it to Symfony, set \"weir.limiters.{$name}: false\".",
-                    );
-                }
-                $factory->setClass(LimiterFactory::class)->addTag(self::TAG, ['name' => $name]);
+                self::replace($container, $container->getDefinition($id), $name, $own);
             }
         }
-        foreach (array_diff(array_keys($options), $names) as $name) {
-            throw new LogicException("weir.limiters.{$name} is no limiter. There are: " . implode(', ', $names) . '.');
-        }
         self::adaptUsers($container);
+    }
+
+    /**
+     * @param array<string, string> $names
+     * @return array<string, array<string, mixed>> By the limiter's name.
+     */
+    private static function options(ContainerBuilder $container, array $names): array
+    {
+        /** @var array<array-key, array<string, mixed>> $given */
+        $given = $container->getParameter(self::OPTIONS);
+        $options = [];
+        foreach ($given as $typed => $own) {
+            // Symfony turns a hyphen into an underscore in framework.rate_limiter's names, but not in a service's.
+            $found = array_intersect([(string) $typed, strtr((string) $typed, '-', '_')], $names);
+            $name = array_shift($found) ?? throw new LogicException(
+                "weir.limiters.{$typed} is no limiter. There are: " . implode(', ', $names) . '.',
+            );
+            $options[$name] = $own;
+        }
+
+        return $options;
+    }
+
+    /** @param array<string, mixed> $options */
+    private static function replace(ContainerBuilder $container, Definition $factory, string $name, array $options): void
+    {
+        try {
+            $arguments = $factory->getClass() === RateLimiterFactory::class
+                ? [self::policies($container, (array) ($factory->getArguments()[0] ?? []), $options)]
+                : [self::parts($container, $factory, $options), true];
+        } catch (ValueError $cause) {
+            throw new LogicException(
+                "The limiter \"{$name}\" cannot run on Weir: {$cause->getMessage()} To leave it to Symfony, set \"weir.limiters.{$name}: false\".",
+            );
+        }
+        $factory->setClass(LimiterFactory::class)->setArguments($arguments)->addTag(self::TAG, ['name' => $name]);
     }
 
     /**
