@@ -22,7 +22,7 @@ RELEASE_SOURCE := build/release-$(RELEASE)
 RELEASE_LIBRARY := $(RELEASE_SOURCE)/$(EXTENSION)
 WITH_RELEASE := WEIR_RELEASE_SOURCE=$(RELEASE_SOURCE) WEIR_RELEASE_LIBRARY=$(RELEASE_LIBRARY)
 
-.PHONY: all demo test test-rust test-loom test-php test-symfony test-install test-release test-platforms instructions chaos bench lint install uninstall dist clean
+.PHONY: all demo test test-rust test-loom test-php test-symfony test-install test-release test-platforms chaos bench lint install uninstall dist clean
 .NOTPARALLEL:
 
 all: $(EXTENSION)
@@ -68,10 +68,6 @@ test-install: dist
 test-release: $(RELEASE_LIBRARY)
 	@$(WITH_RELEASE) $(MAKE) --no-print-directory test-php ARGS='--testsuite release'
 
-instructions: $(EXTENSION) $(RELEASE_LIBRARY)
-	@scripts/need test instructions
-	@$(WITH_RELEASE) $(WITH_WEIR) tests/instructions.php
-
 $(RELEASE_LIBRARY):
 	@scripts/get-release $(RELEASE) $(RELEASE_SOURCE)
 	$(MAKE) -C $(RELEASE_SOURCE) TARGET=$(TARGET)
@@ -86,11 +82,13 @@ chaos: $(EXTENSION)
 	$(WITH_WEIR) tests/chaos/run.php
 	@$(MAKE) --no-print-directory test-php ARGS='--testsuite stress'
 
-bench: $(EXTENSION)
+# Its section Release needs the last release, and so the repository's history.
+BENCH_RELEASE := $(and $(filter bench,$(MAKECMDGOALS)),$(filter Release,$(or $(filter-out --%,$(ARGS)),Release)),$(shell git cat-file -t $(RELEASE) 2>/dev/null))
+bench: $(EXTENSION) $(if $(BENCH_RELEASE),$(RELEASE_LIBRARY))
 	@PHP=php scripts/need test bench
 	@scripts/get-laravel $(PHP)
 	@scripts/get-symfony
-	scripts/with-extension --in-memory $(EXTENSION) $(PHP) -d apc.enable_cli=1 -d opcache.enable_cli=1 -d memory_limit=1G bench/run.php $(ARGS)
+	$(WITH_RELEASE) scripts/with-extension --in-memory $(EXTENSION) $(PHP) -d apc.enable_cli=1 -d opcache.enable_cli=1 -d memory_limit=1G bench/run.php $(ARGS)
 
 lint:
 	@scripts/need build lint

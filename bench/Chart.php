@@ -7,64 +7,62 @@ namespace Weir\Bench;
 /** Draws the main tables of the manual's page as bars. */
 final class Chart
 {
-    private const TITLES = '/^(Admitted on Redis|Denied in a flood|Redis\'s CPU)|a busy key|middleware, one limit/i';
-    private const LABEL_WIDTH = 250;
-    private const BAR_WIDTH = 400;
+    /** Rows of two panels. Each shows the last table whose title matches, and so the latest Laravel's. */
+    private const PANELS = [
+        ['/^A busy key$/', '/^A busy key, with/'],
+        ["/^Redis's CPU/", '/^Admitted on Redis/'],
+        ['/middleware, a busy key/', '/middleware, one limit/'],
+        ['/wrk, a busy key/', '/^Denied in a flood/'],
+    ];
+    private const LABEL_WIDTH = 210;
+    private const BAR_WIDTH = 250;
+    private const PANEL_WIDTH = 540;
     private const ROW = 20;
 
     /** @param array<string, array{string, array<string, float>}> $tables */
     public static function draw(array $tables): string
     {
-        [$shapes, $y] = ['', 4];
-        foreach (preg_grep(self::TITLES, array_keys($tables)) as $title) {
-            [$unit, $medians] = $tables[$title];
-            $y += self::ROW + 6;
-            $shapes .= sprintf(
-                "<text x=\"10\" y=\"%d\" font-weight=\"bold\">%s (%s, less is better)</text>\n",
-                $y,
-                htmlspecialchars($title),
-                $unit,
-            );
-            foreach ($medians as $name => $median) {
-                $y += self::ROW;
-                $shapes .= self::bar($name, $median, $y, max(1, (self::BAR_WIDTH * $median) / max($medians)));
+        [$shapes, $y] = ['', 24];
+        foreach (self::PANELS as $patterns) {
+            $bars = 0;
+            foreach ($patterns as $column => $pattern) {
+                foreach (array_slice(preg_grep($pattern, array_keys($tables)), -1) as $title) {
+                    $shapes .= self::panel($title, ...$tables[$title], x: $column * self::PANEL_WIDTH, y: $y);
+                    $bars = max($bars, count($tables[$title][1]));
+                }
             }
-            $y += 8;
+            $y += ($bars + 2) * self::ROW;
         }
 
         return sprintf(
             "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" font-family=\"sans-serif\" font-size=\"13\">\n"
-            . "<rect width=\"100%%\" height=\"100%%\" fill=\"white\"/>\n%s</svg>\n",
-            self::LABEL_WIDTH + self::BAR_WIDTH + 130,
-            $y + 8,
+            . "<rect width=\"100%%\" height=\"100%%\" fill=\"white\"/>\n%s%s</svg>\n",
+            2 * self::PANEL_WIDTH,
+            $y + 12,
             $shapes,
+            self::text(10, $y, 'Shorter is better. Each panel has its own scale.'),
         );
     }
 
-    private static function bar(string $name, float $median, int $y, float $width): string
+    /** @param array<string, float> $medians */
+    private static function panel(string $title, string $unit, array $medians, int $x, int $y): string
     {
-        $colour = str_starts_with($name, 'Weir') ? '#1f77b4' : '#aaaaaa';
+        $shapes = self::text($x + 10, $y, "{$title} ({$unit})", ' font-weight="bold"');
+        $left = $x + self::LABEL_WIDTH;
+        foreach ($medians as $name => $median) {
+            $y += self::ROW;
+            $width = (int) max(1, round((self::BAR_WIDTH * $median) / max($medians)));
+            $colour = str_starts_with($name, 'Weir') ? '#1f77b4' : '#aaaaaa';
+            $shapes .= self::text($left - 8, $y, $name, ' text-anchor="end"');
+            $shapes .= sprintf('<rect x="%d" y="%d" width="%d" height="14" fill="%s"/>', $left, $y - 12, $width, $colour);
+            $shapes .= self::text($left + $width + 6, $y, Report::number($median));
+        }
 
-        return implode('', [
-            sprintf(
-                '<text x="%d" y="%d" text-anchor="end">%s</text>',
-                self::LABEL_WIDTH - 8,
-                $y,
-                htmlspecialchars(str_replace('`', '', $name)),
-            ),
-            sprintf(
-                '<rect x="%d" y="%d" width="%.0f" height="14" fill="%s"/>',
-                self::LABEL_WIDTH,
-                $y - 12,
-                $width,
-                $colour,
-            ),
-            sprintf(
-                "<text x=\"%.0f\" y=\"%d\">%s</text>\n",
-                self::LABEL_WIDTH + $width + 6,
-                $y,
-                Report::number($median),
-            ),
-        ]);
+        return $shapes;
+    }
+
+    private static function text(int $x, int $y, string $text, string $attributes = ''): string
+    {
+        return "<text x=\"{$x}\" y=\"{$y}\"{$attributes}>" . htmlspecialchars(str_replace('`', '', $text)) . "</text>\n";
     }
 }

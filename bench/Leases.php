@@ -84,49 +84,42 @@ final class Leases
 
     private static function reachingRedis(Report $report, Redis $server): void
     {
-        $samples = [];
-        foreach (self::limiters($server->store(timeoutSeconds: 10)) as $name => $limiter) {
+        $shares = [];
+        foreach (self::limiters(Workload::store($server)) as $name => $limiter) {
             $call = static fn(): bool => $limiter->allow('paced');
             self::pace($call, microtime(true) + 0.25);
             $before = $server->scriptCalls();
             $calls = self::pace($call, microtime(true) + 1);
-            $samples[$name] = new Sample($name, [(100 * ($server->scriptCalls() - $before)) / $calls]);
+            $shares[$name] = (100 * ($server->scriptCalls() - $before)) / $calls;
         }
-        $report->table('Calls that reach Redis, of 10,000 a second on one key', 'percent', $samples, self::UNLEASED);
+        $report->table('Calls that reach Redis, of 10,000 a second on one key', 'percent', Sample::once($shares), self::UNLEASED);
     }
 
     private static function hosts(Report $report, Redis $server): void
     {
-        $contenders = [];
-        foreach (['Weir log, leased', self::UNLEASED] as $name) {
-            foreach (['1 host' => 1, '2 hosts' => 2, '4 hosts' => 4] as $label => $count) {
-                $contenders["{$name}, {$label}"] = static fn(): float => self::processorTime(
-                    $server,
-                    Host::several($count),
-                    static fn(): Closure => self::limiters(
-                        new Store($server->url(), timeoutSeconds: 10),
-                    )[$name]->allow(...),
-                );
-            }
-        }
-        $contenders[$peer = Workload::PEER . ', 4 hosts'] = static fn(): float => self::processorTime(
-            $server,
-            Host::several(4),
+        $weir = static fn(string $name): Closure => static fn(): Closure => self::limiters(
+            Workload::store($server, prefix: 'weir:'),
+        )[$name]->allow(...);
+        $connectors = [
+            'Weir log, leased' => $weir('Weir log, leased'),
+            self::UNLEASED => $weir(self::UNLEASED),
             // A persistent connection would be the parent's.
-            static function () use ($server): Closure {
+            Workload::PEER => static function () use ($server): Closure {
                 ($redis = new \Redis())->connect('127.0.0.1', $server->port);
 
                 return self::peer($redis)->allow(...);
             },
-        );
+        ];
+        $contenders = [];
+        foreach ($connectors as $name => $connect) {
+            foreach (['1 host' => 1, '2 hosts' => 2, '4 hosts' => 4] as $label => $count) {
+                $contenders["{$name}, {$label}"] = static fn(): float => self::processorTime($server, Host::several($count), $connect);
+            }
+        }
 
         $samples = Sample::race($contenders, rounds: 3);
-        $report->table(
-            "Redis's CPU for one key, called 10,000 times a second on each host",
-            'µs for 1,000 admissions',
-            $samples,
-            $peer,
-        );
+        $peer = [Workload::PEER . ' on as many hosts', static fn(string $row): string => Workload::PEER . strrchr($row, ',')];
+        $report->table("Redis's CPU for a busy key on several hosts", 'µs for 1,000 admissions', $samples, ...$peer);
         $ceilings = array_map(
             static fn(Sample $sample): Sample => new Sample(
                 $sample->name,
@@ -138,7 +131,7 @@ final class Leases
             'How far one key or one shard goes, worked out from that',
             'admissions a second for one core',
             $ceilings,
-            $peer,
+            ...$peer,
         );
     }
 
@@ -150,7 +143,9 @@ final class Leases
      */
     private static function processorTime(Redis $server, array $hosts, Closure $connect): float
     {
-        [[$key], $from, $to] = [Workload::keys(1), microtime(true) + 0.25, microtime(true) + 0.85];
+        // Or Redis would free the last contender's key on this one's time.
+        $server->call('FLUSHALL', 'SYNC');
+        [[$key], $from, $to] = [Workload::keys(1), microtime(true) + 0.25, microtime(true) + 1.25];
         $workers = array_map(
             static fn(Host $host): Fork => new Fork(static function () use ($host, $connect, $key, $from, $to): int {
                 $allow = $host->run($connect);

@@ -23,7 +23,7 @@ final class LocalCalls
         $servers = [];
         self::scaling($report, 'local://', 50_000, static fn(): Store => new Store(Scratch::segment()));
         self::scaling($report, 'Redis', 1000, static function () use (&$servers): Store {
-            return ($servers[] = new Redis())->store();
+            return Workload::store($servers[] = new Redis());
         });
     }
 

@@ -30,10 +30,8 @@ final class Metering
     {
         // It has to outlast the section, since the slots that are still held are released when PHP ends.
         $server = Redis::shared();
-        foreach (['Redis' => [$server->store(), 5], 'local://' => [new Store(Scratch::segment()), 200]] as $name => [
-            $store,
-            $clients,
-        ]) {
+        $stores = ['Redis' => [Workload::store($server), 5], 'local://' => [new Store(Scratch::segment()), 200]];
+        foreach ($stores as $name => [$store, $clients]) {
             $samples = Workload::race(Workload::attempts(self::quotas($store)), $clients);
             $report->table("A calendar month, on {$name}", 'µs a call', $samples, self::FIXED);
         }
@@ -62,7 +60,7 @@ final class Metering
     private static function memory(Report $report, Redis $server): void
     {
         $bytes = [];
-        foreach (self::quotas(new Store($server->url())) as $name => $limiter) {
+        foreach (self::quotas(Workload::store($server, prefix: 'weir:')) as $name => $limiter) {
             $server->call('FLUSHALL');
             Workload::time($limiter->allow(...), Workload::keys(1));
             $bytes["{$name}, on Redis"] = $server->call('MEMORY', 'USAGE', $server->call('RANDOMKEY'));
@@ -72,17 +70,7 @@ final class Metering
             Workload::time($limiter->allow(...), Workload::keys(1000));
             $bytes["{$name}, on local://"] = ($store->stats()['bytesUsed'] - $before) / 1000;
         }
-        $samples = array_map(
-            static fn(string $name, float $size): Sample => new Sample($name, [$size]),
-            $names = array_keys($bytes),
-            $bytes,
-        );
-        $report->table(
-            "A quota's memory for a key of 15 bytes",
-            'bytes',
-            array_combine($names, $samples),
-            self::FIXED . ', on Redis',
-        );
+        $report->table("A quota's memory for a key of 15 bytes", 'bytes', Sample::once($bytes), self::FIXED . ', on Redis');
     }
 
     private static function slots(Report $report, Redis $server): void
@@ -93,12 +81,10 @@ final class Metering
                 $contenders["{$name}, {$label}"] = self::turns($server, $make($server, $count), $count);
             }
         }
-        $report->table(
-            'Releasing and acquiring a slot on Redis',
-            'µs for both',
-            Sample::race($contenders),
-            self::FUNNEL . ', 3 holders',
-        );
+        $samples = Sample::race($contenders);
+        $report->table('Releasing and acquiring a slot on Redis', 'µs for both', $samples, self::FUNNEL . ', 3 holders');
+        $growth = Report::number($samples['Weir, 1,000 holders']->against($samples['Weir, 3 holders']));
+        $report->note("Each step was one round trip. With 1,000 holders Weir took {$growth}x as long as with 3.");
     }
 
     /** Every slot is held. A turn releases one holder, chosen at random, and acquires its slot anew. */
@@ -134,7 +120,7 @@ final class Metering
     /** @return Closure(): ?Closure Acquires a slot, and returns what releases it. */
     private static function weir(Redis $server, int $slots): Closure
     {
-        $limiter = new ConcurrencyLimiter($server->store(), $slots, 3600, onFailure: OnFailure::Throw);
+        $limiter = new ConcurrencyLimiter(Workload::store($server), $slots, 3600, onFailure: OnFailure::Throw);
 
         return static fn(): ?Closure => (
             ($decision = $limiter->attempt('key'))->allowed ? $decision->release(...) : null

@@ -88,7 +88,8 @@ final class Middleware
         };
 
         return static function (string $key) use ($middleware, $limiter, $request, $next): bool {
-            $request->attributes->set('client', $key);
+            // As a new request, it has nothing that a middleware left on it.
+            $request->attributes->replace(['client' => $key]);
 
             return $middleware->handle($request, $next, $limiter)->headers->has('X-RateLimit-Remaining');
         };
@@ -107,6 +108,7 @@ final class Middleware
                 'default' => ['host' => '127.0.0.1', 'port' => $server->port, 'persistent' => true],
             ],
             'weir.on_failure' => 'throw',
+            'weir.timeout_seconds' => 30,
         ]));
         $app->make(Kernel::class)->bootstrap();
         restore_exception_handler();

@@ -35,7 +35,7 @@ final class Page
         $tables = [];
         foreach ($found as [, $title, $unit, $rows]) {
             preg_match_all('/^\| (.+?) \| ([\d,.]+) \|/m', $rows, $cells);
-            $tables[$title] ??= [
+            $tables[$title] = [
                 $unit,
                 array_combine($cells[1], array_map(floatval(...), str_replace(',', '', $cells[2]))),
             ];

@@ -22,7 +22,7 @@ final class RedisCalls
     {
         $redis = SortedSetLimiter::connect($server->port);
         $peer = new SortedSetLimiter($redis, Workload::LIMIT, Workload::WINDOW * 1000);
-        $limiters = Workload::limiters($server->store());
+        $limiters = Workload::limiters(Workload::store($server));
         ['Weir log' => $log, 'Weir counter' => $counter, 'Weir bucket' => $bucket] = $limiters;
 
         $samples = Workload::race([
@@ -44,7 +44,7 @@ final class RedisCalls
     private static function flooded(Report $report, Redis $server): void
     {
         $peer = new SortedSetLimiter(SortedSetLimiter::connect($server->port), Workload::LIMIT, 3_600_000);
-        $log = Workload::limiters($server->store(), window: 3600)['Weir log'];
+        $log = Workload::limiters(Workload::store($server), window: 3600)['Weir log'];
         $keys = Workload::keys(100);
         Workload::time($peer->allow(...), $keys);
         Workload::time($log->allow(...), $keys);

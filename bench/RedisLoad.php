@@ -8,7 +8,6 @@ use Closure;
 use RuntimeException;
 use Weir\OnFailure;
 use Weir\SlidingWindowLimiter;
-use Weir\Store;
 use Weir\Tests\Support\Fork;
 use Weir\Tests\Support\Redis;
 
@@ -44,7 +43,7 @@ final class RedisLoad
             )),
             $calls,
         ));
-        $limiters = Workload::limiters($server->store());
+        $limiters = Workload::limiters(Workload::store($server));
         $filling = $race([
             ...Workload::attempts($limiters),
             Workload::PEER => (new SortedSetLimiter($redis, Workload::LIMIT, 60_000))->allow(...),
@@ -53,7 +52,7 @@ final class RedisLoad
 
         // One key and a window of 2 ms, so that about one entry expires for each that is added.
         $sliding = $race([
-            'Weir log' => (new SlidingWindowLimiter($server->store(), 100_000, 0.002))->allow(...),
+            'Weir log' => (new SlidingWindowLimiter(Workload::store($server), 100_000, 0.002, onFailure: OnFailure::Throw))->allow(...),
             Workload::PEER => (new SortedSetLimiter($redis, 100_000, 2))->allow(...),
         ], 1000);
         $report->table("Redis's time while a log slides", 'µs a call', $sliding, Workload::PEER);
@@ -63,30 +62,24 @@ final class RedisLoad
     {
         $calls = array_map(
             static fn($limiter): Closure => $limiter->allow(...),
-            Workload::limiters(new Store($server->url()), 10_000, 3600),
+            Workload::limiters(Workload::store($server, prefix: 'weir:'), 10_000, 3600),
         );
-        $samples = [];
+        $bytes = [];
         foreach ([
             ...$calls,
             'sorted set' => (new SortedSetLimiter($redis, 10_000, 3_600_000))->allow(...),
         ] as $name => $call) {
             $server->call('FLUSHALL');
             Workload::time($call, Workload::keys(1), passes: 10_000);
-            $samples[$name] = new Sample($name, [$server->call(
-                'MEMORY',
-                'USAGE',
-                $server->call('RANDOMKEY'),
-                'SAMPLES',
-                0,
-            )]);
+            $bytes[$name] = $server->call('MEMORY', 'USAGE', $server->call('RANDOMKEY'), 'SAMPLES', 0);
         }
-        $report->table('Redis memory after 10,000 admissions on a key of 15 bytes', 'bytes', $samples, 'sorted set');
+        $report->table('Redis memory after 10,000 admissions on a key of 15 bytes', 'bytes', Sample::once($bytes), 'sorted set');
     }
 
     private static function longLog(Report $report, Redis $server): void
     {
         $second = 0.0;
-        $store = $server->store(timeoutSeconds: 30, clock: static function () use (&$second): float {
+        $store = Workload::store($server, clock: static function () use (&$second): float {
             return 1_800_000_000 + $second;
         });
         $entries = Sample::$isQuick ? 10_000 : 1_000_000;

@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace Weir\Bench;
 
 use RuntimeException;
+use Weir\Tests\Support\Http;
 use Weir\Tests\Support\Process;
 use Weir\Tests\Support\Redis;
 use Weir\Tests\Support\Scratch;
@@ -47,7 +48,7 @@ final class Requests
             $report->table(
                 "Whole requests under wrk, {$title}",
                 'µs a request',
-                Sample::race($contenders, rounds: 5),
+                Sample::race($contenders, rounds: $load === 'flooded' ? 5 : 15),
                 $peer,
             );
         }
@@ -61,7 +62,8 @@ final class Requests
             ? (float) $match[1]
             : 0;
         $denied = $figure('/Non-2xx or 3xx responses: (\d+)/') / $figure('/(\d+) requests in/');
-        if ($isFlood ? $denied < 0.9 : $denied > 0) {
+        // wrk counts an error as it does a denial.
+        if ($isFlood ? $denied < 0.9 || Http::send($url)->status !== 429 : $denied > 0) {
             throw new RuntimeException("Unexpected answers from {$url}:\n{$output}");
         }
 

@@ -17,23 +17,37 @@ final class Sample
     ) {}
 
     /**
-     * Runs the contenders in turn, round after round, so that a slow moment falls on all alike. The first round
-     * only warms up.
+     * Runs the contenders in turn, round after round, so that a slow moment falls on all alike. Every second
+     * round goes backwards, so that none gains from its place. The first only warms up.
      *
-     * @param array<string, callable(int): float> $contenders Each takes the round's number.
+     * @param array<string, callable(): float> $contenders
      * @return array<string, self>
      */
     public static function race(array $contenders, int $rounds = 31): array
     {
         $values = [];
         foreach (range(0, self::$isQuick ? 1 : $rounds) as $round) {
-            foreach ($contenders as $name => $measure) {
-                $values[$name][] = $measure($round);
+            foreach (($round % 2) === 0 ? $contenders : array_reverse($contenders) as $name => $measure) {
+                $values[$name][] = $measure();
             }
         }
         $samples = [];
         foreach ($values as $name => $measured) {
             $samples[$name] = new self($name, array_slice($measured, 1));
+        }
+
+        return $samples;
+    }
+
+    /**
+     * @param array<string, int|float> $figures Sizes or counts, which one round settles.
+     * @return array<string, self>
+     */
+    public static function once(array $figures): array
+    {
+        $samples = [];
+        foreach ($figures as $name => $figure) {
+            $samples[$name] = new self($name, [(float) $figure]);
         }
 
         return $samples;

@@ -45,6 +45,7 @@ final class Symfony
         $storage = new CacheStorage(new RedisAdapter($redis));
         $interval = Workload::WINDOW . ' seconds';
         $policies = [
+            'fixed_window' => ['interval' => $interval],
             'sliding_window' => ['interval' => $interval],
             'token_bucket' => ['rate' => ['interval' => $interval, 'amount' => Workload::LIMIT]],
         ];
@@ -56,7 +57,7 @@ final class Symfony
                     ->consume()
                     ->isAccepted(),
                 [
-                    'Weir' => new LimiterFactory([new Policy($server->store(), $config, ['on_failure' => 'throw'])]),
+                    'Weir' => new LimiterFactory([new Policy(Workload::store($server), $config, ['on_failure' => 'throw'])]),
                     self::LOCKED => new RateLimiterFactory($config, $storage, new LockFactory(new RedisStore($redis))),
                     'Symfony with no lock (not exact)' => new RateLimiterFactory($config, $storage),
                 ],

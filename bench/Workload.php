@@ -12,6 +12,7 @@ use Weir\OnFailure;
 use Weir\SlidingWindowCounterLimiter;
 use Weir\SlidingWindowLimiter;
 use Weir\Store;
+use Weir\Tests\Support\Redis;
 use Weir\TokenBucketLimiter;
 
 /** The calls that every contender gets: new clients, in turn, until each has used up a limit of 100 a minute. */
@@ -22,6 +23,12 @@ final class Workload
     public const PEER = 'phpredis + Lua';
     public const BUSY_LIMIT = 1_000_000;
     public const LEASE = 0.05;
+
+    /** Patient, so that a stall of the machine spoils one round and does not end the run. */
+    public static function store(Redis $server, mixed ...$arguments): Store
+    {
+        return $server->store(...$arguments, timeoutSeconds: 30, connectTimeoutSeconds: 30);
+    }
 
     /** @return array<string, Limiter> */
     public static function limiters(

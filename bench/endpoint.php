@@ -16,7 +16,7 @@ require __DIR__ . '/SortedSetLimiter.php';
 };
 $port = (int) getenv('REDIS_PORT');
 $weir = static fn(string $url, float $lease = 0): bool => (new SlidingWindowLimiter(
-    new Store($url),
+    new Store($url, timeoutSeconds: 30),
     $limit,
     $seconds,
     onFailure: OnFailure::Throw,

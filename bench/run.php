@@ -13,7 +13,7 @@ use Weir\Tests\Support\Redis;
 
 require __DIR__ . '/../tests/autoload.php';
 
-$sections = ['RedisCalls', 'Leases', 'LocalCalls', 'Metering', 'Middleware', 'Symfony', 'RedisLoad', 'Requests'];
+$sections = ['RedisCalls', 'Leases', 'LocalCalls', 'Metering', 'Middleware', 'Symfony', 'RedisLoad', 'Requests', 'Release'];
 $isGiven = static fn(string $option): bool => in_array($option, $argv, strict: true);
 $chosen = array_diff(array_slice($argv, 1), [$isGiven('--quick') ? '--quick' : '--publish']);
 if (array_diff($chosen, $sections) !== []) {
@@ -21,6 +21,12 @@ if (array_diff($chosen, $sections) !== []) {
     exit(2);
 }
 Sample::$isQuick = $isGiven('--quick');
+
+if (!Release::isAtHand() && ($chosen === [] || in_array('Release', $chosen, strict: true))) {
+    fwrite(STDERR, "The section Release needs the last release's library, which `make bench` builds from the Git history.\n");
+    $chosen === [] || exit(2);
+    $sections = array_diff($sections, ['Release']);
+}
 
 preg_match_all('/^model name\s*: (.*)$/m', file_get_contents('/proc/cpuinfo'), $processors);
 preg_match('/v=(\S+)/', Process::run([Redis::program(), '--version']), $redis);
@@ -34,17 +40,17 @@ $machine->note(vsprintf('Measured on %d cores of %s, with PHP %s, phpredis %s, L
     $redis[1],
 ]));
 
+$folder = $isGiven('--publish') ? 'docs' : 'build';
+is_dir(__DIR__ . "/../{$folder}") || mkdir(__DIR__ . "/../{$folder}");
 $page = new Page(file_get_contents(__DIR__ . '/../docs/performance.md'));
 $page->replace('Machine', $machine->text);
 foreach ($chosen === [] ? $sections : $chosen as $section) {
     $start = time();
     [__NAMESPACE__ . "\\{$section}", 'run']($report = new Report());
     $page->replace($section, $report->text);
+    // After each section, so that one that fails costs only itself.
+    file_put_contents(__DIR__ . "/../{$folder}/performance.md", $page->text);
+    file_put_contents(__DIR__ . "/../{$folder}/performance.svg", Chart::draw($page->tables()));
     fprintf(STDERR, "%s took %d s.\n\n", $section, time() - $start);
 }
-
-$folder = $isGiven('--publish') ? 'docs' : 'build';
-is_dir(__DIR__ . "/../{$folder}") || mkdir(__DIR__ . "/../{$folder}");
-file_put_contents(__DIR__ . "/../{$folder}/performance.md", $page->text);
-file_put_contents(__DIR__ . "/../{$folder}/performance.svg", Chart::draw($page->tables()));
 echo "Wrote {$folder}/performance.md and {$folder}/performance.svg\n";
