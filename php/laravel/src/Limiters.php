@@ -6,9 +6,7 @@ namespace Weir\Laravel;
 
 use Closure;
 use Illuminate\Container\Container;
-use Illuminate\Http\Exceptions\HttpResponseException;
 use Illuminate\Http\Request;
-use Symfony\Component\HttpFoundation\Response;
 use UnitEnum;
 use ValueError;
 use Weir\Decision;
@@ -163,12 +161,7 @@ class Limiters
     /** @return list<Check> */
     private function checks(Arguments $arguments, mixed $subject): array
     {
-        $subject ??= self::request();
-        $checks = $subject instanceof Request
-            ? $this->resolver->forRequest($arguments, $subject)
-            : $this->resolver->forSubject($arguments, $subject);
-
-        return $checks instanceof Response ? throw new HttpResponseException($checks) : $checks;
+        return $this->resolver->forSubject($arguments, $subject ?? self::request());
     }
 
     /**

@@ -84,7 +84,7 @@ abstract class ClientCommand extends Command
     protected function changeEach(Closure $change): array
     {
         $checks = $this->checks();
-        $state = static fn(Check $check): string => "{$check->name} {$check->windowSeconds} {$check->key}";
+        $state = static fn(Check $check): string => "{$check->name} {$check->rule->window} {$check->key}";
         // A limiter that cannot run for a made-up client shows no key to be shared.
         $shared =
             $this->text('only') === null && $this->text('job') === null
@@ -106,11 +106,11 @@ abstract class ClientCommand extends Command
             $result = $skipped === null ? $change($check) : "skipped, as {$skipped}";
             $limits[] = [
                 'name' => $check->name,
-                'window_seconds' => $check->windowSeconds,
+                'window_seconds' => $check->rule->window,
                 'skipped' => $skipped,
                 'result' => $result,
             ];
-            $this->say("{$check->name} ({$check->windowSeconds} s): {$result}");
+            $this->say("{$check->name} ({$check->rule->window} s): {$result}");
         }
         $changedAny = in_array(null, array_column($limits, 'skipped'), strict: true);
 

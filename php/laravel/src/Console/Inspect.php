@@ -35,8 +35,8 @@ final class Inspect extends ClientCommand
     /** @return array<string, mixed> */
     private function inspect(Check $check): array
     {
-        $row = ['name' => $check->name, 'window_seconds' => $check->windowSeconds];
-        $label = "{$check->name} ({$check->windowSeconds} s)";
+        $row = ['name' => $check->name, 'window_seconds' => $check->rule->window];
+        $label = "{$check->name} ({$check->rule->window} s)";
         if ($this->lacksAddress($check)) {
             $this->say("{$label}: not checked, as " . self::NEEDS_ADDRESS);
 

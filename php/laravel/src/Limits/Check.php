@@ -22,7 +22,6 @@ use Weir\StoreException;
 final readonly class Check
 {
     public Limit $limit;
-    public float $windowSeconds;
 
     /**
      * @param string $key A digest.
@@ -40,7 +39,6 @@ final readonly class Check
         public int $headroom = 0,
     ) {
         $this->limit = $rule->limit;
-        $this->windowSeconds = $rule->window;
     }
 
     /**

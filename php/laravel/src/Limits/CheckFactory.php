@@ -41,7 +41,7 @@ final class CheckFactory
             ? $this->stores->forRedisThrottle()
             : $this->stores->get();
         $rules = $this->rules($definition->limits, $arguments);
-        [$keys, $keysAsGiven, $sharing] = [[], [], []];
+        $keys = $keysAsGiven = $sharing = $checks = [];
         foreach ($rules as $index => $rule) {
             [$keys[$index], $keysAsGiven[$index]] = Keys::of(
                 $rule->limit->key,
@@ -53,9 +53,10 @@ final class CheckFactory
             }
         }
 
-        $checks = [];
         foreach (StateNames::of($definition->scope, $rules, $keys) as $index => [$name, $byPosition, $pins]) {
-            [$rule, $key, $laravelKey] = [$rules[$index], $keys[$index], $definition->laravelKeys[$index] ?? null];
+            $rule = $rules[$index];
+            $key = $keys[$index];
+            $laravelKey = $definition->laravelKeys[$index] ?? null;
             $isFirstToShare = $laravelKey !== null && array_key_first($sharing[$laravelKey]) === $index;
             if ($laravelKey !== null && $arguments->caller->isThrottle()) {
                 if ($isFirstToShare) {

@@ -36,7 +36,11 @@ final readonly class Outcome
     /** @param non-empty-list<Check> $checks */
     public static function attempt(array $checks): self
     {
-        return new self($checks, self::combine($checks)->attempt());
+        $first = $checks[0];
+
+        return new self($checks, count($checks) === 1 && $first->companions === []
+            ? $first->limiter->attempt($first->key, $first->cost)
+            : self::combine($checks)->attempt());
     }
 
     /** @param non-empty-list<Check> $checks */
@@ -101,10 +105,9 @@ final readonly class Outcome
         foreach ($this->parts() as [$check, $part]) {
             if ($check->isNamed($name) && !$check->limiter instanceof ConcurrencyLimiter) {
                 $found = true;
-                array_map(static fn(Decision $charged): mixed => $charged->settle($cost), [
-                    $part,
-                    ...$this->chargedApart,
-                ]);
+                foreach ([$part, ...$this->chargedApart] as $charged) {
+                    $charged->settle($cost);
+                }
             }
         }
 
@@ -114,7 +117,7 @@ final readonly class Outcome
     /** For a call that can never fit, at least one window: by then the limit may have changed. */
     public function secondsToWait(): int
     {
-        $seconds = $this->decision->retryAfter ?? max($this->binding()->windowSeconds, $this->decision->resetAfter);
+        $seconds = $this->decision->retryAfter ?? max($this->binding()->rule->window, $this->decision->resetAfter);
 
         return max(1, (int) ceil($seconds));
     }

@@ -10,16 +10,16 @@ use Illuminate\Container\Container;
 use Illuminate\Contracts\Auth\Authenticatable;
 use Illuminate\Database\Eloquent\Model;
 use Illuminate\Foundation\Application;
+use Illuminate\Http\Exceptions\HttpResponseException;
 use Illuminate\Http\Request;
 use Illuminate\Routing\Route;
-use Illuminate\Support\Arr;
 use ReflectionProperty;
 use Symfony\Component\HttpFoundation\Response;
-use Traversable;
 use Weir\Laravel\Cache\LaravelKeys;
 use Weir\Laravel\Cache\ReplacedRateLimiter;
 use Weir\Laravel\ConfigurationException;
 use Weir\Laravel\Limit as WeirLimit;
+use Weir\Laravel\Support\Services;
 use Weir\Laravel\Support\Settings;
 
 /**
@@ -63,12 +63,17 @@ final class Resolver
     }
 
     /**
-     * For a job, or whatever else a named limiter takes in place of a request.
+     * For a request, a job, or whatever else a named limiter takes. A response that the limiter returns is thrown.
      *
      * @return list<Check>
      */
     public function forSubject(Arguments $arguments, mixed $subject): array
     {
+        if ($subject instanceof Request) {
+            $checks = $this->forRequest($arguments, $subject);
+
+            return $checks instanceof Response ? throw new HttpResponseException($checks) : $checks;
+        }
         $callback = $this->callbackOf($arguments->label) ?? throw self::unknown($arguments->label);
 
         // Text is not compared with this address: a subject must have the same key wherever it is named.
@@ -80,21 +85,15 @@ final class Resolver
     public function callbackOf(string $name): ?Closure
     {
         /** @var array<string, Closure> $callbacks */
-        $callbacks = $this->callbacks->getValue(self::rateLimiter());
+        $callbacks = $this->callbacks->getValue(Services::rateLimiter());
 
         return $callbacks[$name] ?? null;
-    }
-
-    /** Looked up each time, as packages for tenants make it anew. */
-    private static function rateLimiter(): RateLimiter
-    {
-        return Container::getInstance()->make(RateLimiter::class);
     }
 
     /** The replaced RateLimiter, if this caller uses its counts. */
     private static function shared(Arguments $arguments): ?ReplacedRateLimiter
     {
-        $limiter = $arguments->caller === Caller::Middleware ? null : self::rateLimiter();
+        $limiter = $arguments->caller === Caller::Middleware ? null : Services::rateLimiter();
 
         return $limiter instanceof ReplacedRateLimiter ? $limiter : null;
     }
@@ -105,15 +104,17 @@ final class Resolver
         ?string $address,
         ?string $byIp = null,
     ): Definition {
-        $limits = $given instanceof Traversable
-            ? iterator_to_array($given, preserve_keys: false)
-            : array_values(Arr::wrap($given));
+        $limits = match (true) {
+            is_iterable($given) => iterator_to_array($given, false),
+            $given === null => [],
+            default => [$given],
+        };
         $shared = self::shared($arguments);
         $laravelKeys = $shared === null
             ? []
             : array_map($shared->digest(...), LaravelKeys::named($arguments->label, $limits, is_array($given)));
 
-        return new Definition(rawurlencode($arguments->label), $limits, $address, $laravelKeys, byIp: $byIp);
+        return new Definition(rawurlencode($arguments->label), $limits, $address, $laravelKeys, '', $byIp);
     }
 
     private static function numeric(Arguments $arguments, Request $request): Definition

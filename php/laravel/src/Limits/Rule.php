@@ -97,38 +97,36 @@ final readonly class Rule
 
     public function limiter(Store $store, string $name): ManagedLimiter
     {
-        [$own, $size, $window, $algorithm] = [$this->own, $this->size, $this->window, $this->algorithm];
+        $own = $this->own;
         // The extension tells windows apart by itself, but a bucket has none.
-        $name .= $algorithm === Algorithm::TokenBucket ? '~' . (int) round($window * 1000) : '';
-        $options = [
-            'name' => StateNames::fit($name),
-            'onFailure' => $this->onFailure,
-            'lockoutSeconds' => $this->lockout,
-            'shadow' => $this->isShadow,
-        ];
+        $name .= $this->algorithm === Algorithm::TokenBucket ? '~' . (int) round($this->window * 1000) : '';
+        // In the constructors' order, as spreading names takes longer than making the limiter.
+        $options = [StateNames::fit($name), $this->onFailure, $this->lockout];
         if (isset($own->holdSeconds)) {
-            return new ConcurrencyLimiter($store, $size, $own->holdSeconds, ...$options);
+            return new ConcurrencyLimiter($store, $this->size, $own->holdSeconds, ...$options, shadow: $this->isShadow);
         }
         if (isset($own->period)) {
             $zone = $own->timezone ?? (string) (config('app.timezone') ?? 'UTC');
 
-            return new CalendarLimiter($store, $size, $own->period, $zone, $own->anchor, ...$options);
+            return new CalendarLimiter($store, $this->size, $own->period, $zone, $own->anchor, ...$options, shadow: $this->isShadow);
         }
 
-        $options['leaseSeconds'] = $this->lease;
-        if ($algorithm === Algorithm::TokenBucket) {
-            $capacity = $size === 0 ? 0 : self::size($own->burst ?? $size);
-            $rate = min(max($size / $window, max($capacity, 1) / self::TEN_YEARS), self::FASTEST_REFILL);
+        $last = [$this->isShadow, $this->lease];
+        if ($this->algorithm === Algorithm::TokenBucket) {
+            $capacity = $this->size === 0 ? 0 : self::size($own->burst ?? $this->size);
+            $rate = min(max($this->size / $this->window, max($capacity, 1) / self::TEN_YEARS), self::FASTEST_REFILL);
 
-            return new TokenBucketLimiter($store, $capacity, $rate, ...$options);
+            return new TokenBucketLimiter($store, $capacity, $rate, ...$options, ...$last);
         }
-        if ($algorithm === Algorithm::FixedWindow) {
-            return new FixedWindowLimiter($store, $size, $window, ...$options, aligned: $own->aligned ?? true);
+        if ($this->algorithm === Algorithm::FixedWindow) {
+            $options[] = $own->aligned ?? true;
+
+            return new FixedWindowLimiter($store, $this->size, $this->window, ...$options, ...$last);
         }
 
-        return $algorithm === Algorithm::SlidingWindow && $size <= self::LARGEST_LOG
-            ? new SlidingWindowLimiter($store, $size, $window, ...$options)
-            : new SlidingWindowCounterLimiter($store, $size, $window, ...$options);
+        return $this->algorithm === Algorithm::SlidingWindow && $this->size <= self::LARGEST_LOG
+            ? new SlidingWindowLimiter($store, $this->size, $this->window, ...$options, ...$last)
+            : new SlidingWindowCounterLimiter($store, $this->size, $this->window, ...$options, ...$last);
     }
 
     /** An algorithm that was chosen for this limit is left as it is, unless a pin cannot change what it admits. */

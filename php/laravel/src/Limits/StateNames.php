@@ -32,10 +32,17 @@ final class StateNames
      */
     public static function of(string $scope, array $rules, array $keys): array
     {
-        [$names, $seen, $equals] = [[], [], []];
+        // The usual case, in a tenth of the time.
+        if (count($rules) === 1 && isset($rules[0]) && !isset($rules[0]->own->name)) {
+            $name = "{$scope}#1";
+
+            return [[$name, $name, [$name]]];
+        }
+        $names = $seen = $equals = [];
         foreach ($rules as $index => $rule) {
             $position = $seen[$rule->span] = ($seen[$rule->span] ?? 0) + 1;
-            [$stem, $first] = [$scope, "{$scope}#1"];
+            $stem = $scope;
+            $first = "{$scope}#1";
             if (isset($rule->own->name)) {
                 $first = $stem = $scope . '/' . rawurlencode($rule->own->name);
                 $position = $seen["{$stem} {$rule->span}"] = ($seen["{$stem} {$rule->span}"] ?? 0) + 1;

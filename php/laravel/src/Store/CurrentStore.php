@@ -7,9 +7,9 @@ namespace Weir\Laravel\Store;
 use Illuminate\Cache\RateLimiter;
 use Illuminate\Container\Container;
 use Illuminate\Contracts\Cache\Repository as Cache;
-use Illuminate\Contracts\Config\Repository as Config;
 use ReflectionProperty;
 use SensitiveParameter;
+use Weir\Laravel\Support\Services;
 use Weir\Store;
 
 /**
@@ -31,7 +31,6 @@ final class CurrentStore
     private ?Store $last = null;
     /** @var array<array-key, mixed> */
     private array $seen = [];
-    private readonly ReflectionProperty $instances;
     private readonly ReflectionProperty $limiterCache;
 
     /** @param array<array-key, mixed> $loaded All of the configuration, before any tenant has changed it. */
@@ -39,7 +38,6 @@ final class CurrentStore
         #[SensitiveParameter]
         private readonly array $loaded,
     ) {
-        $this->instances = new ReflectionProperty(Container::class, 'instances');
         $this->limiterCache = new ReflectionProperty(RateLimiter::class, 'cache');
     }
 
@@ -61,13 +59,9 @@ final class CurrentStore
     /** What `Weir\Store` resolves to, unless the application binds its own. */
     public function configured(?string $tenant = null): Store
     {
-        // Reading what the container holds takes a tenth of the time of asking it.
-        /** @var array<string, object> $made */
-        $made = $this->instances->getValue(Container::getInstance());
-        $factory = $this->factoryFor($made['config']);
-        $limiter = $made[RateLimiter::class] ?? Container::getInstance()->make(RateLimiter::class);
+        $factory = $this->factory();
         // A test's mock has none.
-        $cache = $this->limiterCache->getValue($limiter);
+        $cache = $this->limiterCache->getValue(Services::rateLimiter());
         $cache = $cache instanceof Cache ? $cache->getStore() : null;
         $tenant ??= $cache === null ? '' : $this->tenants()->ofCache($cache);
         if ($factory->isForTests) {
@@ -92,13 +86,7 @@ final class CurrentStore
 
     public function factory(): StoreFactory
     {
-        return $this->factoryFor(Container::getInstance()->make('config'));
-    }
-
-    private function factoryFor(object $config): StoreFactory
-    {
-        /** @var Config $config */
-        $values = $config->all();
+        $values = Services::config()->all();
         // PHP compares an array with an unchanged copy in one step.
         if ($this->factory === null || $values !== $this->seen && !$this->factory->isFor($values)) {
             [$this->factory, $this->stores] = [new StoreFactory($values), []];

@@ -54,10 +54,8 @@ trait TestingAids
         );
         $resolver = $app->make(Resolver::class);
         $arguments = $resolver->argumentsOf(Arguments::nameOf($limiter));
-        $checks = $request instanceof Request
-            ? $resolver->forRequest($arguments, $request)
-            : $resolver->forSubject($arguments, $request);
-        if (!is_array($checks) || $checks === []) {
+        $checks = $resolver->forSubject($arguments, $request);
+        if ($checks === []) {
             throw new ConfigurationException("No limit of [{$arguments->label}] applies to this client.");
         }
         foreach (Check::named($checks, $only) as $check) {
