@@ -145,11 +145,12 @@ final class MeteredApiTest extends TestCase
                 "well" => print "data: done\n\n",
                 "exception" => throw new RuntimeException("The model fell over."),
                 "fatal" => str_repeat("x", 1 << 30),
+                "exit" => exit(),
             };
         }, headers: ["X-Accel-Buffering" => "no"]))->middleware(["auth", "weir:ai"]);
         Route::post("early", fn () => throw new LogicException("No stream."))->middleware(["auth", "weir:ai"]);');
 
-        foreach (['well', 'exception', 'fatal', 'hang-up'] as $how) {
+        foreach (['well', 'exception', 'fatal', 'exit', 'hang-up'] as $how) {
             $client = $this->open("/api/ends/{$how}");
             self::assertSame(1, $this->usage('pro')['streams']['used'], $how);
             $how === 'hang-up' ? fclose($client) : $this->app->write("storage/{$how}", '');

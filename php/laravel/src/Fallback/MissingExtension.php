@@ -5,9 +5,10 @@ declare(strict_types=1);
 namespace Weir\Laravel\Fallback;
 
 use Weir\Laravel\ConfigurationException;
+use Weir\TallyLimiter;
 
 /**
- * What is said where the extension is not loaded.
+ * What is said where the extension is not loaded, or is older than this package.
  *
  * @internal
  */
@@ -18,6 +19,16 @@ final class MissingExtension
     public static function refusal(): ConfigurationException
     {
         return new ConfigurationException('The weir PHP extension is not loaded. ' . self::advice());
+    }
+
+    public static function refuseOutdated(): void
+    {
+        // The class came with 0.2.
+        if (extension_loaded('weir') && !class_exists(TallyLimiter::class, autoload: false)) {
+            throw new ConfigurationException(
+                'weir/laravel needs version 0.2 or later of the weir PHP extension, and ' . (string) phpversion('weir') . ' is loaded. ' . self::advice(),
+            );
+        }
     }
 
     /** A file remembers it, as the cache may end with the request. */

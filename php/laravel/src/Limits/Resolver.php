@@ -18,6 +18,7 @@ use Symfony\Component\HttpFoundation\Response;
 use Weir\Laravel\Cache\LaravelKeys;
 use Weir\Laravel\Cache\ReplacedRateLimiter;
 use Weir\Laravel\ConfigurationException;
+use Weir\Laravel\Fallback\MissingExtension;
 use Weir\Laravel\Limit as WeirLimit;
 use Weir\Laravel\Support\Services;
 use Weir\Laravel\Support\Settings;
@@ -34,6 +35,8 @@ final class Resolver
     public function __construct(
         private readonly CheckFactory $checks,
     ) {
+        // Before a definition can fail for a class that it names.
+        MissingExtension::refuseOutdated();
         // RateLimiter::limiter() would put a limit's size into equal keys, so that a new plan lost its count.
         $this->callbacks = new ReflectionProperty(RateLimiter::class, 'limiters');
     }

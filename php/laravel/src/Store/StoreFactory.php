@@ -34,6 +34,7 @@ final class StoreFactory
         if (!extension_loaded('weir')) {
             throw MissingExtension::refusal();
         }
+        MissingExtension::refuseOutdated();
         $this->settings = new Settings((array) ($config['weir'] ?? []));
         $this->isForTests = app()->runningUnitTests() && app()->runningInConsole();
     }
