@@ -120,12 +120,13 @@ final class FacadeTest extends LaravelTestCase
             $this->route('weir:api', static fn() => Weir::settle('tokens', 1)),
             $this->route('throttle:1,1'),
             $this->route([], static fn() => abort_unless(RateLimiter::attempt('key', 1, static fn() => true), 429)),
+            $this->route([], static fn() => abort_if(RateLimiter::hit('login') > 1, 429)),
         ];
         $twice = fn(string $path) => $this->statuses($path, 2);
         Weir::disable();
-        self::assertSame(array_fill(0, 3, [200, 200]), array_map($twice, $paths));
+        self::assertSame(array_fill(0, 4, [200, 200]), array_map($twice, $paths));
         Weir::enable();
-        self::assertSame(array_fill(0, 3, [200, 429]), array_map($twice, $paths));
+        self::assertSame(array_fill(0, 4, [200, 429]), array_map($twice, $paths));
 
         $this->deploy(['weir.url' => Scratch::segment()]);
         $this->expectException(ConfigurationException::class);

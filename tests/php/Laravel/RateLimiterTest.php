@@ -180,6 +180,21 @@ final class RateLimiterTest extends LaravelTestCase
         $this->assertThrows(static fn() => RateLimiter::clear('key'), StoreException::class);
     }
 
+    /** Applications judge by these numbers themselves, as the manual's exact login does. */
+    #[TestWith(['local', [true, true, false]])]
+    #[TestWith(['allow', [true, true, true]])]
+    #[TestWith(['deny', [false, false, false]])]
+    public function testCountsFollowThePolicyInAnOutage(string $policy, array $admitted): void
+    {
+        ini_set('error_log', Scratch::folder() . '/error.log');
+        $redis = new Redis();
+        $redis->kill();
+        $this->deploy(['weir.url' => $redis->url(), 'weir.on_failure' => $policy] + self::ON);
+        self::assertSame($admitted, array_map(static fn() => RateLimiter::hit('key') <= 2, range(1, 3)));
+        self::assertSame($policy !== 'allow', RateLimiter::remaining('key', 3) === 0);
+        self::assertSame($policy !== 'allow', RateLimiter::availableIn('key') > 0);
+    }
+
     public function testEachMethodIsOneRoundTrip(): void
     {
         $redis = new Redis();

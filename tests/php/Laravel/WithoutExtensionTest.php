@@ -118,6 +118,26 @@ final class WithoutExtensionTest extends TestCase
         self::assertCount(count($paths), $errors);
     }
 
+    public function testATestThatNeedsWeirsCountsIsSkipped(): void
+    {
+        $app = self::app('testing', 'true');
+        $app->write('aids.php', <<<'PHP'
+            <?php
+            use Weir\Laravel\Facades\Weir;
+            class_exists(PHPUnit\Framework\Assert::class) || require 'PHPUnit/Autoload.php';
+            Weir::disable();
+            foreach ([Weir::exhaust(...), Weir::assertDenied(...), fn () => Weir::denial()] as $aid) {
+                try {
+                    $aid('ip');
+                } catch (PHPUnit\Framework\SkippedTest $skipped) {
+                    echo "skipped: {$skipped->getMessage()}\n";
+                }
+            }
+            PHP);
+        $app->boot('require base_path("aids.php");');
+        self::assertSame(3, substr_count($app->mustRun('env'), 'skipped: The weir PHP extension is not loaded'));
+    }
+
     public function testTheStandInsHaveAllThatTheyStandInFor(): void
     {
         $members = static fn(string $class) => array_column([

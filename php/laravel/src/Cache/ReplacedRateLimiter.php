@@ -116,6 +116,9 @@ class ReplacedRateLimiter extends RateLimiter
 
     public function increment(#[SensitiveParameter] mixed $key, mixed $decaySeconds = 60, mixed $amount = 1): int
     {
+        if ($this->tests->limitsAreOff) {
+            return 0;
+        }
         $seconds = $this->seconds($decaySeconds);
         $decision = $this->noted($this->counter(seconds: $seconds)->add($this->digest($key), (int) $amount));
         // A hit of no length counts in a window that is open, but opens none.
@@ -123,12 +126,22 @@ class ReplacedRateLimiter extends RateLimiter
             $this->clear($key);
         }
 
-        return $decision->used();
+        // The host counts a hit under every policy, but only one of them goes by that count.
+        return $decision->degraded && $this->onFailure === OnFailure::Allow ? (int) $amount : self::count($decision);
     }
 
     public function attempts(#[SensitiveParameter] mixed $key): int
     {
-        return $this->read($key)->used();
+        return $this->tests->limitsAreOff ? 0 : self::count($this->read($key));
+    }
+
+    /** @param int $maxAttempts */
+    public function remaining(#[SensitiveParameter] mixed $key, mixed $maxAttempts): mixed
+    {
+        $left = parent::remaining((string) $key, $maxAttempts);
+
+        // Laravel 10 would go below 0 for an outage's count, and that passes for true.
+        return $left <= ($maxAttempts - Rule::LARGEST_LIMIT) ? 0 : $left;
     }
 
     public function availableIn(#[SensitiveParameter] mixed $key): int
@@ -159,6 +172,12 @@ class ReplacedRateLimiter extends RateLimiter
     private static function limit(mixed $maxAttempts): int
     {
         return (int) min(max(ceil((float) $maxAttempts), 0), Rule::LARGEST_LIMIT);
+    }
+
+    /** Applications compare it with their own limit, so a policy that denies has to pass them all. */
+    private static function count(Decision $decision): int
+    {
+        return $decision->isOutage() ? Rule::LARGEST_LIMIT : $decision->used();
     }
 
     private function seconds(mixed $decay): float
