@@ -36,7 +36,7 @@ final class ManualTest extends TestCase
     #[DataProvider('examples')]
     public function testAnExampleWorks(string $code): void
     {
-        if (preg_match_all("~Route::get\\('(/[^']+)'~", $code, $routes) > 0) {
+        if (preg_match_all("~Route::(get|post)\\('(/[^']+)'~", $code, $routes, PREG_SET_ORDER) > 0) {
             $app = new LaravelApp(['WEIR_URL' => Scratch::segment()]);
             $app->write(
                 'config/queue.php',
@@ -44,10 +44,10 @@ final class ManualTest extends TestCase
             );
             $app->write('example.php', "<?php use Illuminate\\Support\\Facades\\{RateLimiter, Route};\n{$code}");
             $app->boot('require base_path("example.php");');
-            foreach ($routes[1] as $path) {
+            foreach ($routes as [, $method, $path]) {
                 self::assertSame(
                     200,
-                    Http::send($app->url("/api{$path}", 1), ['Authorization: Bearer pro-token'])->status,
+                    Http::send($app->url("/api{$path}", 1), ['Authorization: Bearer pro-token'], $method === 'post' ? [] : null)->status,
                     $path,
                 );
             }
@@ -72,7 +72,7 @@ final class ManualTest extends TestCase
     public function testEveryLinkLeadsSomewhere(): void
     {
         foreach (self::pages() as $page) {
-            preg_match_all('/\]\(([^)#]*)#?([^)]*)\)/', file_get_contents($page), $links, PREG_SET_ORDER);
+            preg_match_all('/\]\((?!https:)([^)#]*)#?([^)]*)\)/', file_get_contents($page), $links, PREG_SET_ORDER);
             foreach ($links as [$link, $path, $anchor]) {
                 self::assertFileExists($target = $path === '' ? $page : dirname($page) . "/{$path}");
                 if ($anchor !== '') {
