@@ -33,6 +33,7 @@ final class Release
 
     private static function time(Report $report, Redis $server, array $sides): void
     {
+        $sides['the same again (noise)'] = $sides[self::OLD];
         $workers = array_map(static fn(array $environment): Closure => self::worker($server, $environment), $sides);
         $contenders = [];
         foreach (self::ALGORITHMS as $algorithm) {
@@ -40,10 +41,8 @@ final class Release
                 $contenders["{$algorithm}, {$side}"] = static fn(): float => $worker($algorithm);
             }
         }
-        $twin = self::worker($server, $sides[self::OLD]);
-        $contenders['log, a second worker of the last release (noise)'] = static fn(): float => $twin('log');
 
-        $samples = Sample::race($contenders, rounds: 301);
+        $samples = Sample::race($contenders, rounds: 401);
         $report->table('An admitted call on Redis, with the memory for outages', 'µs a call', $samples, self::OLD, self::peer(...));
     }
 

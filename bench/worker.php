@@ -28,7 +28,9 @@ if ($address !== null) {
     $stream = stream_socket_client($address);
     stream_set_timeout($stream, 600);
     while (($algorithm = fgets($stream)) !== false) {
-        fwrite($stream, Workload::time($calls[trim($algorithm)], Workload::keys(1)) . "\n");
+        // It has been asleep, and another worker's code is in the caches.
+        Workload::time($call = $calls[trim($algorithm)], Workload::keys(1), passes: 20);
+        fwrite($stream, Workload::time($call, Workload::keys(1)) . "\n");
     }
     exit;
 }
