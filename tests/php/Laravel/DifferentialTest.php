@@ -60,10 +60,13 @@ final class DifferentialTest extends LaravelTestCase
     public function testWeirLetsNoMoreThrough(int $seed): void
     {
         $this->random = new Randomizer(new Mt19937($seed));
-        // Laravel hits one count twice for limits with equal keys: from 11 on, only if their sizes are equal too.
-        $limits = $this->limits(equalKeys: method_exists(Limit::class, 'fallbackKey'));
+        // Laravel hits one count twice for limits with equal keys: from 11 on, only if sizes and windows are equal too.
+        $limits = $this->limits(equalKeys: $equalKeys = method_exists(Limit::class, 'fallbackKey'));
         foreach ($this->random->shuffleArray(array_keys($limits)) as $rank => $index) {
-            $limits[$index]['size'] = 3 + (2 * $rank);
+            $apart = $equalKeys && ($seed % 3) === 0
+                ? ['key' => 'user', 'size' => 3, 'window' => [3, 10, 'rest of the day', 'by plan'][$rank]]
+                : ['size' => 3 + (2 * $rank)];
+            $limits[$index] = $apart + $limits[$index];
         }
         $requests = $this->requests([0, 0, 0, 0, 7, 35, 350]);
         $weir = $this->answers(['weir.replace_throttle' => true], $limits, $requests);
