@@ -4,7 +4,6 @@ declare(strict_types=1);
 
 namespace Weir\Laravel;
 
-use Illuminate\Contracts\Config\Repository as Config;
 use Illuminate\Contracts\Events\Dispatcher;
 use Illuminate\Foundation\Console\AboutCommand;
 use Illuminate\Foundation\Exceptions\Handler;
@@ -15,6 +14,7 @@ use Weir\Laravel\Events\RateLimitWouldExceed;
 use Weir\Laravel\Log\DenialLog;
 use Weir\Laravel\Log\Denied;
 use Weir\Laravel\Store\CurrentStore;
+use Weir\Laravel\Support\Services;
 use Weir\Laravel\Support\Settings;
 use Weir\Store;
 use Weir\StoreException;
@@ -29,17 +29,18 @@ final class StoreServiceProvider extends ServiceProvider
     public function register(): void
     {
         // Made now, before any provider boots and picks a tenant.
-        $stores = new CurrentStore($this->app->make(Config::class)->all());
+        $stores = new CurrentStore(Services::config()->all());
         $this->app->instance(CurrentStore::class, $stores);
         $this->app->bind(Store::class, static fn(): Store => $stores->configured());
         $this->app->singleton(DenialLog::class);
     }
 
-    public function boot(Dispatcher $events, Settings $settings, CurrentStore $stores): void
+    public function boot(): void
     {
+        [$events, $stores] = [$this->app->make(Dispatcher::class), $this->app->make(CurrentStore::class)];
         $denials = [RateLimitExceeded::class, RateLimitWouldExceed::class];
         $events->listen($denials, Denied::report(...));
-        if ($settings->text('log_channel') !== null) {
+        if (Settings::current()->text('log_channel') !== null) {
             $events->listen($denials, DenialLog::class);
         }
         $events->listen(RateLimitDegraded::class, $stores->logWarnings(...));

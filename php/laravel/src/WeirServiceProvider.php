@@ -7,6 +7,7 @@ namespace Weir\Laravel;
 use Illuminate\Cache\RateLimiter;
 use Illuminate\Contracts\Container\Container;
 use Illuminate\Contracts\Http\Kernel as HttpKernel;
+use Illuminate\Foundation\Application;
 use Illuminate\Foundation\Http\Kernel;
 use Illuminate\Http\Request;
 use Illuminate\Routing\Middleware\ThrottleRequests;
@@ -16,12 +17,15 @@ use Illuminate\Support\Facades\Facade;
 use Illuminate\Support\ServiceProvider;
 use Weir\Laravel\Cache\ReplacedRateLimiter;
 use Weir\Laravel\Fallback\FallbackServiceProvider;
+use Weir\Laravel\Http\Gate;
 use Weir\Laravel\Http\ReplacedRedisThrottle;
 use Weir\Laravel\Http\ReplacedThrottle;
 use Weir\Laravel\Limits\Admissions;
+use Weir\Laravel\Limits\CheckFactory;
 use Weir\Laravel\Limits\Resolver;
 use Weir\Laravel\Middleware\RateLimit;
 use Weir\Laravel\Middleware\RateLimitEarly;
+use Weir\Laravel\Store\CurrentStore;
 use Weir\Laravel\Support\Settings;
 use Weir\Laravel\Testing\TestControls;
 
@@ -32,18 +36,24 @@ final class WeirServiceProvider extends ServiceProvider
     public function register(): void
     {
         $this->mergeConfigFrom(self::CONFIG, 'weir');
-        $this->app->bind(Settings::class, static fn(): Settings => new Settings((array) config('weir')));
+        $this->app->bind(Settings::class, static fn(): Settings => Settings::current());
         $this->app->register(StoreServiceProvider::class);
         if (!extension_loaded('weir')) {
             $this->app->register(FallbackServiceProvider::class);
         }
-        foreach ([Resolver::class, RateLimit::class, RateLimitEarly::class, TestControls::class] as $class) {
-            $this->app->singleton($class);
-        }
+        // Spelled out, as under FPM each request makes them, and autowiring takes longer than a decision's PHP.
+        $this->app->singleton(TestControls::class, static fn(Application $app): TestControls => new TestControls($app));
+        $this->app->singleton(Resolver::class, static fn(Container $app): Resolver => new Resolver(
+            new CheckFactory($app->make(CurrentStore::class), $app->make(TestControls::class), Settings::current()),
+        ));
+        $this->app->bind(Gate::class, static fn(Container $app): Gate => new Gate($app->make(Resolver::class), Settings::current()));
+        $this->app->singleton(RateLimit::class);
+        $this->app->singleton(RateLimitEarly::class);
     }
 
-    public function boot(Router $router, Settings $settings): void
+    public function boot(): void
     {
+        [$router, $settings] = [$this->app->make(Router::class), Settings::current()];
         $router->aliasMiddleware('weir', RateLimit::class);
         $router->aliasMiddleware('weir.early', RateLimitEarly::class);
         $this->callAfterResolving(HttpKernel::class, static fn(Kernel $kernel): mixed => self::sortEarlyFirst(

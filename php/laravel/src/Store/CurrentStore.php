@@ -103,8 +103,8 @@ final class CurrentStore
                 $this->bound = $store instanceof Store && $store !== $this->last ? $store : false;
             };
             $app = Container::getInstance();
-            $note($app, $app->make(Store::class));
-            $app->rebinding(Store::class, $note);
+            // It also returns what is bound now.
+            $note($app, $app->rebinding(Store::class, $note));
         }
 
         return $this->bound === false ? null : $this->bound;

@@ -22,6 +22,11 @@ final readonly class Settings
         private array $values,
     ) {}
 
+    public static function current(): self
+    {
+        return new self((array) Services::config()->get('weir'));
+    }
+
     public function text(string $key): ?string
     {
         $text = trim($this->secret($key) ?? '');
