@@ -61,6 +61,11 @@ abstract class ClientCommand extends Command
         return Check::named($this->limitsOf($this->client()), $this->text('only'));
     }
 
+    protected static function label(Check $check): string
+    {
+        return "{$check->name} (" . (is_string($check->rule->span) ? $check->rule->span : "{$check->rule->window} s") . ')';
+    }
+
     protected function lacksAddress(Check $check): bool
     {
         $key = $check->limit->key;
@@ -110,7 +115,7 @@ abstract class ClientCommand extends Command
                 'skipped' => $skipped,
                 'result' => $result,
             ];
-            $this->say("{$check->name} ({$check->rule->window} s): {$result}");
+            $this->say(self::label($check) . ": {$result}");
         }
         $changedAny = in_array(null, array_column($limits, 'skipped'), strict: true);
 

@@ -36,7 +36,7 @@ final class Inspect extends ClientCommand
     private function inspect(Check $check): array
     {
         $row = ['name' => $check->name, 'window_seconds' => $check->rule->window];
-        $label = "{$check->name} ({$check->rule->window} s)";
+        $label = self::label($check);
         if ($this->lacksAddress($check)) {
             $this->say("{$label}: not checked, as " . self::NEEDS_ADDRESS);
 
