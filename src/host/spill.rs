@@ -31,6 +31,10 @@ const MOST_TICKS_LIVE: u64 = 1024;
 const MOST_TICKS_SPARED: u64 = 4096;
 /// Ends that differ only in this many bits of their ticks share a word.
 const CELL_BITS: u32 = 4;
+/// The same in crowded buckets, where a steady client's sixteen words would leave no room. It then takes five.
+const CROWDED_CELL_BITS: u32 = 6;
+/// A key's buckets are crowded if neither has more words free than this.
+const CROWDED: usize = WAYS / 4;
 
 #[derive(Clone, Copy)]
 pub struct Spill<'a> {
@@ -86,28 +90,44 @@ impl<'a> Spilled<'a> {
     /// Counts a cost until `end`, which is at most `span` ahead.
     pub fn add(self, cost: u64, end: Micros, span: Micros) -> Result<(), NoRoom> {
         let new = self.word(end, span).with_count(cost);
-        let merged = |word: Word| {
-            let later = Word(word.0.max(new.0));
-            word.count().filter(|_| word.is_near(new)).map(|count| later.with_count(count + cost).0)
+        let merges_within = |bits| {
+            let merged = |word: Word| {
+                let later = Word(word.0.max(new.0));
+                word.count().filter(|_| word.is_near(new, bits)).map(|count| later.with_count(count + cost).0)
+            };
+            self.own().any(|(place, ..)| place.fetch_update(SeqCst, SeqCst, |word| merged(Word(word))).is_ok())
         };
-        if self.own().any(|(place, ..)| place.fetch_update(SeqCst, SeqCst, |word| merged(Word(word))).is_ok()) {
+        if merges_within(CELL_BITS) {
             return Ok(());
         }
-        self.insert(new)
+        let (free, place) = self.room();
+        if free <= CROWDED && merges_within(CROWDED_CELL_BITS) {
+            return Ok(());
+        }
+        self.insert(new, place)
     }
 
     /// Takes back what `add` counted, unless that has ended.
     pub fn subtract(self, amount: u64, end: Micros, span: Micros) -> bool {
         let added = self.word(end, span);
+        // Once its own end has passed, a later word may hold only what others added.
+        let bits = if end > self.now { CROWDED_CELL_BITS } else { CELL_BITS };
         let lowered = |word: Word| {
-            let left = word.count().filter(|_| word.is_near(added))?.checked_sub(amount)?;
+            let left = word.count().filter(|_| word.is_near(added, bits) && word.0 >= added.0)?.checked_sub(amount)?;
             Some(if left == 0 { 0 } else { word.with_count(left).0 })
         };
-        self.own().any(|(place, ..)| place.fetch_update(SeqCst, SeqCst, |word| lowered(Word(word))).is_ok())
+        // Of the words that it may have gone into, the one that ends first errs towards the limit.
+        let earliest = || self.own().filter(|&(_, word, _)| lowered(word).is_some()).min_by_key(|&(.., end)| end);
+        while let Some((place, ..)) = earliest() {
+            if place.fetch_update(SeqCst, SeqCst, |word| lowered(Word(word))).is_ok() {
+                return true;
+            }
+        }
+        false
     }
 
     pub fn lock_out(self, end: Micros) -> Result<(), NoRoom> {
-        self.insert(Word(self.word(end, end.saturating_sub(self.now)).0 | LOCK_OUT))
+        self.insert(Word(self.word(end, end.saturating_sub(self.now)).0 | LOCK_OUT), self.room().1)
     }
 
     /// Lifts any lock-out, and forgets the use too unless it `keeps_use`.
@@ -117,22 +137,25 @@ impl<'a> Spilled<'a> {
         }
     }
 
-    fn insert(self, new: Word) -> Result<(), NoRoom> {
-        loop {
-            // Clears ended words as it goes, so that few are left when their ticks come round again.
-            let room = self.buckets.map(|bucket| {
-                let is_free = |place: &&AtomicU64| match place.load(SeqCst) {
-                    0 => true,
-                    word if (1..=MOST_TICKS_SPARED).contains(&Word(word).ticks_ahead(self.now)) => false,
-                    word => place.compare_exchange(word, 0, SeqCst, SeqCst).is_ok(),
-                };
-                bucket.iter().filter(is_free).fold((0, None), |(count, _), place| (count + 1, Some(place)))
-            });
-            let (_, place) = room.into_iter().max_by_key(|&(count, _)| count).expect("there are two buckets");
-            if place.ok_or(NoRoom)?.compare_exchange(0, new.0, SeqCst, SeqCst).is_ok() {
-                return Ok(());
-            }
+    fn insert(self, new: Word, mut place: Option<&'a AtomicU64>) -> Result<(), NoRoom> {
+        while place.ok_or(NoRoom)?.compare_exchange(0, new.0, SeqCst, SeqCst).is_err() {
+            place = self.room().1;
         }
+        Ok(())
+    }
+
+    /// How many words of the emptier bucket are free, and one of them.
+    fn room(self) -> (usize, Option<&'a AtomicU64>) {
+        // Clears ended words as it goes, so that few are left when their ticks come round again.
+        let is_free = |place: &&AtomicU64| match place.load(SeqCst) {
+            0 => true,
+            word if (1..=MOST_TICKS_SPARED).contains(&Word(word).ticks_ahead(self.now)) => false,
+            word => place.compare_exchange(word, 0, SeqCst, SeqCst).is_ok(),
+        };
+        let room = self
+            .buckets
+            .map(|bucket| bucket.iter().filter(is_free).fold((0, None), |(count, _), place| (count + 1, Some(place))));
+        room.into_iter().max_by_key(|&(count, _)| count).expect("there are two buckets")
     }
 
     fn own(self) -> impl Iterator<Item = (&'a AtomicU64, Word, Micros)> {
@@ -160,8 +183,8 @@ impl Word {
     }
 
     /// Whether they have one key and scale, and nearly one end.
-    fn is_near(self, other: Self) -> bool {
-        (self.0 ^ other.0) >> (COUNT_BITS + CELL_BITS) == 0
+    fn is_near(self, other: Self, cell_bits: u32) -> bool {
+        (self.0 ^ other.0) >> (COUNT_BITS + cell_bits) == 0
     }
 
     /// None for a lock-out.

@@ -6,10 +6,14 @@ namespace Weir\Tests\Extension;
 
 use PHPUnit\Framework\Attributes\DataProvider;
 use PHPUnit\Framework\Attributes\TestWith;
+use Weir\ConcurrencyLimiter;
+use Weir\Decision;
 use Weir\FixedWindowLimiter;
 use Weir\OnFailure;
 use Weir\SlidingWindowLimiter;
+use Weir\Store;
 use Weir\StoreException;
+use Weir\Tests\Support\Bound;
 use Weir\Tests\Support\Fork;
 use Weir\Tests\Support\Host;
 use Weir\Tests\Support\Scratch;
@@ -115,6 +119,56 @@ final class SegmentFaultsTest extends WeirTestCase
             }
         }
         self::assertSame([5, 5], [$admitted['known'], max($admitted)]);
+    }
+
+    /** A small segment whose spill is at least as full as a million keys leave the default one. */
+    private function crowded(): Store
+    {
+        $host = new Host('256K');
+        $store = fn() => $host->store('memory://', clock: fn() => self::EPOCH + $this->now);
+        [$trial, $scan] = [$store(), static fn(Store $store) => new FixedWindowLimiter($store, 5, self::TEN_YEARS)];
+        for ($room = 0; $scan($trial)->allow($room);) {
+            $room++;
+        }
+        array_map($scan($crowded = $store())->allow(...), range(1, (int) (0.8 * $room)));
+
+        return $crowded;
+    }
+
+    public function testACrowdedSpillAdmitsSteadyClientsAndHoldsGreedyOnes(): void
+    {
+        $limiter = new SlidingWindowLimiter($this->crowded(), 100, 60);
+        [$denied, $greedy] = [0, []];
+        for ($call = 0; $this->now < 180; $call++, $this->now += 3 / 250) {
+            $denied += (int) !$limiter->allow($call % 250);
+            if ($limiter->allow($key = 'greedy ' . ($call % 30))) {
+                $greedy[$key][] = array_fill(0, 2, Bound::micros($this->now));
+            }
+        }
+        self::assertLessThan($call / 1000, $denied);
+        foreach ($greedy as $admissions) {
+            self::assertBetween(-2, 0, Bound::excess('sliding', 100, 60, $admissions));
+        }
+    }
+
+    public function testACrowdedSpillFreesEachSlotOnceAndOnlyItsOwn(): void
+    {
+        $limiter = new ConcurrencyLimiter($this->crowded(), 100, 60);
+        foreach (range(1, 20) as $key) {
+            // Very rarely, a key shares a count with one of the scan's.
+            $shared = self::used($limiter, $key);
+            for ($held = []; count($held) < 59; $this->now += 1) {
+                $held[] = $limiter->attempt($key);
+            }
+            $late = array_splice($held, 0, 10);
+            foreach (array_splice($held, 0, 39) as $released => $decision) {
+                $decision->release();
+                self::assertSame($shared + 58 - $released, self::used($limiter, $key));
+            }
+            $this->now += 20;
+            array_map(static fn(Decision $decision) => $decision->release(), $late);
+            self::assertGreaterThanOrEqual($shared + 10, self::used($limiter, $key));
+        }
     }
 
     #[DataProvider('algorithms')]
