@@ -12,9 +12,12 @@ final class Scratch
 {
     public static function folder(): string
     {
-        $folder = sys_get_temp_dir() . '/' . self::name();
-        mkdir($folder);
-        self::atExit(static fn() => exec('rm -rf ' . escapeshellarg($folder)));
+        static $root = null;
+        if ($root === null) {
+            mkdir($root = sys_get_temp_dir() . '/' . self::name());
+            self::atExit(static fn() => exec('rm -rf ' . escapeshellarg($root)));
+        }
+        mkdir($folder = "{$root}/" . bin2hex(random_bytes(5)));
 
         return $folder;
     }

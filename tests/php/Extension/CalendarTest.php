@@ -186,7 +186,7 @@ final class CalendarTest extends WeirTestCase
         ];
         $checked = 0;
         foreach ([
-            ...DateTimeZone::listIdentifiers(DateTimeZone::ALL_WITH_BC),
+            ...array_diff(DateTimeZone::listIdentifiers(DateTimeZone::ALL_WITH_BC), ['localtime']),
             ...array_keys(DateTimeZone::listAbbreviations()),
             ...$typed,
         ] as $name) {
@@ -213,6 +213,12 @@ final class CalendarTest extends WeirTestCase
             }
         }
         self::assertGreaterThan(1000, $checked);
+        // Debian's link to the machine's own zone, on which two hosts need not agree.
+        self::assertThrows(
+            ValueError::class,
+            '"localtime" given',
+            static fn() => new CalendarLimiter($store, 1, Period::Day, 'localtime'),
+        );
     }
 
     public function testItNeedsNeitherTheSystemsZonesNorPhpsDefault(): void

@@ -53,25 +53,42 @@ final class ConcurrencyLimiterTest extends WeirTestCase
     #[DataProvider('stores')]
     public function testEachHoldEndsInItsOwnTimeUnlessItIsExtended(string $kind): void
     {
-        $store = $this->store($kind);
-        [$long, $brief] = [
-            new ConcurrencyLimiter($store, 7, 100, 'jobs'),
-            new ConcurrencyLimiter($store, 7, 10, 'jobs'),
-        ];
-        [$first, $extended, $lapsed] = [$long->attempt('key', 1), $brief->attempt('key', 2), $brief->attempt('key', 4)];
+        $limiter = new ConcurrencyLimiter($this->store($kind), 7, 10);
+        [$extended, $lapsed] = [$limiter->attempt('key', 2), $limiter->attempt('key', 4)];
         $this->now = 9;
         self::assertTrue($extended->extend());
+        $this->now = 9.5;
+        $last = $limiter->attempt('key', 1);
         $used = [];
         foreach ([9.999, 10, 18.999, 19] as $this->now) {
-            $used[] = self::used($long);
+            $used[] = self::used($limiter);
         }
         self::assertSame([7, 3, 3, 1], $used);
         self::assertSame([false, false, true, 1], [
             $lapsed->extend(),
             $extended->extend(),
-            $first->extend(),
-            self::used($long),
+            $last->extend(),
+            self::used($limiter),
         ]);
+    }
+
+    /** Shared memory keeps a key's holds in the order of their admission, as docs/php.md warns. */
+    #[DataProvider('stores')]
+    public function testAChangedHoldEndsNoEarlierOneSooner(string $kind): void
+    {
+        $store = $this->store($kind);
+        [$long, $brief] = [
+            new ConcurrencyLimiter($store, 7, 100, 'jobs'),
+            new ConcurrencyLimiter($store, 7, 10, 'jobs'),
+        ];
+        $long->allow('key', 1);
+        $brief->allow('key', 4);
+        $brief->attempt('key', 2)->release();
+        $used = [];
+        foreach ([9.999, 10, 99.999, 100] as $this->now) {
+            $used[] = self::used($brief);
+        }
+        self::assertSame($kind === 'redis' ? [5, 1, 1, 0] : [5, 5, 5, 0], $used);
     }
 
     #[DataProvider('stores')]

@@ -225,15 +225,16 @@ final class ConformanceTest extends WeirTestCase
         self::assertNull($slow->wait('key', 3600, cost: 2)->retryAfter);
     }
 
-    #[DataProvider('stores')]
-    public function testALoweredRateKeepsABucketPastTheOldExpiry(string $store): void
+    public function testALoweredRateKeepsABucketPastTheOldExpiry(): void
     {
-        $store = self::liveStore($store);
-        (new TokenBucketLimiter($store, 10, 20, 'plan'))->attempt('key', 10);
-        $slow = new TokenBucketLimiter($store, 10, 0.001, 'plan');
-        self::assertFalse($slow->allow('key'));
+        $slow = [];
+        foreach (self::STORES as $kind) {
+            $slow[$kind] = new TokenBucketLimiter($store = self::liveStore($kind), 10, 0.001, 'plan');
+            (new TokenBucketLimiter($store, 10, 20, 'plan'))->attempt('key', 10);
+            self::assertFalse($slow[$kind]->allow('key', 10), $kind);
+        }
         usleep(1_600_000);
-        self::assertFalse($slow->allow('key'));
+        self::assertSame([], array_keys(array_filter($slow, static fn($limiter) => $limiter->allow('key', 10))));
     }
 
     #[DataProvider('stores')]

@@ -13,6 +13,7 @@ use Weir\Store;
 use Weir\StoreException;
 use Weir\Tests\Support\FakeRedis;
 use Weir\Tests\Support\Fork;
+use Weir\Tests\Support\Host;
 use Weir\Tests\Support\Redis;
 use Weir\Tests\Support\Scratch;
 use Weir\Tests\Support\WeirTestCase;
@@ -77,6 +78,26 @@ final class BreakerTest extends WeirTestCase
         $isOpen = static fn(Store $store) => $store->stats()['breakerOpen'];
         self::assertSame([true, true, false], array_map($isOpen, [...$hasty, $patient]));
         self::assertFalse(self::degrades($patient));
+    }
+
+    public function testSixThousandPrefixesShareOneProbeASecond(): void
+    {
+        [$redis, $host] = [new Redis(), new Host()];
+        $limiters = array_map(
+            static fn($tenant) => new SlidingWindowLimiter($host->store($redis->url(), "{$tenant}:", timeoutSeconds: 10), 9, 60, "{$tenant}"),
+            range(1, 6000),
+        );
+        $limiters[0]->allow('key');
+        $redis->call('CONFIG', 'SET', 'maxmemory', '1');
+        $before = $redis->scriptCalls();
+        $seconds = self::secondsTaken(static function () use ($limiters): void {
+            // Rows are given away by the second in which they were last used, so it takes more than one.
+            for ($end = microtime(true) + 1.2; microtime(true) < $end; usleep(100_000)) {
+                array_map(static fn($limiter) => $limiter->allow('key'), $limiters);
+            }
+        });
+        self::assertBetween(1, $seconds + 1, $redis->scriptCalls() - $before);
+        self::assertSame([1, 0], [$this->logged('is down'), $this->logged('is back')]);
     }
 
     public function testACallThatRunsOutOfTimeOverManyScriptsBlamesNoServer(): void

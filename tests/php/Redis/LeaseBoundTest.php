@@ -62,7 +62,7 @@ final class LeaseBoundTest extends OutageTestCase
             : self::limiter($name, $store, self::LIMIT, self::WINDOW, leaseSeconds: self::LEASE), $names));
     }
 
-    /** @return list<array<string, list<array{int, int}>>> For each host and name, when each admitted call began and ended. */
+    /** @return list<array<string, list<array{int, int, bool}>>> For each host and name: when each admitted call began and ended, and whether it was degraded. */
     private function inRealTime(
         array $stores,
         string $pattern,
@@ -78,8 +78,9 @@ final class LeaseBoundTest extends OutageTestCase
                 foreach ($callers as $name => $caller) {
                     for ($call = 0; $call < $calls; $call++) {
                         $start = microtime(true);
-                        if ($caller->allow('key')) {
-                            $admissions[$name][] = [Bound::micros($start), Bound::micros(microtime(true))];
+                        $decision = $caller instanceof NaiveLease ? null : $caller->attempt('key');
+                        if ($decision->allowed ?? $caller->allow('key')) {
+                            $admissions[$name][] = [Bound::micros($start), Bound::micros(microtime(true)), $decision->degraded ?? false];
                         }
                     }
                 }
@@ -217,6 +218,31 @@ final class LeaseBoundTest extends OutageTestCase
         foreach (self::ALGORITHMS as $algorithm) {
             foreach (array_chunk($run, 4 / $hostCount) as $workersOfAHost) {
                 self::assertLessThanOrEqual(0, self::excess($algorithm, $workersOfAHost), $algorithm);
+            }
+            foreach ($hostCount === 1 ? [] : self::asEachHostKnewIt(array_column($run, $algorithm)) as $known) {
+                self::assertLessThanOrEqual(0, self::excess($algorithm, [[$algorithm => $known]]), $algorithm);
+            }
+        }
+    }
+
+    /**
+     * For each outage of each host: what it admitted then, and what Redis had granted to any host when it last had
+     * news. That was at most a lease before its last admission that was not degraded.
+     */
+    private static function asEachHostKnewIt(array $hosts): Generator
+    {
+        $granted = array_filter(array_merge(...$hosts), static fn(array $call) => !$call[2]);
+        foreach ($hosts as $admissions) {
+            [$heardAt, $outages] = [0, []];
+            foreach ($admissions as [$start, $end, $isDegraded]) {
+                if ($isDegraded) {
+                    $outages[$heardAt][] = [$start, $end];
+                    continue;
+                }
+                $heardAt = $start - Bound::micros(self::LEASE);
+            }
+            foreach ($outages as $heardAt => $own) {
+                yield [...array_filter($granted, static fn(array $call) => $call[1] < $heardAt), ...$own];
             }
         }
     }

@@ -224,7 +224,9 @@ final class LeaseTest extends OutageTestCase
     #[DataProvider('algorithms')]
     public function testForksAndKilledWorkersSpendNoSliceTwice(string $algorithm): void
     {
-        $limiter = self::limiter($algorithm, $this->storeOn(clock: null), 8000, self::TEN_YEARS, leaseSeconds: 0.02);
+        // The others wait half of the timeout for a renewer that was killed.
+        $store = $this->storeOn(clock: null, timeoutSeconds: 0.5);
+        $limiter = self::limiter($algorithm, $store, 8000, self::TEN_YEARS, leaseSeconds: 0.02);
         $admissions = fopen($file = Scratch::folder() . '/admissions', 'a');
         $flood = static function (int $calls) use ($limiter, $admissions): void {
             while ($calls-- > 0) {

@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace Weir\Tests\Stress;
 
+use Closure;
 use PHPUnit\Framework\Attributes\TestWith;
 use Weir\FixedWindowLimiter;
 use Weir\OnFailure;
@@ -45,12 +46,12 @@ final class CapacityTest extends OutageTestCase
         self::assertEqualsCanonicalizing(['early', 'late', 'steady'], array_column($store->top(3), 'label'));
     }
 
-    #[TestWith(['memory', 1_000_000, 49_000])]
-    #[TestWith(['redis', 100_000, 3900])]
-    public function testNoRefundFromALongLogTakesFiveMilliseconds(string $kind, int $length, int $distance): void
+    #[TestWith(['memory', 49_000])]
+    #[TestWith(['redis', 3900])]
+    public function testNoCallOnALogOfAMillionTakesFiveMilliseconds(string $kind, int $distance): void
     {
-        $store = $kind === 'redis' ? $this->storeOn() : $this->store($kind);
-        $limiter = new SlidingWindowLimiter($store, 1_000_000, 3600, onFailure: OnFailure::Throw);
+        $store = $kind === 'redis' ? $this->storeOn(url: "unix://{$this->redis->socket}") : $this->store($kind);
+        $limiter = new SlidingWindowLimiter($store, $length = 1_000_000, 3600, onFailure: OnFailure::Throw);
         $kept = array_fill_keys([$distance, intdiv($length, 2), $length - $distance], []);
         for ($entry = 0; $entry < $length; $entry++, $this->now += 0.001) {
             $decision = $limiter->attempt('key');
@@ -58,14 +59,44 @@ final class CapacityTest extends OutageTestCase
                 $kept[$entry - ($entry % 10)][] = $decision;
             }
         }
+        $taken = function (Closure $call) use ($kind): float {
+            $before = $this->processorSeconds($kind);
+            $call();
+
+            return $this->processorSeconds($kind) - $before;
+        };
+        $seconds = [];
         foreach ($kept as $entry => $decisions) {
-            // The quickest of ten, since the machine may be busy.
-            self::assertLessThan(
-                0.005,
-                min(array_map(static fn($decision) => self::secondsTaken($decision->refund(...)), $decisions)),
-                "entry {$entry}",
-            );
+            $seconds["a refund of entry {$entry}"] = min(array_map(
+                static fn($decision) => $taken($decision->refund(...)),
+                $decisions,
+            ));
         }
         self::assertSame($length - 20, self::used($limiter));
+
+        $this->now = 3600;
+        $seconds['a call after 300,000 have expired'] = min(array_map(function () use ($taken, $limiter): float {
+            $this->now += 300;
+
+            return $taken(static fn() => $limiter->allow('key'));
+        }, range(1, 3)));
+        self::assertSame([], array_filter($seconds, static fn(float $each) => $each >= 0.005));
+    }
+
+    /** Of the process that does the store's work. A busy machine does not add to it, as it does to the clock's. */
+    private function processorSeconds(string $kind): float
+    {
+        if ($kind === 'redis') {
+            return array_sum(array_map(
+                fn($mode) => (float) $this->redis->info("used_cpu_{$mode}", 'cpu'),
+                ['user', 'sys'],
+            ));
+        }
+        $usage = getrusage();
+
+        return array_sum(array_map(
+            static fn($mode) => $usage["ru_{$mode}.tv_sec"] + ($usage["ru_{$mode}.tv_usec"] / 1e6),
+            ['utime', 'stime'],
+        ));
     }
 }

@@ -51,10 +51,10 @@ final class SmallMountTest extends WeirTestCase
         self::assertSame(1, substr_count($log, 'weir.local_size'), $log);
     }
 
-    /** With 28 MB not even the segment fits. With 40 MB it does, but not its second file. */
-    #[TestWith([28])]
-    #[TestWith([40])]
-    public function testWorkersThatFindTooLittleRoomLeaveItToOthers(int $megabytes): void
+    /** With 28 MB the segment doesn't fit, and takes nothing. With 40 MB its second file leaves a quarter of the rest. */
+    #[TestWith([28, 28])]
+    #[TestWith([40, 2])]
+    public function testWorkersThatFindTooLittleRoomLeaveItToOthers(int $megabytes, int $left): void
     {
         [$leastFree] = self::runOnMount($megabytes, <<<'PHP'
             $end = microtime(true) + 2.5;
@@ -66,13 +66,13 @@ final class SmallMountTest extends WeirTestCase
                     exit;
                 }
             }
-            for ($least = INF; microtime(true) < $end;) {
+            for ($least = INF; microtime(true) < $end; usleep(100)) {
                 $least = min($least, disk_free_space(ini_get('weir.local_directory')));
             }
             while (pcntl_wait($status) > 0);
             echo $least;
             PHP);
-        self::assertGreaterThan(4 << 20, $leastFree);
+        self::assertSame($left << 20, $leastFree);
     }
 
     public function testTheDefaultSizeFitsInDockersSixtyFourMegabytes(): void
