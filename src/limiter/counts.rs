@@ -53,9 +53,10 @@ pub fn count(host: &Host, parts: &[Part], answers: &[Answer], action: Action, al
 #[inline(never)]
 fn count_by_name(host: &Host, store: u64, parts: &[Part], answers: &[Answer], allowed: bool) {
     let mut counted = smallvec::SmallVec::<[*const AtomicU64; 4]>::new();
-    let mut answers = answers.iter();
+    let mut later_answers = answers;
     for joined in parts.chunk_by(|_, next| next.is_joined) {
-        let fits = answers.by_ref().take(joined.len()).fold(true, |fits, answer| fits && answer.fits);
+        let answers = later_answers.split_off(..joined.len()).expect("every part has an answer");
+        let fits = answers.iter().all(|answer| answer.fits);
         let Limiter { limit, tag, .. } = &**joined[0].limiter;
         let Some(name) = limit.name.as_deref().map(str::as_bytes) else { continue };
         let known = tag.get().filter(|(seed, _)| *seed == host.segment.seed);

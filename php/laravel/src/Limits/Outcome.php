@@ -62,12 +62,15 @@ final readonly class Outcome
             return new self($checks, $all->wait($seconds));
         }
         $decision = $all->wait(0);
-        if ($decision->allowed || ($decision->retryAfter ?? INF) > $seconds) {
+        $pause = $decision->retryAfter ?? INF;
+        if ($decision->allowed || $pause > $seconds) {
             return new self($checks, $decision);
         }
-        // A turn is of no use if a companion stays full for longer.
+        // A turn is of no use while a companion stays full for longer.
         if (($check->limiter->peek($check->key, $check->cost)->retryAfter ?? INF) < ($all->peek()->retryAfter ?? INF)) {
-            return new self($checks, $all->wait($seconds));
+            usleep((int) ceil($pause * 1e6));
+
+            return self::wait($checks, $seconds - $pause);
         }
         $turn = $check->limiter->wait($check->key, $seconds, $check->cost);
 
