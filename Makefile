@@ -45,9 +45,12 @@ test-rust:
 	$(CARGO) test --locked --target-dir $(TARGET)
 
 # Runs the code that takes no lock under a model of weak memory, such as Arm's.
+# One more shared word can multiply the orders to try, so its time and memory are capped.
+LOOM := $(CARGO) test --locked --target-dir $(TARGET) --features loom --lib
 test-loom:
 	@scripts/need build
-	$(CARGO) test --locked --target-dir $(TARGET) --features loom --lib weak_memory
+	$(LOOM) --no-run
+	ulimit -v 4000000 && timeout --foreground 300 $(LOOM) weak_memory -- --test-threads=1
 
 # For example: make test-php ARGS='--testsuite laravel'
 test-php: $(EXTENSION)

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use super::Request;
 use crate::algorithm::{Algorithm, Reading};
+use crate::atomic::publish_before_reading;
 use crate::failure::Failure;
 use crate::host::spill::{NoRoom, Spilled};
 use crate::host::{Host, Notices};
@@ -55,7 +56,9 @@ impl<'a> Context<'a> {
             Algorithm::FixedWindow { .. } => reading.state.stamp.min(now + span),
             _ => now + span,
         };
-        self.spilled_until(request, now, end).add(cost, end, span.max((end - now) / 2)).map(|()| end)
+        self.spilled_until(request, now, end).add(cost, end, span.max((end - now) / 2))?;
+        publish_before_reading();
+        Ok(end)
     }
 
     pub fn spilled_until(&self, request: &Request, now: Micros, end: Micros) -> Spilled<'a> {

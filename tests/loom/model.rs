@@ -8,8 +8,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::atomic::{self, Ordering};
 
-pub use loom::sync::atomic::fence;
-
 type Address = *const atomic::AtomicU64;
 
 #[derive(Default)]
@@ -71,6 +69,12 @@ impl AtomicU64 {
             }
             newly_written.get(&address).cloned().map_or(Word::Real, Word::Copy)
         })
+    }
+}
+
+pub fn fence(order: Ordering) {
+    if EXECUTION.with_borrow(Option::is_some) {
+        loom::sync::atomic::fence(order);
     }
 }
 

@@ -1,7 +1,7 @@
 //! A circuit breaker that all of a host's workers share, one for each server, login and pair of timeouts.
 
 use std::fmt::Display;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::fault::{Fault, Kind, Setting};
 use crate::atomic::AtomicU64;
@@ -43,7 +43,7 @@ impl<'a> Breaker<'a> {
     }
 
     pub fn is_open(&self) -> bool {
-        self.probe_at.load(Relaxed) != 0
+        self.probe_at.load(Acquire) != 0
     }
 
     /// Whether it is open only because the server refuses writes.
@@ -66,7 +66,7 @@ impl<'a> Breaker<'a> {
             let now = time::monotonic_now();
             (!is_stale(at) && at <= now).then_some(now + PROBE_EVERY)
         };
-        self.probe_at.fetch_update(Relaxed, Relaxed, claim).map_or_else(is_stale, |_| true)
+        self.probe_at.fetch_update(Relaxed, Acquire, claim).map_or_else(is_stale, |_| true)
     }
 
     pub fn refusal(&self) -> Fault {
@@ -92,7 +92,7 @@ impl<'a> Breaker<'a> {
         let cause = CAUSES.iter().position(|(kind, _)| *kind == fault.kind).unwrap_or(0);
         let earlier = &CAUSES[self.cause.swap(cause as u64, Relaxed) as usize % CAUSES.len()].0;
         let rearm = |at| is_stale(at).then(|| time::monotonic_now() + PROBE_EVERY);
-        let has_opened = self.probe_at.fetch_update(Relaxed, Relaxed, rearm) == Ok(0);
+        let has_opened = self.probe_at.fetch_update(Release, Relaxed, rearm) == Ok(0);
         // A wrong setting is no outage, and has a line of its own.
         if !matches!(fault.kind, Kind::Wrong(_)) && (has_opened || matches!(earlier, Kind::Wrong(_))) {
             notices.push(format!("Redis at {server} is down, and limits follow their onFailure: {}", fault.cause));

@@ -6,6 +6,7 @@ use super::journal::Transaction;
 use super::records::Record;
 use crate::algorithm::Reading;
 use crate::algorithm::sliding_log::{self, Entries};
+use crate::atomic::publish_before_reading;
 use crate::backend::{Action, Answer, Change, Context, Effect, Receipt, Request, Source};
 use crate::failure::{Failure, Reach};
 use crate::host::layout::BLOCKS_IN_USE;
@@ -46,6 +47,7 @@ impl Table<'_> {
             table.reclaim(real_now, 2);
         }
         drop(table);
+        publish_before_reading();
         if self.0.has_spilled(real_now) {
             self.square_with_spill(requests, action, answers);
         }

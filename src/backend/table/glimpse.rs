@@ -10,6 +10,7 @@ use crate::algorithm::{Reading, State};
 use crate::atomic::AtomicU64;
 use crate::backend::Request;
 use crate::host::layout::{self, BLOCK_WORDS, JOURNAL, JOURNAL_LENGTH, Layout};
+use crate::host::segment::Segment;
 use crate::time;
 
 const MOST_TRIES: usize = 8;
@@ -18,6 +19,8 @@ const LONGEST_CHAIN: usize = 64;
 struct Committed<'a> {
     words: &'a [AtomicU64],
     layout: &'a Layout,
+    /// Offsets and their old values, oldest first.
+    journal: Vec<[u64; 2]>,
 }
 
 /// A record's state, lock-out and expiry.
@@ -27,9 +30,9 @@ impl Table<'_> {
     /// A log counts whole until its newest entry has expired.
     pub(super) fn glimpse(&self, request: &Request) -> Option<Reading> {
         let (segment, rule, real_now) = (&self.0.host.segment, &request.rule, time::unix_now());
-        let table = Committed { words: segment.mapping.words(), layout: &segment.layout };
+        let find = || Committed::of(segment)?.find(request);
         let (state, locked_until, expires) =
-            (0..MOST_TRIES).find_map(|_| table.find(request).filter(|&found| table.find(request) == Some(found)))?;
+            (0..MOST_TRIES).find_map(|_| find().filter(|&found| find() == Some(found)))?;
         let now = self.0.clock.unwrap_or(real_now);
         let has_ended = rule.entry_life().is_some_and(|life| state.stamp + life <= now);
         let state = rule.advance(if expires <= real_now || has_ended { State::default() } else { state }, now);
@@ -37,7 +40,14 @@ impl Table<'_> {
     }
 }
 
-impl Committed<'_> {
+impl<'a> Committed<'a> {
+    fn of(segment: &'a Segment) -> Option<Self> {
+        let words = segment.mapping.words();
+        let entries = words[JOURNAL].get(..words[JOURNAL_LENGTH].load(SeqCst) as usize)?.as_chunks().0;
+        let journal = entries.iter().map(|entry| entry.each_ref().map(|word| word.load(SeqCst))).collect();
+        Some(Self { words, layout: &segment.layout, journal })
+    }
+
     fn find(&self, request: &Request) -> Option<Stored> {
         let buckets = &self.layout.buckets;
         let mut block = self.half(buckets.start, layout::spread(request.id as u64, buckets.len() * 2))?;
@@ -74,9 +84,9 @@ impl Committed<'_> {
     }
 
     fn word(&self, offset: usize) -> Option<u64> {
-        let current = self.words.get(offset)?.load(SeqCst);
-        let journal = self.words[JOURNAL].get(..self.words[JOURNAL_LENGTH].load(SeqCst) as usize)?;
-        let first_change = journal.as_chunks().0.iter().find(|[changed, _]| changed.load(SeqCst) == offset as u64);
-        Some(first_change.map_or(current, |[_, old]| old.load(SeqCst)))
+        match self.journal.iter().find(|[changed, _]| *changed == offset as u64) {
+            Some(&[_, old]) => Some(old),
+            None => Some(self.words.get(offset)?.load(SeqCst)),
+        }
     }
 }

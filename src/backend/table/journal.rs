@@ -4,10 +4,9 @@
 //! store. Whoever takes the lock and finds it not empty writes the old values back.
 
 use std::cell::Cell;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::compiler_fence;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use crate::atomic::AtomicU64;
+use crate::atomic::{AtomicU64, fence};
 use crate::failure::Failure;
 use crate::host::layout::{self, JOURNAL, JOURNAL_LENGTH, Layout};
 use crate::host::lock::Guard;
@@ -85,10 +84,10 @@ impl<'a> Transaction<'a> {
 
     #[inline(always)]
     fn set_length(&self, length: usize) {
-        // A kill stops the thread between instructions, so only the compiler could reorder what is left behind.
-        compiler_fence(SeqCst);
+        // What a kill leaves behind, and what a glimpse reads without the lock, must be in this order.
+        fence(Release);
         self.front[JOURNAL_LENGTH].store(length as u64, Relaxed);
-        compiler_fence(SeqCst);
+        fence(Release);
         self.length.set(length);
     }
 }
