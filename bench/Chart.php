@@ -9,10 +9,10 @@ final class Chart
 {
     /** Rows of two panels. Each shows the last table whose title matches, and so the latest Laravel's. */
     private const PANELS = [
-        ['/^A busy key$/', '/^A busy key, with/'],
-        ["/^Redis's CPU/", '/^Admitted on Redis/'],
+        ['/^A busy key$/',           '/^A busy key, with/'],
+        ["/^Redis's CPU/",           '/^Admitted on Redis/'],
         ['/middleware, a busy key/', '/middleware, one limit/'],
-        ['/wrk, a busy key/', '/^Denied in a flood/'],
+        ['/wrk, a busy key/',        '/^Denied in a flood/'],
     ];
     private const LABEL_WIDTH = 210;
     private const BAR_WIDTH = 250;
@@ -54,7 +54,13 @@ final class Chart
             $width = (int) max(1, round((self::BAR_WIDTH * $median) / max($medians)));
             $colour = str_starts_with($name, 'Weir') ? '#1f77b4' : '#aaaaaa';
             $shapes .= self::text($left - 8, $y, $name, ' text-anchor="end"');
-            $shapes .= sprintf('<rect x="%d" y="%d" width="%d" height="14" fill="%s"/>', $left, $y - 12, $width, $colour);
+            $shapes .= sprintf(
+                '<rect x="%d" y="%d" width="%d" height="14" fill="%s"/>',
+                $left,
+                $y - 12,
+                $width,
+                $colour,
+            );
             $shapes .= self::text($left + $width + 6, $y, Report::number($median));
         }
 
@@ -63,6 +69,8 @@ final class Chart
 
     private static function text(int $x, int $y, string $text, string $attributes = ''): string
     {
-        return "<text x=\"{$x}\" y=\"{$y}\"{$attributes}>" . htmlspecialchars(str_replace('`', '', $text)) . "</text>\n";
+        return (
+            "<text x=\"{$x}\" y=\"{$y}\"{$attributes}>" . htmlspecialchars(str_replace('`', '', $text)) . "</text>\n"
+        );
     }
 }

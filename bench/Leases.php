@@ -92,14 +92,20 @@ final class Leases
             $calls = self::pace($call, microtime(true) + 1);
             $shares[$name] = (100 * ($server->scriptCalls() - $before)) / $calls;
         }
-        $report->table('Calls that reach Redis, of 10,000 a second on one key', 'percent', Sample::once($shares), self::UNLEASED);
+        $report->table(
+            'Calls that reach Redis, of 10,000 a second on one key',
+            'percent',
+            Sample::once($shares),
+            self::UNLEASED,
+        );
     }
 
     private static function hosts(Report $report, Redis $server): void
     {
-        $weir = static fn(string $name): Closure => static fn(): Closure => self::limiters(
-            Workload::store($server, prefix: 'weir:'),
-        )[$name]->allow(...);
+        $weir = static fn(string $name): Closure => static fn(): Closure => self::limiters(Workload::store(
+            $server,
+            prefix: 'weir:',
+        ))[$name]->allow(...);
         $connectors = [
             'Weir log, leased' => $weir('Weir log, leased'),
             self::UNLEASED => $weir(self::UNLEASED),
@@ -113,12 +119,19 @@ final class Leases
         $contenders = [];
         foreach ($connectors as $name => $connect) {
             foreach (['1 host' => 1, '2 hosts' => 2, '4 hosts' => 4] as $label => $count) {
-                $contenders["{$name}, {$label}"] = static fn(): float => self::processorTime($server, Host::several($count), $connect);
+                $contenders["{$name}, {$label}"] = static fn(): float => self::processorTime(
+                    $server,
+                    Host::several($count),
+                    $connect,
+                );
             }
         }
 
         $samples = Sample::race($contenders, rounds: 3);
-        $peer = [Workload::PEER . ' on as many hosts', static fn(string $row): string => Workload::PEER . strrchr($row, ',')];
+        $peer = [
+            Workload::PEER . ' on as many hosts',
+            static fn(string $row): string => Workload::PEER . strrchr($row, ','),
+        ];
         $report->table("Redis's CPU for a busy key on several hosts", 'µs for 1,000 admissions', $samples, ...$peer);
         $ceilings = array_map(
             static fn(Sample $sample): Sample => new Sample(

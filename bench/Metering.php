@@ -70,7 +70,12 @@ final class Metering
             Workload::time($limiter->allow(...), Workload::keys(1000));
             $bytes["{$name}, on local://"] = ($store->stats()['bytesUsed'] - $before) / 1000;
         }
-        $report->table("A quota's memory for a key of 15 bytes", 'bytes', Sample::once($bytes), self::FIXED . ', on Redis');
+        $report->table(
+            "A quota's memory for a key of 15 bytes",
+            'bytes',
+            Sample::once($bytes),
+            self::FIXED . ', on Redis',
+        );
     }
 
     private static function slots(Report $report, Redis $server): void
@@ -82,7 +87,12 @@ final class Metering
             }
         }
         $samples = Sample::race($contenders);
-        $report->table('Releasing and acquiring a slot on Redis', 'µs for both', $samples, self::FUNNEL . ', 3 holders');
+        $report->table(
+            'Releasing and acquiring a slot on Redis',
+            'µs for both',
+            $samples,
+            self::FUNNEL . ', 3 holders',
+        );
         $growth = Report::number($samples['Weir, 1,000 holders']->against($samples['Weir, 3 holders']));
         $report->note("Each step was one round trip. With 1,000 holders Weir took {$growth}x as long as with 3.");
     }

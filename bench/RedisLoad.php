@@ -52,7 +52,12 @@ final class RedisLoad
 
         // One key and a window of 2 ms, so that about one entry expires for each that is added.
         $sliding = $race([
-            'Weir log' => (new SlidingWindowLimiter(Workload::store($server), 100_000, 0.002, onFailure: OnFailure::Throw))->allow(...),
+            'Weir log' => (new SlidingWindowLimiter(
+                Workload::store($server),
+                100_000,
+                0.002,
+                onFailure: OnFailure::Throw,
+            ))->allow(...),
             Workload::PEER => (new SortedSetLimiter($redis, 100_000, 2))->allow(...),
         ], 1000);
         $report->table("Redis's time while a log slides", 'µs a call', $sliding, Workload::PEER);
@@ -73,7 +78,12 @@ final class RedisLoad
             Workload::time($call, Workload::keys(1), passes: 10_000);
             $bytes[$name] = $server->call('MEMORY', 'USAGE', $server->call('RANDOMKEY'), 'SAMPLES', 0);
         }
-        $report->table('Redis memory after 10,000 admissions on a key of 15 bytes', 'bytes', Sample::once($bytes), 'sorted set');
+        $report->table(
+            'Redis memory after 10,000 admissions on a key of 15 bytes',
+            'bytes',
+            Sample::once($bytes),
+            'sorted set',
+        );
     }
 
     private static function longLog(Report $report, Redis $server): void

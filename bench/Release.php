@@ -43,7 +43,13 @@ final class Release
         }
 
         $samples = Sample::race($contenders, rounds: 401);
-        $report->table('An admitted call on Redis, with the memory for outages', 'µs a call', $samples, self::OLD, self::peer(...));
+        $report->table(
+            'An admitted call on Redis, with the memory for outages',
+            'µs a call',
+            $samples,
+            self::OLD,
+            self::peer(...),
+        );
     }
 
     /** @return Closure(string): float Times a batch of that algorithm's calls. The worker ends with the closure. */
@@ -71,7 +77,13 @@ final class Release
                     $figures["{$algorithm}, {$side}"] = $count[$index];
                 }
             }
-            $report->table("Instructions for {$title}", 'in PHP\'s process', Sample::once($figures), self::OLD, self::peer(...));
+            $report->table(
+                "Instructions for {$title}",
+                'in PHP\'s process',
+                Sample::once($figures),
+                self::OLD,
+                self::peer(...),
+            );
         }
     }
 
@@ -80,13 +92,20 @@ final class Release
     {
         $file = Scratch::folder() . '/counts';
         $callgrind = ['valgrind', '--tool=callgrind', "--callgrind-out-file={$file}", '--dump-before=getppid'];
-        $calls = (int) Process::run([...$callgrind, '--quiet', PHP_BINARY, __DIR__ . '/worker.php', $url], $environment);
+        $calls = (int) Process::run([
+            ...$callgrind,
+            '--quiet',
+            PHP_BINARY,
+            __DIR__ . '/worker.php',
+            $url,
+        ], $environment);
 
         // The worker calls getppid before and after each batch, so every second dump is one.
         return array_map(
-            static fn(int $dump): float => preg_match('/^totals: (\d+)/m', file_get_contents("{$file}.{$dump}"), $total) === 1
-                ? $total[1] / $calls
-                : throw new RuntimeException('Callgrind wrote no total.'),
+            static fn(int $dump): float => preg_match('/^totals: (\d+)/m', file_get_contents("{$file}.{$dump}"), $total)
+                === 1
+                    ? $total[1] / $calls
+                    : throw new RuntimeException('Callgrind wrote no total.'),
             range(2, 2 * count(self::ALGORITHMS), 2),
         );
     }

@@ -57,7 +57,9 @@ final class Symfony
                     ->consume()
                     ->isAccepted(),
                 [
-                    'Weir' => new LimiterFactory([new Policy(Workload::store($server), $config, ['on_failure' => 'throw'])]),
+                    'Weir' => new LimiterFactory([new Policy(Workload::store($server), $config, [
+                        'on_failure' => 'throw',
+                    ])]),
                     self::LOCKED => new RateLimiterFactory($config, $storage, new LockFactory(new RedisStore($redis))),
                     'Symfony with no lock (not exact)' => new RateLimiterFactory($config, $storage),
                 ],

@@ -13,7 +13,17 @@ use Weir\Tests\Support\Redis;
 
 require __DIR__ . '/../tests/autoload.php';
 
-$sections = ['RedisCalls', 'Leases', 'LocalCalls', 'Metering', 'Middleware', 'Symfony', 'RedisLoad', 'Requests', 'Release'];
+$sections = [
+    'RedisCalls',
+    'Leases',
+    'LocalCalls',
+    'Metering',
+    'Middleware',
+    'Symfony',
+    'RedisLoad',
+    'Requests',
+    'Release',
+];
 $isGiven = static fn(string $option): bool => in_array($option, $argv, strict: true);
 $chosen = array_diff(array_slice($argv, 1), [$isGiven('--quick') ? '--quick' : '--publish']);
 if (array_diff($chosen, $sections) !== []) {
@@ -23,7 +33,10 @@ if (array_diff($chosen, $sections) !== []) {
 Sample::$isQuick = $isGiven('--quick');
 
 if (!Release::isAtHand() && ($chosen === [] || in_array('Release', $chosen, strict: true))) {
-    fwrite(STDERR, "The section Release needs the last release's library, which `make bench` builds from the Git history.\n");
+    fwrite(
+        STDERR,
+        "The section Release needs the last release's library, which `make bench` builds from the Git history.\n",
+    );
     $chosen === [] || exit(2);
     $sections = array_diff($sections, ['Release']);
 }

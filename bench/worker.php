@@ -32,7 +32,7 @@ if ($address !== null) {
         Workload::time($call = $calls[trim($algorithm)], Workload::keys(1), passes: 20);
         fwrite($stream, Workload::time($call, Workload::keys(1)) . "\n");
     }
-    exit;
+    exit();
 }
 
 $clients = 20;

@@ -60,8 +60,14 @@ fn serve(mut client: UnixStream, server: &Path, state: &Mutex<State>) -> Option<
         match state.fault {
             Fault::None => client.write_all(&exchange(&mut server, &call)).ok()?,
             Fault::Refusing => client.write_all(b"-READONLY You can't write against a read only replica.\r\n").ok()?,
-            Fault::LosingReplies => return Some(drop(exchange(&mut server, &call))),
-            Fault::Delaying => return Some(state.delayed.push(call)),
+            Fault::LosingReplies => {
+                exchange(&mut server, &call);
+                return Some(());
+            }
+            Fault::Delaying => {
+                state.delayed.push(call);
+                return Some(());
+            }
         }
     }
     Some(())

@@ -43,10 +43,16 @@ final class WeirServiceProvider extends ServiceProvider
         }
         // Spelled out, as under FPM each request makes them, and autowiring takes longer than a decision's PHP.
         $this->app->singleton(TestControls::class, static fn(Application $app): TestControls => new TestControls($app));
-        $this->app->singleton(Resolver::class, static fn(Container $app): Resolver => new Resolver(
-            new CheckFactory($app->make(CurrentStore::class), $app->make(TestControls::class), Settings::current()),
-        ));
-        $this->app->bind(Gate::class, static fn(Container $app): Gate => new Gate($app->make(Resolver::class), Settings::current()));
+        $this->app->singleton(
+            Resolver::class,
+            static fn(Container $app): Resolver => new Resolver(
+                new CheckFactory($app->make(CurrentStore::class), $app->make(TestControls::class), Settings::current()),
+            ),
+        );
+        $this->app->bind(
+            Gate::class,
+            static fn(Container $app): Gate => new Gate($app->make(Resolver::class), Settings::current()),
+        );
         $this->app->singleton(RateLimit::class);
         $this->app->singleton(RateLimitEarly::class);
     }

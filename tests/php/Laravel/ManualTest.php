@@ -47,7 +47,11 @@ final class ManualTest extends TestCase
             foreach ($routes as [, $method, $path]) {
                 self::assertSame(
                     200,
-                    Http::send($app->url("/api{$path}", 1), ['Authorization: Bearer pro-token'], $method === 'post' ? [] : null)->status,
+                    Http::send(
+                        $app->url("/api{$path}", 1),
+                        ['Authorization: Bearer pro-token'],
+                        $method === 'post' ? [] : null,
+                    )->status,
                     $path,
                 );
             }

@@ -173,10 +173,11 @@ final class OperationsTest extends TestCase
             array_column(self::json($app, 'weir:unblock plan --user=1')['limits'], 'result'),
         );
         self::assertSame([200, 429], [$get(), $get()]);
-        self::assertMatchesRegularExpression(
-            '~tokens \(60 s\): unblocked.*tokens \(month\): unblocked.*streams \(concurrent\): unblocked~s',
-            $app->mustRun('weir:unblock', 'ai', '--user=1'),
-        );
+        self::assertMatchesRegularExpression('~tokens \(60 s\): unblocked.*tokens \(month\): unblocked.*streams \(concurrent\): unblocked~s', $app->mustRun(
+            'weir:unblock',
+            'ai',
+            '--user=1',
+        ));
     }
 
     public function testTopStatusAndTheLogShowWhoIsDeniedAndWhoWouldBe(): void

@@ -84,7 +84,12 @@ final class BreakerTest extends WeirTestCase
     {
         [$redis, $host] = [new Redis(), new Host()];
         $limiters = array_map(
-            static fn($tenant) => new SlidingWindowLimiter($host->store($redis->url(), "{$tenant}:", timeoutSeconds: 10), 9, 60, "{$tenant}"),
+            static fn($tenant) => new SlidingWindowLimiter(
+                $host->store($redis->url(), "{$tenant}:", timeoutSeconds: 10),
+                9,
+                60,
+                "{$tenant}",
+            ),
             range(1, 6000),
         );
         $limiters[0]->allow('key');

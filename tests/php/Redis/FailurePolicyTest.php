@@ -113,7 +113,11 @@ final class FailurePolicyTest extends WeirTestCase
         $this->redis->call('PING');
         $next = $limiter->attempt('next', 3);
         self::assertSame([false, 97], [$next->degraded, $next->remaining]);
-        self::assertContains($limiter->peek('late')->used(), [11, 21], 'once for the stand-in, and maybe the late call');
+        self::assertContains(
+            $limiter->peek('late')->used(),
+            [11, 21],
+            'once for the stand-in, and maybe the late call',
+        );
     }
 
     public function testAHandshakeThatHangsEndsAtTheConnectTimeout(): void

@@ -80,7 +80,11 @@ final class LeaseBoundTest extends OutageTestCase
                         $start = microtime(true);
                         $decision = $caller instanceof NaiveLease ? null : $caller->attempt('key');
                         if ($decision->allowed ?? $caller->allow('key')) {
-                            $admissions[$name][] = [Bound::micros($start), Bound::micros(microtime(true)), $decision->degraded ?? false];
+                            $admissions[$name][] = [
+                                Bound::micros($start),
+                                Bound::micros(microtime(true)),
+                                $decision->degraded ?? false,
+                            ];
                         }
                     }
                 }
@@ -170,10 +174,14 @@ final class LeaseBoundTest extends OutageTestCase
     {
         $last = Bound::micros(array_pop($seconds));
         $earlier = array_map(static fn($at) => [Bound::micros($at), Bound::micros($at)], $seconds);
-        self::assertSame([false, false, true], array_map(
-            static fn(array $call) => Bound::excess($algorithm, 2, 10, [...$earlier, $call]) > 0,
-            [[$last, $last], [$last - 1, $last], [$last - 1, $last - 1]],
-        ));
+        self::assertSame(
+            [false, false, true],
+            array_map(static fn(array $call) => Bound::excess($algorithm, 2, 10, [...$earlier, $call]) > 0, [
+                [$last, $last],
+                [$last - 1, $last],
+                [$last - 1, $last - 1],
+            ]),
+        );
     }
 
     public function testTheJudgeCatchesANaiveLease(): void

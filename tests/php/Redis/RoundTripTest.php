@@ -18,7 +18,10 @@ final class RoundTripTest extends OutageTestCase
         $all = self::combine(new SlidingWindowLimiter($store, 1, 60, shadow: true), ...$limiters);
         self::assertTrue($all->attempt()->allowed);
         foreach ([true, false] as $allowed) {
-            self::assertSame(1, $this->scriptsRunBy(static fn() => self::assertSame($allowed, $all->attempt()->allowed)));
+            self::assertSame(1, $this->scriptsRunBy(static fn() => self::assertSame(
+                $allowed,
+                $all->attempt()->allowed,
+            )));
         }
         self::assertSame(array_fill(0, count($limiters), 2), array_map(self::used(...), $limiters));
     }

@@ -67,19 +67,21 @@ final class CapacityTest extends OutageTestCase
         };
         $seconds = [];
         foreach ($kept as $entry => $decisions) {
-            $seconds["a refund of entry {$entry}"] = min(array_map(
-                static fn($decision) => $taken($decision->refund(...)),
-                $decisions,
-            ));
+            $seconds["a refund of entry {$entry}"] = min(array_map(static fn($decision) => $taken(
+                $decision->refund(...),
+            ), $decisions));
         }
         self::assertSame($length - 20, self::used($limiter));
 
         $this->now = 3600;
-        $seconds['a call after 300,000 have expired'] = min(array_map(function () use ($taken, $limiter): float {
-            $this->now += 300;
+        $seconds['a call after 300,000 have expired'] = min(array_map(
+            function () use ($taken, $limiter): float {
+                $this->now += 300;
 
-            return $taken(static fn() => $limiter->allow('key'));
-        }, range(1, 3)));
+                return $taken(static fn() => $limiter->allow('key'));
+            },
+            range(1, 3),
+        ));
         self::assertSame([], array_filter($seconds, static fn(float $each) => $each >= 0.005));
     }
 

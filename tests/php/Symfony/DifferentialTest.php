@@ -287,7 +287,10 @@ final class DifferentialTest extends SymfonyTestCase
         $this->moveTo(0.5);
         $this->both('fixed', $key, static fn($limiter) => $limiter->consume(7));
         $this->moveTo(10.25);
-        $retryAt = static fn(Kernel $kernel) => (float) $kernel->service(Limiters::class)->create('fixed', $key)->consume()->getRetryAfter()->format('U.u') - self::EPOCH;
+        $retryAt = static fn(Kernel $kernel) => (
+            (float) $kernel->service(Limiters::class)->create('fixed', $key)->consume()->getRetryAfter()->format('U.u')
+            - self::EPOCH
+        );
         // The window ends at 60.5.
         self::assertSame([61.0, 61.25], [$retryAt($this->symfony), $retryAt($this->kernel)]);
     }

@@ -63,7 +63,9 @@ abstract class ClientCommand extends Command
 
     protected static function label(Check $check): string
     {
-        return "{$check->name} (" . (is_string($check->rule->span) ? $check->rule->span : "{$check->rule->window} s") . ')';
+        return (
+            "{$check->name} (" . (is_string($check->rule->span) ? $check->rule->span : "{$check->rule->window} s") . ')'
+        );
     }
 
     protected function lacksAddress(Check $check): bool

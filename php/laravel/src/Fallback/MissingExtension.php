@@ -24,9 +24,12 @@ final class MissingExtension
     public static function refuseOutdated(): void
     {
         // The class came with 0.2.
-        if (extension_loaded('weir') && !class_exists(TallyLimiter::class, autoload: false)) {
+        if (extension_loaded('weir') && !class_exists(TallyLimiter::class, false)) {
             throw new ConfigurationException(
-                'weir/laravel needs version 0.2 or later of the weir PHP extension, and ' . (string) phpversion('weir') . ' is loaded. ' . self::advice(),
+                'weir/laravel needs version 0.2 or later of the weir PHP extension, and '
+                    . (string) phpversion('weir')
+                    . ' is loaded. '
+                    . self::advice(),
             );
         }
     }

@@ -67,8 +67,10 @@ final class CheckFactory
 
             $companions = [];
             if ($rule->takesCompanions()) {
-                foreach ($definition->pin !== null && $rule->takesPin() ? $pins : [] as $pin) {
-                    $companions[] = [$rule->pin($store, $pin . $definition->pin), $key];
+                if ($definition->pin !== null && $rule->takesPin()) {
+                    foreach ($pins as $pin) {
+                        $companions[] = [$rule->pin($store, $pin . $definition->pin), $key];
+                    }
                 }
                 // Weir 0.1 counts there. Charging it too carries the use over, and holds both releases to one limit.
                 if ($byPosition !== $name || $keysAsGiven[$index] !== $key) {

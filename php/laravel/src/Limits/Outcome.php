@@ -38,9 +38,12 @@ final readonly class Outcome
     {
         $first = $checks[0];
 
-        return new self($checks, count($checks) === 1 && $first->companions === []
-            ? $first->limiter->attempt($first->key, $first->cost)
-            : self::combine($checks)->attempt());
+        return new self(
+            $checks,
+            count($checks) === 1 && $first->companions === []
+                ? $first->limiter->attempt($first->key, $first->cost)
+                : self::combine($checks)->attempt(),
+        );
     }
 
     /** @param non-empty-list<Check> $checks */
@@ -68,7 +71,7 @@ final readonly class Outcome
         }
         // A turn is of no use while a companion stays full for longer.
         if (($check->limiter->peek($check->key, $check->cost)->retryAfter ?? INF) < ($all->peek()->retryAfter ?? INF)) {
-            usleep((int) ceil($pause * 1e6));
+            usleep(max(0, (int) ceil($pause * 1e6)));
 
             return self::wait($checks, $seconds - $pause);
         }

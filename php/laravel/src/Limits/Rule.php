@@ -108,7 +108,15 @@ final readonly class Rule
         if (isset($own->period)) {
             $zone = $own->timezone ?? (string) (config('app.timezone') ?? 'UTC');
 
-            return new CalendarLimiter($store, $this->size, $own->period, $zone, $own->anchor, ...$options, shadow: $this->isShadow);
+            return new CalendarLimiter(
+                $store,
+                $this->size,
+                $own->period,
+                $zone,
+                $own->anchor,
+                ...$options,
+                shadow: $this->isShadow,
+            );
         }
 
         $last = [$this->isShadow, $this->lease];
@@ -119,9 +127,9 @@ final readonly class Rule
             return new TokenBucketLimiter($store, $capacity, $rate, ...$options, ...$last);
         }
         if ($this->algorithm === Algorithm::FixedWindow) {
-            $options[] = $own->aligned ?? true;
+            $aligned = [$own->aligned ?? true];
 
-            return new FixedWindowLimiter($store, $this->size, $this->window, ...$options, ...$last);
+            return new FixedWindowLimiter($store, $this->size, $this->window, ...$options, ...$aligned, ...$last);
         }
 
         return $this->algorithm === Algorithm::SlidingWindow && $this->size <= self::LARGEST_LOG

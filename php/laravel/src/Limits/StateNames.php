@@ -60,7 +60,7 @@ final class StateNames
         }
         foreach ($equals as $stem => $byKey) {
             foreach ($byKey as $group) {
-                $names = count($group) > 1 ? self::apart($names, (string) $stem, $group) : $names;
+                $names = count($group) > 1 ? self::apart($names, strval($stem), $group) : $names;
             }
         }
 

@@ -33,12 +33,14 @@ final class Services
 
     private static function get(string $name): mixed
     {
-        self::$read ??= Closure::bind(
-            static fn(Container $app, string $name): mixed => $app->instances[$name] ?? $app->make($name),
-            null,
-            Container::class,
-        );
+        /** @var Closure(Container, string): mixed $read */
+        $read =
+            self::$read ??= Closure::bind(
+                static fn(Container $app, string $name): mixed => $app->instances[$name] ?? $app->make($name),
+                null,
+                Container::class,
+            );
 
-        return (self::$read)(Container::getInstance(), $name);
+        return $read(Container::getInstance(), $name);
     }
 }

@@ -37,7 +37,9 @@ final class ReplaceLimitersPass implements CompilerPassInterface
     public function process(ContainerBuilder $container): void
     {
         // Compounds come last, since they are made of the others.
-        $factories = self::services($container, RateLimiterFactory::class) + self::services($container, CompoundRateLimiterFactory::class);
+        $factories =
+            self::services($container, RateLimiterFactory::class)
+            + self::services($container, CompoundRateLimiterFactory::class);
         $names = [];
         foreach ($factories as $id => $factory) {
             $first = $factory->getArguments()[0] ?? null;
@@ -77,8 +79,12 @@ final class ReplaceLimitersPass implements CompilerPassInterface
     }
 
     /** @param array<string, mixed> $options */
-    private static function replace(ContainerBuilder $container, Definition $factory, string $name, array $options): void
-    {
+    private static function replace(
+        ContainerBuilder $container,
+        Definition $factory,
+        string $name,
+        array $options,
+    ): void {
         try {
             $arguments = $factory->getClass() === RateLimiterFactory::class
                 ? [self::policies($container, (array) ($factory->getArguments()[0] ?? []), $options)]
