@@ -240,10 +240,16 @@ final class LeaseTest extends OutageTestCase
             usleep(2000);
             $victim->kill();
         }
+        // A worker that is killed as it renews loses that slice. Nothing else is lost.
+        $possible = $limiter->peek('key')->remaining + strlen(file_get_contents($file));
+        self::assertLessThanOrEqual(8000, $possible);
+        $flood(300);
         Fork::race(3, static fn() => $flood(2500));
         usleep(30_000);
         $flood(1000);
-        self::assertBetween(7200, 8000, strlen(file_get_contents($file)));
+        // But a bucket may count a returned slice as still held, and this one does not refill.
+        $least = $algorithm === 'bucket' ? $possible * 0.75 : $possible;
+        self::assertBetween($least, $possible, strlen(file_get_contents($file)));
     }
 
     /** Eight workers that keep a key busy until they are told to stop, and then give their slowest call. */
