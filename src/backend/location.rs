@@ -107,7 +107,7 @@ fn network(scheme: &str, rest: &str) -> Result<RedisUrl, Invalid> {
     let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
     // A raw `/`, `?` or `#` would make a parser take part of the password for the host.
     if rest.contains(['?', '#']) || path.contains('@') {
-        return Err(invalid(format!("takes no query or fragment: {ESCAPE_HINT}")));
+        return Err(invalid(format!("takes no query or fragment: give a database as in /2, and {ESCAPE_HINT}")));
     }
     // A URL has one host, so a list is parsed a host at a time.
     let (user_info, hosts) = authority.rsplit_once('@').unwrap_or(("", authority));

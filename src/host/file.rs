@@ -88,6 +88,7 @@ impl<T> Opening<T> {
     pub fn foresee(&self, path: &Path, setting: Size) -> io::Result<()> {
         match path.symlink_metadata() {
             Ok(file) if file.len() > 0 => self.open(path, setting, true).map(drop),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
             _ => self.size_for(path, setting).map(drop),
         }
     }

@@ -35,6 +35,7 @@ final class WeirBundle extends AbstractBundle
         }
         $weir->variableNode('tls');
         $weir->booleanNode('proxy');
+        $weir->booleanNode('requires_database');
         $weir->scalarNode('clock')->info('For tests: the id of a PSR-20 clock');
         $weir->scalarNode('on_failure')->defaultValue('local')->info('local, allow, deny or throw');
 

@@ -80,7 +80,12 @@ impl Backend for Remembered<'_> {
             // These hold on this host even if Redis is away.
             requests.iter().try_for_each(|request| self.decide_from_memory(request, action).map(drop))?;
         }
-        self.call(requests, action, answers, Purpose::Decision)
+        self.call(requests, action, answers, Purpose::Decision).inspect_err(|_| {
+            if let Action::Block(_) = action {
+                // So does a block, which the host then owes to Redis.
+                requests.iter().for_each(|request| drop(self.decide_from_memory(request, action)));
+            }
+        })
     }
 
     fn stand_in(&mut self, request: &Request, action: Action) -> Result<Answer, Failure> {

@@ -58,7 +58,13 @@ final class NoDirectoryTest extends WeirTestCase
         $this->assertEachWorkerNamedTheDirectory($problems);
     }
 
-    public function testSoDoesALimitWhoseRedisIsAway(): void
+    public function testAFileInPlaceOfTheDirectoryIsNamed(): void
+    {
+        touch($this->directory);
+        $this->assertEachWorkerNamedTheDirectory($this->twoWorkers('local://')[2]);
+    }
+
+    public function testALimitWhoseRedisIsAwayHoldsInEachProcess(): void
     {
         [$admitted, $degraded] = $this->twoWorkers('redis://127.0.0.1:' . Scratch::port());
         self::assertSame([[3, 3], [true, true]], [$admitted, $degraded]);

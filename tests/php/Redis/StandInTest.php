@@ -11,6 +11,7 @@ use Weir\FixedWindowLimiter;
 use Weir\Limiter;
 use Weir\SlidingWindowLimiter;
 use Weir\Store;
+use Weir\StoreException;
 use Weir\Tests\Support\Bound;
 use Weir\Tests\Support\Fork;
 use Weir\Tests\Support\Host;
@@ -213,6 +214,22 @@ final class StandInTest extends OutageTestCase
             'unblocked',
             'settled',
         ]));
+    }
+
+    #[DataProvider('metered')]
+    public function testABlockOrResetThatFailsHoldsOnThisHost(string $algorithm): void
+    {
+        $here = self::limiter($algorithm, $store = $this->storeOn(), 5, 3600);
+        $there = self::limiter($algorithm, $this->storeOn($other = new Host('2M')), 5, 3600);
+        $here->allow('reset', 5);
+        $this->breakRedis();
+        self::assertThrows(StoreException::class, '', static fn() => $here->reset('reset'));
+        self::assertThrows(StoreException::class, '', static fn() => $here->block('blocked', 100));
+        self::assertSame([5, 0], [self::admitted($here, 9, 'reset'), self::admitted($here, 9, 'blocked')]);
+        $this->mendRedis($store);
+        self::assertFalse($here->allow('blocked'));
+        self::assertEqualsWithDelta(100, $there->attempt('blocked')->retryAfter, 0.001);
+        unset($other);
     }
 
     public function testRememberingTakesNoRoundTripAndNoRoomFromLocalLimits(): void

@@ -86,6 +86,16 @@ final class WrongSettingTest extends WeirTestCase
         unset($server);
     }
 
+    public function testEachUsersRefusedLoginIsReported(): void
+    {
+        $redis = new Redis(password: 'right');
+        foreach (['billing', 'search'] as $user) {
+            $store = $redis->store(username: $user, password: 'wrong');
+            self::assertThrows(StoreException::class, 'login refused', $store->ping(...));
+            self::assertCount(1, $store->warnings());
+        }
+    }
+
     public function testAnOutageIsNoWarningEvenAfterAWrongSetting(): void
     {
         $redis = new Redis(password: 'right');

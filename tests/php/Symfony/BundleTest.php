@@ -215,6 +215,17 @@ final class BundleTest extends SymfonyTestCase
         self::assertCount(1, $redis->call('KEYS', 'shop:*'));
     }
 
+    public function testAServerWithOneDatabase(): void
+    {
+        $redis = new Redis(['databases 1']);
+        $this->boot(
+            'api: {policy: sliding_window, limit: 2, interval: 1 hour}',
+            'requires_database: false, on_failure: throw, timeout_seconds: 10',
+            url: "{$redis->url()}/3",
+        );
+        self::assertSame([2, 1], [$this->accepted('api', 5), $redis->call('DBSIZE')]);
+    }
+
     public function testALimiterCanBeLeftToSymfony(): void
     {
         $old = 'services: {old: {class: ' . OldService::class . ', public: true, arguments: [~, "@limiter.api"]}}';
