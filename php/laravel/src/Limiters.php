@@ -57,7 +57,8 @@ class Limiters
     /** What `attempt` would say. It charges nothing. */
     public function peek(string|UnitEnum $limiter, mixed $request = null, ?string $only = null): Decision
     {
-        $checks = Check::named($this->checks($this->arguments($limiter), $request), $only);
+        $checks = $this->tests->forPeeking(fn(): mixed => $this->checks($this->arguments($limiter), $request));
+        $checks = Check::named($checks, $only);
 
         return $checks === [] ? Decision::unlimited() : Outcome::peek($checks)->decision;
     }

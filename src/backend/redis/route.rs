@@ -68,7 +68,11 @@ impl Route<'_> {
         let mut warn = |topic: &str, advice: &str| {
             failure.cause = format!("{}. {advice}", failure.cause.trim_end_matches('.'));
             let line = format!("{}. Meanwhile limits follow their onFailure", failure.cause);
-            self.notices.warn(self.signals, &[server.as_bytes(), &self.redis.url.login.username, topic.as_bytes()], line);
+            self.notices.warn(
+                self.signals,
+                &[server.as_bytes(), &self.redis.url.login.username, topic.as_bytes()],
+                line,
+            );
         };
         match fault.kind {
             Kind::TryAgain | Kind::CrossSlot => failure.reach = Reach::Together,

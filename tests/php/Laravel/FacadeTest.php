@@ -128,6 +128,12 @@ final class FacadeTest extends LaravelTestCase
         Weir::enable();
         self::assertSame(array_fill(0, 4, [200, 429]), array_map($twice, $paths));
 
+        RateLimiter::for('usage', static fn() => [Limit::perMinute(1), Limit::perMonth(7)]);
+        Weir::attempt('usage');
+        Weir::disable();
+        self::assertSame([1, 7], array_column(Weir::peek('usage')->parts(), 'remaining'));
+        self::assertTrue(Weir::attempt('usage')->allowed);
+
         $this->deploy(['weir.url' => Scratch::segment()]);
         $this->expectException(ConfigurationException::class);
         Weir::disable();
@@ -163,6 +169,8 @@ final class FacadeTest extends LaravelTestCase
         RateLimiter::for('api', static fn() => [Limit::perMinute(1)->named('brief'), Limit::perDay(9)->named('daily')]);
         $this->get($path = $this->route('weir:api'));
         Weir::assertNotDenied('api');
+        Weir::assertNotDenied('60,1');
+        $this->assertThrows(static fn() => Weir::assertNotDenied('apy'), AssertionFailedError::class, 'not defined');
         $this->assertThrows(static fn() => Weir::assertDenied('api'), AssertionFailedError::class, 'denied 0 times');
         $this->statuses($path, 2);
         Weir::assertDenied('api');

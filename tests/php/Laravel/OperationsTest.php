@@ -258,6 +258,21 @@ final class OperationsTest extends TestCase
         );
     }
 
+    public function testALimiterThatTakesAModelIsReachedThroughIt(): void
+    {
+        $app = new LaravelApp(['WEIR_URL' => Redis::shared()->url()]);
+        $app->boot(
+            'Illuminate\Support\Facades\RateLimiter::for("renders", fn (User $user) => \Weir\Laravel\Limit::perMonth(9)->by($user->id));
+            Route::get("work", fn () => \Weir\Laravel\Facades\Weir::charge("renders", 4, User::find(2)));',
+        );
+        self::assertSame(200, Http::send($app->url('/api/work', 1))->status);
+
+        $used = static fn(string $options) => self::json($app, "weir:inspect renders {$options}")['limits'][0]['used'];
+        self::assertSame([4, 4, 0], array_map($used, ['--user=2', '--job=App\User --input=id=2', '--user=1']));
+        self::json($app, 'weir:reset renders --user=2');
+        self::assertSame(0, $used('--user=2'));
+    }
+
     public function testARoutesWrongOptionFailsOnlyItsOwnLimitersCommands(): void
     {
         $app = new LaravelApp(['WEIR_URL' => Redis::shared()->url()]);

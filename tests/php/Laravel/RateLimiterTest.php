@@ -22,6 +22,7 @@ use Weir\Laravel\ConfigurationException;
 use Weir\Laravel\Events\RateLimitDegraded;
 use Weir\Laravel\Facades\Weir;
 use Weir\Laravel\Limit as WeirLimit;
+use Weir\Store;
 use Weir\StoreException;
 use Weir\Tests\Support\Http;
 use Weir\Tests\Support\LaravelApp;
@@ -133,6 +134,38 @@ final class RateLimiterTest extends LaravelTestCase
         RateLimiter::for('login', static fn() => WeirLimit::perMinute(3)->by('ann'));
         $this->get($throttle);
         self::assertSame([0, 2], [RateLimiter::attempts($key), Weir::peek('login')->remaining]);
+    }
+
+    public function testAShadowLimitLeavesTheCountOfTheLimitBesideIt(): void
+    {
+        $this->reboot(self::BOTH);
+        RateLimiter::for('api', static fn() => [Limit::perDay(2)->by('ann')]);
+        $this->statuses($path = $this->route('throttle:api'), 2);
+        RateLimiter::for('api', static fn() => [
+            Limit::perDay(2)->by('ann'),
+            WeirLimit::perDay(1)->by('ann')->named('trial')->shadow(),
+        ]);
+        $this->get($path)->assertStatus(429);
+    }
+
+    public function testOperatorsSeeWhichLimiterDeniesAndWhichCountsTwice(): void
+    {
+        $this->reboot(self::BOTH);
+        RateLimiter::for('api', static fn() => Limit::perMinute(1));
+        $this->statuses($this->route('throttle:api'), 4);
+        $this->statuses(
+            $this->route([], static fn() => (string) RateLimiter::attempt('key', 1, static fn() => 'ok')),
+            3,
+        );
+        RateLimiter::tooManyAttempts('key', 9);
+        self::assertSame(
+            ['address 127.0.0.1 on api' => 3, 'address 127.0.0.1' => 2],
+            array_column($this->app->make(Store::class)->top(), 'denied', 'label'),
+        );
+
+        $this->artisan('weir:status')->doesntExpectOutputToContain('twice')->run();
+        $this->route('weir:api');
+        $this->artisan('weir:status')->expectsOutputToContain('both throttle:api and weir:api')->run();
     }
 
     public function testThrottleHasLaravelsKeysHashedOrNot(): void

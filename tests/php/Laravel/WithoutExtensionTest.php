@@ -126,6 +126,8 @@ final class WithoutExtensionTest extends TestCase
             use Weir\Laravel\Facades\Weir;
             class_exists(PHPUnit\Framework\Assert::class) || require 'PHPUnit/Autoload.php';
             Weir::disable();
+            $limiter = app(Illuminate\Cache\RateLimiter::class);
+            echo 'ran ', $limiter->attempt('key', 1, fn () => 1) + $limiter->attempt('key', 1, fn () => 1);
             foreach ([Weir::exhaust(...), Weir::assertDenied(...), fn () => Weir::denial()] as $aid) {
                 try {
                     $aid('ip');
@@ -135,7 +137,8 @@ final class WithoutExtensionTest extends TestCase
             }
             PHP);
         $app->boot('require base_path("aids.php");');
-        self::assertSame(3, substr_count($app->mustRun('env'), 'skipped: The weir PHP extension is not loaded'));
+        self::assertStringContainsString('ran 2', $output = $app->mustRun('env'));
+        self::assertSame(3, substr_count($output, 'skipped: The weir PHP extension is not loaded'));
     }
 
     public function testTheStandInsHaveAllThatTheyStandInFor(): void

@@ -26,8 +26,9 @@ final class LaravelKeys
     public static function named(string $limiter, array $limits, bool $wasArray): array
     {
         $given = array_map(static fn(mixed $limit): ?string => $limit instanceof Limit
-            ? Keys::text($limit->key)
-            : null, $limits);
+            && !($limit instanceof WeirLimit && $limit->isShadow)
+                ? Keys::text($limit->key)
+                : null, $limits);
         $given = array_filter($given, is_string(...));
         [$uses, $keys] = [array_count_values($given), []];
         foreach ($given as $index => $key) {

@@ -16,6 +16,7 @@ use Weir\Laravel\Events\RateLimitDegraded;
 use Weir\Laravel\Limits\Keys;
 use Weir\Laravel\Limits\Outcome;
 use Weir\Laravel\Limits\Rule;
+use Weir\Laravel\Log\Denied;
 use Weir\Laravel\Store\CurrentStore;
 use Weir\Laravel\Support\Settings;
 use Weir\Laravel\Testing\TestControls;
@@ -32,7 +33,7 @@ use Weir\TallyLimiter;
 class ReplacedRateLimiter extends RateLimiter
 {
     /** In events and the store's counters, and part of the stored format. */
-    private const NAME = 'RateLimiter';
+    public const NAME = 'RateLimiter';
 
     private ?OnFailure $onFailure = null;
 
@@ -87,6 +88,8 @@ class ReplacedRateLimiter extends RateLimiter
             $key,
         )));
         if (!$decision->allowed) {
+            Denied::reportCurrent($decision);
+
             return false;
         }
         try {
@@ -106,7 +109,12 @@ class ReplacedRateLimiter extends RateLimiter
         $decision = $this->noted($this->counter(self::limit($maxAttempts))->peek($this->digest($key)));
 
         // Laravel denies only while a window is open.
-        return !$decision->allowed && ($decision->resetAfter > 0 || $decision->isOutage());
+        $isDenied = !$decision->allowed && ($decision->resetAfter > 0 || $decision->isOutage());
+        if ($isDenied) {
+            Denied::reportCurrent($decision);
+        }
+
+        return $isDenied;
     }
 
     public function hit(#[SensitiveParameter] mixed $key, mixed $decaySeconds = 60): int

@@ -28,7 +28,7 @@ final readonly class Client
      * @param array<string, string> $input
      */
     public function __construct(
-        private ?Authenticatable $user,
+        public ?Authenticatable $user,
         private ?string $guard,
         private ?string $address,
         private array $headers,

@@ -51,7 +51,7 @@ abstract class ClientCommand extends Command
         }
         $isRouted = $this->laravel->make(RouteCheck::class)->confirm($limiter);
         $callback = $resolver->callbackOf($limiter->label);
-        if (!$isRouted && $callback !== null && Job::isTakenBy($callback)) {
+        if (!$isRouted && $callback !== null && Job::isTakenBy($callback) && !$this->takesUser($this->user())) {
             throw new InvalidArgumentException(
                 "The limiter [{$limiter->label}] takes a job, not a request. Name its class with --job, and the "
                 . 'properties that the limiter reads with --input=name=value.',
@@ -150,16 +150,27 @@ abstract class ClientCommand extends Command
     private function limitsOf(Client $client): array
     {
         [$resolver, $limiter] = [$this->laravel->make(Resolver::class), $this->limiter()];
-        $checks = $client->send($this->laravel, static fn(Request $request): mixed => $resolver->forRequest(
-            $limiter,
-            $request,
-        ));
+        $checks = $client->send($this->laravel, fn(Request $request): mixed => $this->takesUser($client->user)
+            ? $resolver->forSubject($limiter, $client->user)
+            : $resolver->forRequest($limiter, $request));
 
         return $checks instanceof Response
             ? throw new RuntimeException(
                 "The limiter answers this client itself, with status {$checks->getStatusCode()}.",
             )
             : $checks;
+    }
+
+    private function takesUser(?Authenticatable $user): bool
+    {
+        $callback = $this->laravel->make(Resolver::class)->callbackOf($this->limiter()->label);
+
+        return (
+            $user !== null
+            && $callback !== null
+            && Job::isTakenBy($callback)
+            && Job::accepts($callback, $user::class)
+        );
     }
 
     private function text(string $option): ?string

@@ -24,14 +24,20 @@ final class Job
     public static function isTakenBy(Closure $limiter): bool
     {
         $parameter = (new ReflectionFunction($limiter))->getParameters()[0] ?? null;
-        $type = (string) $parameter?->getType();
-        foreach (explode('|', ltrim($type, '?')) as $class) {
-            if (is_a(Request::class, $class, allow_string: true)) {
-                return false;
-            }
-        }
+        return (
+            $parameter !== null
+            && !self::accepts($limiter, Request::class)
+            && preg_match('/^(r|req|request|_)$/i', $parameter->name) !== 1
+        );
+    }
 
-        return $parameter !== null && preg_match('/^(r|req|request|_)$/i', $parameter->name) !== 1;
+    /** Whether the limiter's parameter has a type, and that takes this class. */
+    public static function accepts(Closure $limiter, string $class): bool
+    {
+        $type = (string) ((new ReflectionFunction($limiter))->getParameters()[0] ?? null)?->getType();
+        $isParent = static fn(string $parent): bool => is_a($class, $parent, allow_string: true);
+
+        return array_filter(explode('|', ltrim($type, '?')), $isParent) !== [];
     }
 
     /** @param array<string, string> $values Of its properties. A model is given by its id. */
@@ -39,6 +45,10 @@ final class Job
     {
         if (!class_exists($class)) {
             throw new InvalidArgumentException("There is no class [{$class}].");
+        }
+        if (is_subclass_of($class, Model::class)) {
+            /** @var Model */
+            return $class::query()->where($values)->sole();
         }
         $reflection = new ReflectionClass($class);
         $job = $reflection->newInstanceWithoutConstructor();

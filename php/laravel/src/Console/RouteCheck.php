@@ -9,11 +9,14 @@ use Illuminate\Contracts\Http\Kernel;
 use Illuminate\Routing\Middleware\ThrottleRequests;
 use Illuminate\Routing\Router;
 use InvalidArgumentException;
+use Weir\Laravel\Cache\ReplacedRateLimiter;
 use Weir\Laravel\ConfigurationException;
 use Weir\Laravel\Http\ReplacedRedisThrottle;
 use Weir\Laravel\Limits\Arguments;
+use Weir\Laravel\Limits\Resolver;
 use Weir\Laravel\Middleware\RateLimit;
 use Weir\Laravel\Store\CurrentStore;
+use Weir\Laravel\Support\Services;
 
 /**
  * Keeps a command from reporting success on counts that the routes don't use.
@@ -69,6 +72,24 @@ final readonly class RouteCheck
         }
 
         return array_values(array_unique($faults));
+    }
+
+    /** @return list<string> A warning for each named limiter that has two counts. */
+    public function doubled(): array
+    {
+        $uses = [];
+        foreach (Services::rateLimiter() instanceof ReplacedRateLimiter ? $this->throttles() : [] as [
+            $class,
+            $parameters,
+        ]) {
+            $uses[(int) is_a($class, RateLimit::class, allow_string: true)][] = trim($parameters[0] ?? '');
+        }
+        $isNamed = fn(string $name): bool => $this->app->make(Resolver::class)->callbackOf($name) !== null;
+
+        return array_values(array_map(
+            static fn(string $name): string => "Routes use both throttle:{$name} and weir:{$name}. Each counts Laravel's own Limits by itself, so a client gets them twice.",
+            array_filter(array_unique(array_intersect($uses[0] ?? [], $uses[1] ?? [])), $isNamed),
+        ));
     }
 
     /** Makes the middleware that the routes use, which throws for a setting that would fail them all. */

@@ -52,6 +52,7 @@ final class Status extends Command
             ...$checkup->ofHost($store),
             ...($asksRedis ? $checkup->ofRedis($store) : []),
             ...$routes->faults(),
+            ...$routes->doubled(),
         ]);
 
         return ['stats' => $stats, 'warnings' => $warnings] + $report;

@@ -9,12 +9,14 @@ use Illuminate\Cache\RateLimiter;
 use Illuminate\Cache\RateLimiting\Limit as LaravelLimit;
 use Illuminate\Cache\RateLimiting\Unlimited;
 use Illuminate\Support\Arr;
+use SensitiveParameter;
 use Symfony\Component\HttpFoundation\Response;
 use UnitEnum;
 use Weir\Laravel\Limit;
 use Weir\Laravel\Limits\Arguments;
 use Weir\Laravel\Limits\ClientAddress;
 use Weir\Laravel\Limits\Keys;
+use Weir\Laravel\Testing\TestControls;
 
 /**
  * Laravel's own limiter, which shows Laravel's middleware only the limits that it can keep. Not final, as
@@ -46,6 +48,12 @@ class PlainRateLimiter extends RateLimiter
         )));
 
         return $inner->limiter('');
+    }
+
+    public function tooManyAttempts(#[SensitiveParameter] mixed $key, mixed $maxAttempts): bool
+    {
+        // @mago-expect analysis:mixed-argument
+        return !app(TestControls::class)->limitsAreOff && parent::tooManyAttempts((string) $key, $maxAttempts);
     }
 
     private static function plain(mixed $given): mixed

@@ -6,6 +6,10 @@ namespace Weir\Laravel\Log;
 
 use Illuminate\Auth\AuthManager;
 use Illuminate\Container\Container;
+use Illuminate\Http\Request;
+use Illuminate\Routing\Route;
+use Weir\Decision;
+use Weir\Laravel\Cache\ReplacedRateLimiter;
 use Weir\Laravel\Events\RateLimitExceeded;
 use Weir\Laravel\Events\RateLimitWouldExceed;
 use Weir\Laravel\Limits\ClientAddress;
@@ -20,13 +24,19 @@ final class Denied
     /** For `weir:top`. */
     public static function report(RateLimitExceeded|RateLimitWouldExceed $event): void
     {
-        $user = $event->request === null ? null : self::userId();
-        $label = match (true) {
-            $event->request === null => 'no request',
-            $user !== null => 'user ' . (string) $user,
-            default => 'address ' . ClientAddress::key($event->request->ip()),
-        };
+        $label = self::client($event->request);
+        // Every limiter on the RateLimiter's counts has that one name.
+        $label .= $event->decision->name === ReplacedRateLimiter::NAME ? " on {$event->limiter}" : '';
         $event->decision->report($event instanceof RateLimitWouldExceed ? "{$label} (shadow)" : $label);
+    }
+
+    /** For a denial that has no event, and so no request of its own. */
+    public static function reportCurrent(Decision $decision): void
+    {
+        $request = Container::getInstance()->make(Request::class);
+        /** @var Route|null $route */
+        $route = $request->route();
+        $decision->report(self::client($route === null ? null : $request));
     }
 
     /** Only of one whom the request has authenticated already: a denied flood must not reach the database. */
@@ -35,5 +45,16 @@ final class Denied
         $auth = Container::getInstance()->make(AuthManager::class);
 
         return $auth->hasResolvedGuards() && $auth->guard()->hasUser() ? $auth->guard()->id() : null;
+    }
+
+    private static function client(?Request $request): string
+    {
+        $user = $request === null ? null : self::userId();
+
+        return match (true) {
+            $request === null => 'no request',
+            $user !== null => 'user ' . (string) $user,
+            default => 'address ' . ClientAddress::key($request->ip()),
+        };
     }
 }

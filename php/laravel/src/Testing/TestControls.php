@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace Weir\Laravel\Testing;
 
+use Closure;
 use Illuminate\Foundation\Application;
 use PHPUnit\Framework\Assert;
 use Weir\Laravel\ConfigurationException;
@@ -38,6 +39,33 @@ final class TestControls
     public function withExtension(): self
     {
         return extension_loaded('weir') ? $this : Assert::markTestSkipped(MissingExtension::refusal()->getMessage());
+    }
+
+    /**
+     * While limits are off, code that shows usage still expects a part for each. It gets those of an unused key.
+     *
+     * @param Closure(): list<Check> $checks
+     * @return list<Check>
+     */
+    public function forPeeking(Closure $checks): array
+    {
+        if (!$this->limitsAreOff) {
+            return $checks();
+        }
+        $unused = static fn(Check $check): Check => new Check(
+            $check->rule,
+            $check->name,
+            $check->limiter,
+            random_bytes(16),
+            0,
+        );
+        try {
+            $this->limitsAreOff = false;
+
+            return array_map($unused, $checks());
+        } finally {
+            $this->limitsAreOff = true;
+        }
     }
 
     /** Not a listener, which Event::fake() would silence. */

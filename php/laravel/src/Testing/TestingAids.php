@@ -8,6 +8,7 @@ use Illuminate\Container\Container;
 use Illuminate\Contracts\Auth\Authenticatable;
 use Illuminate\Contracts\Auth\Factory as Auth;
 use Illuminate\Http\Request;
+use PHPUnit\Framework\Assert;
 use UnitEnum;
 use Weir\Decision;
 use Weir\FixedWindowLimiter;
@@ -73,6 +74,14 @@ trait TestingAids
 
     public static function assertNotDenied(string|UnitEnum $limiter, ?string $only = null): void
     {
+        self::controls()->withExtension();
+        $name = Arguments::nameOf($limiter);
+        // A misspelt name would never have denied.
+        $isNumeric = preg_match('/^\d|[,|]/', $name) === 1;
+        Assert::assertTrue(
+            $isNumeric || Container::getInstance()->make(Resolver::class)->callbackOf($name) !== null,
+            "The limiter [{$name}] is not defined.",
+        );
         self::assertDenied($limiter, 0, $only);
     }
 
