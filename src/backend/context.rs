@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::Request;
-use crate::algorithm::{Algorithm, Reading};
+use crate::algorithm::{Algorithm, Reading, State};
 use crate::atomic::publish_before_reading;
 use crate::failure::Failure;
 use crate::host::spill::{NoRoom, Spilled};
@@ -43,17 +43,24 @@ impl<'a> Context<'a> {
     #[cold]
     pub fn add_spilled(&self, request: &Request, reading: &mut Reading) {
         let (mut elsewhere, locked_until) = self.host.annex.spill().of(request.id, reading.now).read();
-        // The spill rounds up, which must not make a wait longer than the limiter's own.
-        elsewhere.until = elsewhere.until.min(reading.state.stamp.max(reading.now + request.rule.span()));
+        // The spill rounds up, which must not make a wait longer than the limiter's own. A bucket's debt may be.
+        if !(request.rule.is_bucket() && reading.state.used + elsewhere.used > request.rule.limit) {
+            elsewhere.until = elsewhere.until.min(reading.state.stamp.max(reading.now + request.rule.span()));
+        }
         (reading.elsewhere, reading.locked_until) = (elsewhere, reading.locked_until.max(locked_until));
     }
 
-    /// Counts a cost in the spill for the rest of its window, or else for a whole span. Returns when that ends.
+    /// Counts a cost in the spill for the rest of its window, or else for a whole span or until a bucket's debt is
+    /// repaid. Returns when that ends.
     pub fn spill(&self, request: &Request, reading: &Reading, cost: u64) -> Result<Micros, NoRoom> {
         let (span, now) = (request.rule.span(), reading.now);
         let end = match request.rule.algorithm {
             Algorithm::Calendar { .. } | Algorithm::Tally { .. } => reading.state.stamp,
             Algorithm::FixedWindow { .. } => reading.state.stamp.min(now + span),
+            Algorithm::TokenBucket { .. } => {
+                let used = (reading.state.used + reading.elsewhere.used).min(request.rule.ceiling());
+                request.rule.horizon(State { used, ..reading.state }).max(now + span)
+            }
             _ => now + span,
         };
         self.spilled_until(request, now, end).add(cost, end, span.max((end - now) / 2))?;

@@ -30,7 +30,7 @@ use ext_php_rs::{ffi, info_table_end, info_table_row, info_table_start, php_modu
 #[php_module]
 #[php(startup = start)]
 pub fn module(module: ModuleBuilder) -> ModuleBuilder {
-    let release_slots = || crate::limiter::release_all(store::log_notices);
+    let release_slots = |may_log| crate::limiter::release_all(if may_log { store::log_notices } else { |_: &_| {} });
     zend::engine::at_request_end(module, release_slots).function(ip_key::declaration()).info_function(print_info)
 }
 

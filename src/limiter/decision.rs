@@ -17,9 +17,7 @@ pub struct Decision {
     covered: Range<usize>,
     /// The binding one of those covered.
     shown: usize,
-    /// The injected clock's time when it was made. A refund goes by this, as it must not run PHP code.
-    clock: Option<Micros>,
-    /// How long ago that was, if `wait` has slept through a booking's delay.
+    /// How long ago it was made, if `wait` has slept through a booking's delay.
     waited: Micros,
 }
 
@@ -49,14 +47,7 @@ struct Charge {
 }
 
 impl Decision {
-    pub(super) fn new(
-        parts: &[Part],
-        requests: &[Request],
-        answers: &[Answer],
-        action: Action,
-        allowed: bool,
-        clock: Option<Micros>,
-    ) -> Self {
+    pub(super) fn new(parts: &[Part], requests: &[Request], answers: &[Answer], action: Action, allowed: bool) -> Self {
         let outcome = |((part, request), answer): ((&Part, &Request), &Answer)| {
             let (is_shadow, is_blind) = (request.limit.is_shadow, answer.source == Source::Policy);
             let is_charged = if action.admits() { allowed && answer.fits } else { action == Action::Force };
@@ -82,7 +73,7 @@ impl Decision {
             }
         };
         let outcomes: Rc<[Outcome]> = parts.iter().zip(requests).zip(answers).map(outcome).collect();
-        let decision = Self::covering(outcomes, 0..parts.len(), clock, 0);
+        let decision = Self::covering(outcomes, 0..parts.len(), 0);
         if requests.iter().zip(answers).any(|(request, answer)| request.rule.holds_slots() && answer.charged > 0) {
             held::keep(&decision, requests.iter().map(|request| request.rule.span()).max().unwrap_or(0));
         }
@@ -102,12 +93,12 @@ impl Decision {
             is_outage: false,
             charge: Cell::new(None),
         };
-        Self::covering(Rc::new([outcome]), 0..1, None, 0)
+        Self::covering(Rc::new([outcome]), 0..1, 0)
     }
 
     /// Deniers bind first, the longest wait among them; else the least remaining. Shadows come last, those that
     /// would deny first. The earlier part wins a tie.
-    fn covering(outcomes: Rc<[Outcome]>, covered: Range<usize>, clock: Option<Micros>, waited: Micros) -> Self {
+    fn covering(outcomes: Rc<[Outcome]>, covered: Range<usize>, waited: Micros) -> Self {
         let shown = covered.clone().min_by_key(|&index| match &outcomes[index] {
             Outcome { verdict: Verdict { allowed: false, retry_after, .. }, .. } => {
                 (0, retry_after.map_or(0, |wait| u64::MAX - wait))
@@ -116,7 +107,7 @@ impl Decision {
                 (1 + 2 * u8::from(outcome.is_shadow()) - u8::from(outcome.would_deny), outcome.verdict.remaining)
             }
         });
-        Self { shown: shown.expect("a decision has a part"), outcomes, covered, clock, waited }
+        Self { shown: shown.expect("a decision has a part"), outcomes, covered, waited }
     }
 
     #[inline]
@@ -172,7 +163,7 @@ impl Decision {
         let mut start = self.covered.start;
         self.outcomes[self.covered.clone()].chunk_by(|_, next| next.is_joined).map(move |joined| {
             start += joined.len();
-            Self::covering(self.outcomes.clone(), start - joined.len()..start, self.clock, self.waited)
+            Self::covering(self.outcomes.clone(), start - joined.len()..start, self.waited)
         })
     }
 
@@ -251,11 +242,11 @@ impl Decision {
     pub(super) fn after_delay(self) -> Option<Self> {
         let mut is_locked = false;
         self.change_charges(
-            self.clock,
+            self.clock(),
             |_| true,
             |backend, request, charge| {
                 let (requests, answers) = ([Request { cost: 0, ..*request }], &mut [Answer::default()]);
-                let _ = round::decide(backend, &requests, answers, Action::Peek, |_| OnFailure::Local, self.clock);
+                let _ = round::decide(backend, &requests, answers, Action::Peek, |_| OnFailure::Local, self.clock());
                 is_locked |= answers[0].source != Source::Policy && answers[0].reading.is_locked();
                 Some(charge)
             },
@@ -282,7 +273,7 @@ impl Decision {
 
     /// A refund that cannot be made leaves the charge standing, which errs on the side of the limit.
     fn give_back(&self, applies: fn(&Rule) -> bool) {
-        self.change_charges(self.clock, applies, |backend, request, charge| {
+        self.change_charges(self.clock(), applies, |backend, request, charge| {
             for mut receipt in charge.settlement.flatten().into_iter().chain([charge.receipt]) {
                 if let amount @ 1.. = receipt.amount {
                     let _ = backend.adjust(request, &mut receipt, Change::Refund(amount));
@@ -313,6 +304,10 @@ impl Decision {
                 outcome.charge.set(changed.map(|charge| Charge { key, ..charge }));
             }
         });
+    }
+
+    fn clock(&self) -> Option<Micros> {
+        self.store()?.clock.get()
     }
 
     /// Joined parts go by the name of the first.

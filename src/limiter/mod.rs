@@ -137,7 +137,7 @@ pub fn decide(parts: &[Part], action: Action, clock: Option<Micros>) -> Result<D
         parts.iter().map(|part| part.limiter.request(&host, part.key, part.cost, action, clock)).collect();
     let mut answers: SmallVec<[Answer; 3]> = smallvec![Answer::default(); parts.len()];
     let allowed = round::run(&host, parts, &requests, &mut answers, action, clock)?;
-    Ok(Decision::new(parts, &requests, &answers, action, allowed, clock))
+    Ok(Decision::new(parts, &requests, &answers, action, allowed))
 }
 
 /// The states that the parts of one decision name.

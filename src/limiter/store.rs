@@ -59,6 +59,8 @@ pub struct Store {
     connect_timeout: Micros,
     denial_cache: Micros,
     tag: Cell<Option<(Seed, u64)>>,
+    /// The injected clock's latest reading. A refund goes by this, as it must not run PHP code.
+    pub(super) clock: Cell<Option<Micros>>,
     pub notices: Notices,
 }
 
@@ -87,6 +89,7 @@ impl Store {
             connect_timeout,
             denial_cache: input::span("$denialCacheSeconds", settings.denial_cache_seconds, 0)?,
             tag: Cell::new(None),
+            clock: Cell::new(None),
             notices: Notices::default(),
         }))
     }
@@ -100,6 +103,9 @@ impl Store {
         insists: bool,
         work: impl FnOnce(&mut dyn Backend) -> T,
     ) -> T {
+        if clock.is_some() {
+            self.clock.set(clock);
+        }
         let context = self.context(host, clock);
         match self.route(host, insists) {
             None => work(&mut Table(context)),

@@ -86,6 +86,13 @@ impl Sketch {
         }
     }
 
+    /// For a refund that the next reading should show. If it does not, the cost is counted anew.
+    pub fn expect_refund(&mut self, date: Micros, amount: u64) {
+        let before = self.used();
+        self.refund(date, amount);
+        self.running_total = self.running_total.wrapping_sub((before - self.used()) as u32) % TOTALS;
+    }
+
     /// Takes in a reading of the log itself. The call that read it `charged` it, and had `passed_on` costs that are
     /// in the sketch already. `unsent` ones are not in the log yet.
     #[inline]

@@ -8,7 +8,7 @@ use ring::digest;
 use smallvec::SmallVec;
 
 use super::call::Call;
-use super::fault::{self, Fault};
+use super::fault::{self, Fault, Setting};
 use super::{Budget, Route, source};
 use crate::algorithm::{Algorithm, Reading, State};
 use crate::backend::key::hex;
@@ -247,7 +247,14 @@ impl Route<'_> {
         answers: &mut [Answer],
         budget: &mut Budget,
     ) -> Result<(), Failure> {
-        let failure = match self.send(invocation, budget).map_err(|fault| self.failure(fault))? {
+        let failed = |fault: Fault| {
+            // Slots need commands of their own. Their first is a read, and the other requests may well be allowed.
+            let is_refusal = matches!(fault.kind, fault::Kind::Wrong(Setting::Command) | fault::Kind::Unlisted);
+            let failure = self.failure(fault);
+            let may_be_slots = is_refusal && requests.iter().any(|request| request.rule.holds_slots());
+            if may_be_slots { failure.reaching(Reach::Together) } else { failure }
+        };
+        let failure = match self.send(invocation, budget).map_err(failed)? {
             Value::BulkString(packed) if packed.len() == ANSWER_BYTES * answers.len() => {
                 answers.iter_mut().zip(packed.as_chunks().0).for_each(|(answer, packed)| *answer = unpack(packed));
                 return Ok(());

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::KNOWN_PAGE;
 use super::holds::{Note, Notes};
 use crate::algorithm::sliding_log::Sketch;
-use crate::algorithm::{Algorithm, BOOKED_AHEAD, Reading, Rule, State};
+use crate::algorithm::{Algorithm, BOOKED_AHEAD, Reading, Rule, State, TALLY_OPEN};
 use crate::backend::redis::Errand;
 use crate::backend::{Action, Answer, Context, Request, Source};
 use crate::host::memory::{LockedShelf, Rank, Record, Spot};
@@ -55,6 +55,8 @@ pub struct Sent {
     owed: u64,
     lockout: bool,
     notes: Vec<Note>,
+    /// The date and amount of a charge that the call gives back.
+    pub refund: Option<(Micros, u64)>,
 }
 
 impl Known {
@@ -88,7 +90,7 @@ impl Known {
             heard_at,
             locked_until,
             usage,
-            owed: if owed == 0 || rule.holds_slots() { owed } else { owed.min(usage.costs(rule)) },
+            owed: if owed == 0 || rule.holds_slots() { owed } else { usage.still_owed(rule, owed) },
             owes_lockout: marks >> 48 == 1 && locked_until > now,
             stood_in,
             debtor: marks as u32,
@@ -202,26 +204,25 @@ impl Known {
             add(Errand::LockOut { until: self.locked_until });
         }
         let rule = &request.rule;
-        let (newest_first, horizon, is_booked) = match self.usage {
+        let (newest_first, horizon) = match self.usage {
             _ if rule.holds_slots() => {
                 sent.notes = Notes::read(shelf, self).0;
                 return sent.notes.iter().for_each(|note| add(note.errand()));
             }
-            Usage::Log(sketch) => (sketch.cells().collect(), sketch.horizon(), false),
+            Usage::Log(sketch) => (sketch.cells().collect(), sketch.horizon()),
             Usage::Meter(state) => {
-                let mut costs = vec![(state.stamp, state.used)];
+                let mut costs = vec![(state.stamp, if rule.is_tally() { self.owed } else { state.used })];
                 if let Algorithm::SlidingCounter { window } = rule.algorithm {
                     costs.push((state.stamp.saturating_sub(window), state.carry));
                 }
-                let is_booked = matches!(rule.algorithm, Algorithm::FixedWindow { .. }) && state.carry == BOOKED_AHEAD;
-                (costs, rule.horizon(state), is_booked)
+                (costs, rule.horizon(state))
             }
         };
         let life = context.real_life(horizon.saturating_sub(self.now) + 60 * SECOND);
         let (mut errands, mut newer) = (Vec::new(), 0);
         for (mark, cost) in newest_first {
             if let amount @ 1.. = cost.min(self.owed - newer) {
-                let (debtor, debt_end) = (self.debtor, self.stood_in - newer);
+                let (debtor, debt_end, is_booked) = (self.debtor, self.stood_in - newer, self.usage.is_booked(rule));
                 errands.push(Errand::CatchUp { amount, mark, is_booked, debtor, debt_end, life });
                 newer += amount;
             }
@@ -257,7 +258,11 @@ impl Known {
         }
 
         match &mut self.usage {
-            Usage::Log(sketch) => sketch.reconcile(state, answer.charged, sent.owed, self.owed),
+            Usage::Log(sketch) => {
+                // Otherwise the oldest costs would make way, and the rest would count for too long.
+                sent.refund.inspect(|&(date, amount)| sketch.expect_refund(date, amount));
+                sketch.reconcile(state, answer.charged, sent.owed, self.owed);
+            }
             Usage::Meter(known) if request.rule.holds_slots() => *known = state,
             Usage::Meter(known) => *known = State { used: state.used + self.owed, ..state },
         }
@@ -289,6 +294,23 @@ fn denial_mark(request: &Request) -> u64 {
 }
 
 impl Usage {
+    /// Whether it reaches into time that has yet to come.
+    pub fn is_booked(&self, rule: &Rule) -> bool {
+        match (self, rule.algorithm) {
+            (Self::Meter(state), Algorithm::FixedWindow { .. }) => state.carry == BOOKED_AHEAD,
+            (Self::Meter(state), Algorithm::TokenBucket { .. }) => state.used > rule.limit,
+            _ => false,
+        }
+    }
+
+    /// What is left of a debt now that some use may have aged out. A tally's hits count even below zero.
+    fn still_owed(&self, rule: &Rule, owed: u64) -> u64 {
+        match self {
+            Self::Meter(state) if rule.is_tally() && state.period == TALLY_OPEN => owed,
+            _ => owed.min(self.costs(rule)),
+        }
+    }
+
     /// All costs that still count for anything.
     #[inline]
     pub fn costs(&self, rule: &Rule) -> u64 {

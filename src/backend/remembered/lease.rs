@@ -255,8 +255,10 @@ impl Remembered<'_> {
     pub(super) fn refund_to_lease(&self, request: &Request, receipt: &Receipt, amount: u64) -> bool {
         let Ok(shelf) = self.lock(request) else { return false };
         let lease = Lease::on(&shelf);
-        let is_same =
-            lease.generation == receipt.generation && (request.rule.is_bucket() || lease.state.stamp == receipt.stamp);
+        // A bucket has refilled since an earlier slice, so a refund of that would overfill this one.
+        let is_of_slice =
+            lease.state.stamp == receipt.stamp || request.rule.is_bucket() && lease.state.stamp < receipt.stamp;
+        let is_same = lease.generation == receipt.generation && is_of_slice;
         let is_refunded = is_same && lease.is_live(request, self.lease_now());
         if is_refunded {
             self.save_lease(&shelf, request, &Lease { left: lease.left + amount, ..lease });

@@ -151,15 +151,19 @@ impl<'a> Remembered<'a> {
         let mut sent = SmallVec::<[Sent; 3]>::new();
         for (index, request) in requests.iter().enumerate() {
             let mut add_errand = |errand| invocation.add_errand(index, request, errand);
-            sent.push(self.debts(request, asked_at, &mut add_errand)?);
-            match purpose {
-                Purpose::Decision if request.limit.lease > 0 => {
-                    self.hand_back_lease(request).into_iter().for_each(add_errand)
-                }
-                Purpose::Decision => {}
-                Purpose::Errand(errand) => add_errand(errand),
-                Purpose::Extension => invocation.extend_instead(),
+            let mut taken = self.debts(request, asked_at, &mut add_errand)?;
+            let errand = match purpose {
+                Purpose::Decision if request.limit.lease > 0 => self.hand_back_lease(request),
+                Purpose::Errand(errand) => Some(errand),
+                Purpose::Decision | Purpose::Extension => None,
+            };
+            errand.into_iter().for_each(add_errand);
+            if let Some(Errand::Refund { amount, of }) = errand {
+                taken.refund = Some((of.stamp, amount));
+            } else if let Purpose::Extension = purpose {
+                invocation.extend_instead();
             }
+            sent.push(taken);
             invocation.ask(index, request, if action.admits() { self.slice_wanted(request) } else { 0 });
         }
 

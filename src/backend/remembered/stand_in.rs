@@ -74,7 +74,9 @@ impl Remembered<'_> {
         if known.version != receipt.generation {
             return Ok(false);
         }
-        let (before, amount) = (known.usage.costs(rule), amount.min(known.owed));
+        // A booking's debt is all that tells Redis that the windows before it are spent.
+        let kept = u64::from(known.usage.is_booked(rule) && !rule.is_bucket());
+        let (before, amount) = (known.usage.costs(rule), amount.min(known.owed.saturating_sub(kept)));
         match &mut known.usage {
             Usage::Meter(state) => *state = rule.refund(*state, receipt.stamp, amount),
             Usage::Log(sketch) => sketch.refund(receipt.stamp, amount),

@@ -104,16 +104,23 @@ fn handle_interrupt() {
 }
 
 /// Has `hook` run when a request or script ends, however it ends: after its shutdown functions and destructors, and
-/// also after a fatal error. The hook may log, but must not run PHP code. A module has one.
-pub fn at_request_end(module: ModuleBuilder<'_>, hook: fn()) -> ModuleBuilder<'_> {
-    static HOOK: OnceLock<fn()> = OnceLock::new();
-    extern "C" fn run(_kind: i32, _module_number: i32) -> i32 {
+/// also after a fatal error. It runs again once other extensions have ended, as a session's handler runs only then. The
+/// hook is told whether it may still log, and must not run PHP code. A module has one.
+pub fn at_request_end(module: ModuleBuilder<'_>, hook: fn(bool)) -> ModuleBuilder<'_> {
+    static HOOK: OnceLock<fn(bool)> = OnceLock::new();
+    fn run(may_log: bool) -> i32 {
         // A panic has been printed, and must not abort the worker.
-        let _ = catch_unwind(|| HOOK.get().map(|hook| hook()));
+        let _ = catch_unwind(|| HOOK.get().map(|hook| hook(may_log)));
         0
     }
+    extern "C" fn first(_kind: i32, _module_number: i32) -> i32 {
+        run(true)
+    }
+    extern "C" fn last() -> i32 {
+        run(false)
+    }
     HOOK.get_or_init(|| hook);
-    module.request_shutdown_function(run)
+    module.request_shutdown_function(first).post_deactivate_function(last)
 }
 
 /// An INI setting that takes any text, anywhere. Whoever reads it refuses a wrong value, and can say why.

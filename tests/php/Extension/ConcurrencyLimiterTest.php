@@ -238,6 +238,21 @@ final class ConcurrencyLimiterTest extends WeirTestCase
 
     #[TestWith(['local'])]
     #[TestWith(['redis'])]
+    public function testASlotThatIsTakenAsTheSessionIsWrittenIsFreed(string $kind): void
+    {
+        $script = self::script($store = self::liveStore($kind), <<<'PHP'
+            $yes = fn () => true;
+            $write = fn () => $limiter->allow('key') && file_put_contents('php://stdout', '<taken>');
+            @session_set_save_handler($yes, $yes, fn () => '', $write, $yes, $yes);
+            session_start();
+            $_SESSION['name'] = 'ann';
+            PHP);
+        self::assertSame([0, '<taken>'], [$script->wait(), $script->output()]);
+        self::assertSame(0, self::used(new ConcurrencyLimiter($store, 10, 300)));
+    }
+
+    #[TestWith(['local'])]
+    #[TestWith(['redis'])]
     public function testAForkedChildFreesItsOwnSlotsAndNotItsParents(string $kind): void
     {
         $script = self::script(self::liveStore($kind), <<<'PHP'

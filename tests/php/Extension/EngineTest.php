@@ -81,14 +81,16 @@ final class EngineTest extends WeirTestCase
             if (!isset($_GET['cause'])) {
                 exit(json_encode([getmypid(), 4096 * (int) file_get_contents('/proc/self/statm')]));
             }
-            set_time_limit(60);
+            // A thread-safe PHP's timer goes by the wall clock, and it ignores that signal from anybody else.
+            $isTimerReal = PHP_ZTS && $_GET['cause'] === 'the time limit';
+            set_time_limit($isTimerReal ? 1 : 60);
             pcntl_async_signals(true);
             pcntl_signal(SIGUSR1, $exhaust);
             $calls = 0;
-            $clock = function () use (&$calls, $exhaust) {
-                if (++$calls === 2 && $_GET['cause'] !== 'the clock') {
+            $clock = function () use (&$calls, $exhaust, $isTimerReal) {
+                if (++$calls === 2 && $_GET['cause'] !== 'the clock' && !$isTimerReal) {
                     // Sleeping takes no processor time, so the timer's own signal is sent in its place.
-                    $signal = $_GET['cause'] === 'the time limit' ? (PHP_ZTS ? 'RTMIN' : 'PROF') : 'USR1';
+                    $signal = $_GET['cause'] === 'the time limit' ? 'PROF' : 'USR1';
                     exec("(sleep 0.05; kill -s {$signal} " . getmypid() . ') >/dev/null 2>&1 &');
                 }
                 return $calls === 3 ? $exhaust() : 0;

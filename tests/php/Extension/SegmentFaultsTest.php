@@ -151,6 +151,19 @@ final class SegmentFaultsTest extends WeirTestCase
         }
     }
 
+    public function testABucketsDebtIsRepaidInTheSpillToo(): void
+    {
+        $store = (new Host('256K'))->store('memory://', clock: fn() => self::EPOCH + $this->now);
+        $filler = new FixedWindowLimiter($store, 1, self::TEN_YEARS);
+        array_map($filler->allow(...), range(1, intdiv($store->stats()['bytesTotal'], 128)));
+        $limiter = self::limiter('bucket', $store, 100, 10);
+        $limiter->attempt('key')->settle(10_000);
+        $this->now = 900;
+        self::assertBetween(90, 110, $limiter->attempt('key')->retryAfter);
+        $this->now = 1010;
+        self::assertSame([100, true], [self::admitted($limiter, 120), $limiter->attempt('key')->degraded]);
+    }
+
     public function testACrowdedSpillFreesEachSlotOnceAndOnlyItsOwn(): void
     {
         $limiter = new ConcurrencyLimiter($this->crowded(), 100, 60);

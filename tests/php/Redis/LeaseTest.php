@@ -178,6 +178,16 @@ final class LeaseTest extends OutageTestCase
         self::assertContains(self::used($elsewhere) - $calls, [5004, 5009]);
     }
 
+    public function testRefundsOfEarlierSlicesDoNotOverfillABucket(): void
+    {
+        $limiter = self::limiter('bucket', $this->storeOn(), 2000, 2, leaseSeconds: 0.1);
+        for ($decisions = []; $this->now < 5; $this->now += 0.001_5) {
+            $decisions[] = $limiter->attempt('key');
+        }
+        array_map(static fn($decision) => $decision->refund(), array_reverse($decisions));
+        self::assertBetween(1900, 2100, $this->drive($limiter, 6000, 0));
+    }
+
     #[DataProvider('algorithms')]
     public function testAnOutageSpendsNoSliceTwice(string $algorithm): void
     {

@@ -209,6 +209,64 @@ final class OutageTest extends OutageTestCase
         ));
     }
 
+    public function testRefundingABookingDoesNotOpenTheSpentWindowAgain(): void
+    {
+        $limiter = new FixedWindowLimiter($store = $this->storeOn(), 10, 3600);
+        $limiter->allow('key');
+        $this->breakRedis();
+        self::assertSame(9, self::admitted($limiter, 12));
+        $limiter->reserve('key', 7200)->refund();
+        $this->mendRedis($store);
+        self::assertSame(0, self::admitted($limiter, 12));
+    }
+
+    public function testABucketsBookingMakesEarlierChargesFinal(): void
+    {
+        $limiter = self::limiter('bucket', $store = $this->storeOn(), 10, 10);
+        $first = $limiter->attempt('key', 10);
+        $this->breakRedis();
+        self::assertSame(10.0, $limiter->reserve('key', 60, 10)->delay);
+        $this->mendRedis($store);
+        $first->refund();
+        self::assertSame(20.0, $limiter->reserve('key', 60, 10)->delay);
+    }
+
+    public function testATallyBelowZeroOwesItsHitsToo(): void
+    {
+        $limiter = new TallyLimiter($store = $this->storeOn(), 10, 3600);
+        $limiter->add('key', -20);
+        $this->breakRedis();
+        self::assertSame(25, self::admitted($limiter, 25));
+        $this->mendRedis($store);
+        self::assertSame(5, self::admitted($limiter, 25));
+    }
+
+    public function testALateRefundDropsNoDebt(): void
+    {
+        $limiter = new FixedWindowLimiter($store = $this->storeOn(), 6, 3600);
+        $old = $limiter->attempt('key');
+        $this->now += 3600;
+        $this->breakRedis();
+        self::assertSame(6, self::admitted($limiter, 9));
+        $this->mendRedis($store);
+        $old->refund();
+        self::assertSame(0, self::admitted($limiter, 9));
+    }
+
+    public function testAClientThatSettlesForLessIsNotDeniedAtThreeQuartersOfItsLimit(): void
+    {
+        $limiter = new SlidingWindowLimiter($this->storeOn(), 10_000, 60);
+        for ($denied = 0; $this->now < 240; $this->now++) {
+            if ($this->now === 120.0) {
+                $this->breakRedis();
+            }
+            $decision = $limiter->attempt('key', 500);
+            $decision->settle(125);
+            $denied += (int) !$decision->allowed;
+        }
+        self::assertSame([0, true], [$denied, $decision->degraded]);
+    }
+
     public function testSlotsHeldBeforeCountDuringAndThoseTakenDuringCountAfter(): void
     {
         $limiter = new ConcurrencyLimiter($store = $this->storeOn(), 3, 300);

@@ -9,6 +9,7 @@ use ValueError;
 use Weir\Store;
 use Weir\StoreException;
 use Weir\Tests\Support\Certificates;
+use Weir\Tests\Support\Process;
 use Weir\Tests\Support\Redis;
 use Weir\Tests\Support\Scratch;
 use Weir\Tests\Support\WeirTestCase;
@@ -226,15 +227,13 @@ final class TlsTest extends WeirTestCase
         $redis->call('CLIENT', 'KILL', 'TYPE', 'normal');
         $options = self::filledIn($options);
 
+        // The machine's own PHP, as those that are built for other platforms have no OpenSSL.
+        $ping = '$context = stream_context_create(["ssl" => json_decode($argv[2], true)]);
+            $stream = @stream_socket_client($argv[1], context: $context);
+            echo $stream && @fwrite($stream, "PING\r\n") && @fgets($stream) === "+PONG\r\n" ? "connected" : "refused";';
         self::assertSame(
-            $refusal === null,
-            Scratch::quietly(static function () use ($port, $options): bool {
-                $stream = stream_socket_client("tls://127.0.0.1:{$port}", context: stream_context_create([
-                    'ssl' => $options,
-                ]));
-
-                return $stream && fwrite($stream, "PING\r\n") && fgets($stream) === "+PONG\r\n";
-            }),
+            $refusal === null ? 'connected' : 'refused',
+            Process::run(['php', '-n', '-r', $ping, "tls://127.0.0.1:{$port}", json_encode($options)]),
             "PHP's own streams",
         );
         $store = new Store("rediss://127.0.0.1:{$port}", timeoutSeconds: 10, connectTimeoutSeconds: 10, tls: $options);
@@ -245,7 +244,8 @@ final class TlsTest extends WeirTestCase
     private static function filledIn(array $options): array
     {
         $folder = self::$files->folder;
-        $digest = static fn($algorithm) => openssl_x509_fingerprint("file://{$folder}/v1.crt", $algorithm);
+        $certificate = base64_decode(preg_replace('/-----.*-----/', '', file_get_contents("{$folder}/v1.crt")));
+        $digest = static fn($algorithm) => hash($algorithm, $certificate);
         foreach ($options as $name => $value) {
             $options[$name] = match ($name) {
                 'cafile', 'capath', 'local_cert', 'local_pk' => "{$folder}/{$value}",

@@ -7,6 +7,7 @@ namespace Weir\Tests\Redis;
 use Closure;
 use PHPUnit\Framework\Attributes\DataProvider;
 use Weir\ConcurrencyLimiter;
+use Weir\OnFailure;
 use Weir\SlidingWindowLimiter;
 use Weir\StoreException;
 use Weir\Tests\Support\Fork;
@@ -169,6 +170,19 @@ final class WrongSettingTest extends WeirTestCase
         $store->ping();
         self::assertSame([0, false], [$redis->call('DBSIZE'), ($held = $limiter->attempt('other'))->degraded]);
         $held->release();
+    }
+
+    public function testSlotsThatTheAclForbidsLeaveOtherPartsInRedis(): void
+    {
+        $redis = new Redis();
+        $redis->call('ACL', 'SETUSER', 'app', 'on', '>hunter2', '~weir:*', '+@all', '-@sortedset');
+        $store = (new Host('2M'))->store($redis->url(), ...self::USER);
+        $real = new SlidingWindowLimiter($store, 2, 60, onFailure: OnFailure::Allow);
+        $trial = new ConcurrencyLimiter($store, 9, 60, shadow: true);
+        foreach ([self::combine($real, $trial), self::combine($trial, $real)] as $both) {
+            $real->reset('key');
+            self::assertSame([true, true, false], array_map(static fn() => $both->attempt()->allowed, range(1, 3)));
+        }
     }
 
     public function testPingsAtOnceDoNotDisturbEachOther(): void
