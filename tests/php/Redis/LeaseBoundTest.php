@@ -80,10 +80,13 @@ final class LeaseBoundTest extends OutageTestCase
                         $start = microtime(true);
                         $decision = $caller instanceof NaiveLease ? null : $caller->attempt('key');
                         if ($decision->allowed ?? $caller->allow('key')) {
+                            $isDegraded = $decision->degraded ?? false;
+                            // The stand-in knows Redis's clock, and so a window's edge, only to within a round trip.
+                            $lag = $isDegraded && in_array($name, ['counter', 'fixed'], strict: true) ? 0.001 : 0;
                             $admissions[$name][] = [
-                                Bound::micros($start),
+                                Bound::micros($start - $lag),
                                 Bound::micros(microtime(true)),
-                                $decision->degraded ?? false,
+                                $isDegraded,
                             ];
                         }
                     }
