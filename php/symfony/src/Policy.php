@@ -49,7 +49,8 @@ final class Policy
 
         $isBucket = $config['policy'] === 'token_bucket';
         $interval = self::seconds($isBucket ? $config['rate']['interval'] ?? '' : $config['interval'] ?? '');
-        $amount = $isBucket ? $config['rate']['amount'] ?? 1 : $limit;
+        // Symfony refills once an interval, and what the bucket cannot hold is lost.
+        $amount = $isBucket ? min($config['rate']['amount'] ?? 1, max($limit, 1)) : $limit;
         $window = $isBucket ? fdiv($interval * $limit, $amount) : $interval;
         $isTooLong = $config['policy'] === 'sliding_window' && $limit > self::LARGEST_LOG;
         $algorithm = $options['algorithm'] ?? ($isTooLong ? 'sliding_window_counter' : $config['policy']);

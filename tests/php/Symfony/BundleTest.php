@@ -96,6 +96,18 @@ final class BundleTest extends SymfonyTestCase
         self::assertSame(0.0, $this->create('api')->reserve()->getWaitDuration(), 'Nobody sleeps until 2040.');
     }
 
+    public function testABucketGainsAtMostItsLimitInAnInterval(): void
+    {
+        $this->boot(
+            'api: {policy: token_bucket, limit: 10, rate: {interval: 100 seconds, amount: 500}}',
+            'clock: clock',
+        );
+        Clock::set($clock = new MockClock());
+        self::assertSame(10, $this->accepted('api', 20));
+        $clock->sleep(55);
+        self::assertSame(5, $this->accepted('api', 20));
+    }
+
     public function testAMonthHasOneLength(): void
     {
         $this->boot('api: {policy: fixed_window, limit: 3, interval: "1 month"}', 'clock: clock');
