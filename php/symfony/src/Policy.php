@@ -69,11 +69,20 @@ final class Policy
     /** From a fixed day, not from today: a window whose length changed with the month would lose its counts. */
     private static function seconds(string $interval): float
     {
-        $end = date_create("1970-01-01 00:00 UTC +{$interval}");
+        $lengths = [];
+        // A Thursday's midnight and a Sunday's afternoon.
+        foreach ([0, 307_039] as $start) {
+            $end = date_create(gmdate('Y-m-d H:i:s', $start) . " UTC +{$interval}");
+            $lengths[] = $end === false
+                ? throw new ValueError("The interval must be a time such as \"15 minutes\", not \"{$interval}\".")
+                : (float) $end->format('U.u') - $start;
+        }
 
-        return $end === false
-            ? throw new ValueError("The interval must be a time such as \"15 minutes\", not \"{$interval}\".")
-            : (float) $end->format('U.u');
+        return abs($lengths[0] - $lengths[1]) < 1
+            ? $lengths[0]
+            : throw new ValueError(
+                "The interval \"{$interval}\" depends on when it starts. Give a length such as \"1 day\", or use Weir\\CalendarLimiter.",
+            );
     }
 
     private static function word(string $setting): string

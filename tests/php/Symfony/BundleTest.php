@@ -313,6 +313,9 @@ services:
         yield ['lockoutSeconds', self::API, 'limiters: {api: {lockout_seconds: -1}}'];
         yield ['not "a while"', $api('limit: 1, interval: a while')];
         yield ['The interval must be', $api('limit: 1')];
+        yield ['depends on when it starts', $api('limit: 1, interval: 1 day midnight')];
+        yield ['depends on when it starts', $api('limit: 1, interval: 3 weekdays')];
+        yield ['Write true or false', self::API, 'limiters: {api: {enabled: "%env(bool:ON_WEIR)%"}}'];
         yield ['windowSeconds', $api('limit: 1, interval: 11 years')];
         yield ['The interval must be', 'api: {policy: token_bucket, limit: 1}'];
         yield [

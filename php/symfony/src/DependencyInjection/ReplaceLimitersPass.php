@@ -72,6 +72,11 @@ final class ReplaceLimitersPass implements CompilerPassInterface
             $name = array_shift($found) ?? throw new LogicException(
                 "weir.limiters.{$typed} is no limiter. There are: " . implode(', ', $names) . '.',
             );
+            if (!is_bool($own['enabled'] ?? true)) {
+                throw new LogicException(
+                    "weir.limiters.{$typed}.enabled is needed when the container is compiled, so it cannot come from the environment. Write true or false, under when@<environment> if it differs.",
+                );
+            }
             $options[$name] = $own;
         }
 
