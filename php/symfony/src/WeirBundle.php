@@ -62,10 +62,15 @@ final class WeirBundle extends AbstractBundle
             $clock = new Definition(Closure::class, [new Reference((string) $config['clock'])]);
             $config['clock'] = $clock->setFactory([self::class, 'secondsOf']);
         }
-        $store = $container->register(Store::class, Store::class);
-        foreach ($config as $option => $value) {
-            $store->setArgument('$' . lcfirst(Container::camelize((string) $option)), $value);
+        $settings = [];
+        foreach (array_diff_key($config, ['url' => true]) as $option => $value) {
+            $settings[lcfirst(Container::camelize((string) $option))] = $value;
         }
+        // The URL is read at run time, as it is mostly an environment variable.
+        $container
+            ->register(Store::class, Store::class)
+            ->setFactory([Dsn::class, 'store'])
+            ->setArguments([$config['url'], $settings]);
     }
 
     public function build(ContainerBuilder $container): void

@@ -11,13 +11,17 @@ use Symfony\Component\Config\Definition\Exception\InvalidConfigurationException;
 use Symfony\Component\DependencyInjection\Exception\LogicException;
 use Symfony\Component\RateLimiter\Exception\MaxWaitDurationExceededException;
 use Symfony\Component\RateLimiter\Policy\FixedWindowLimiter;
+use ValueError;
 use Weir\Store;
 use Weir\StoreException;
+use Weir\Symfony\Dsn;
 use Weir\Symfony\Limiter;
 use Weir\Tests\Support\Http;
 use Weir\Tests\Support\Redis;
 use Weir\Tests\Support\Scratch;
+use Weir\Tests\Support\Sentinels;
 use Weir\Tests\Support\Site;
+use Weir\Tests\Support\TlsRedis;
 use Weir\Tests\Symfony\App\ApiController;
 use Weir\Tests\Symfony\App\CountingFactory;
 use Weir\Tests\Symfony\App\Kernel;
@@ -225,6 +229,53 @@ final class BundleTest extends SymfonyTestCase
         );
         self::assertSame(2, $this->accepted('api', 5));
         self::assertCount(1, $redis->call('KEYS', 'shop:*'));
+    }
+
+    public function testSymfonysDsnsReachTheirServers(): void
+    {
+        [$redis, $tls, $sentinels] = [
+            new Redis(password: 'p@ss'),
+            new TlsRedis(wantsClientCertificate: false),
+            new Sentinels(),
+        ];
+        $dsns = [
+            "redis://p%40ss@127.0.0.1:{$redis->port}?dbindex=1&timeout=5",
+            "valkey://wrong@127.0.0.1:{$redis->port}/2?auth=p%40ss",
+            "redis:?host[127.0.0.1:{$redis->port}]&auth[]=default&auth[]=p%40ss",
+            "valkeys://127.0.0.1:{$tls->port}?ssl[cafile]={$tls->folder}/ca.crt&ssl[verify_peer]=true&ssl[verify_depth]=3",
+            'redis:'
+                . rawurlencode(Sentinels::DATA_LOGIN)
+                . "@?host[127.0.0.1:{$sentinels->sentinels[0]->port}]&redis_sentinel=main&auth="
+                . rawurlencode(Sentinels::SENTINEL_LOGIN),
+        ];
+        foreach ($dsns as $dsn) {
+            $_ENV['STORE'] = $dsn;
+            $this->boot(self::API, 'on_failure: throw, timeout_seconds: 10, password: ""', url: '%env(STORE)%');
+            self::assertSame(3, $this->accepted('api', 5), $dsn);
+        }
+        $url = static fn(string $dsn) => Dsn::store($dsn, [])->describe()['url'];
+        self::assertSame('unix:///tmp/none.sock?db=3', $url('redis://secret@/tmp/none.sock/3'));
+        self::assertSame(
+            'redis+cluster://127.0.0.1:1,127.0.0.1:2',
+            $url('redis:?host[127.0.0.1:1]&host[127.0.0.1:2]&redis_cluster=1'),
+        );
+    }
+
+    public function testADsnThatWeirCannotFollowIsRefusedWithoutItsPassword(): void
+    {
+        $queries = [
+            'host[127.0.0.1:2]',
+            'host[127.0.0.1:2]=secret',
+            'dbindex=2',
+            'auth[]=secret',
+            'ssl[verify_peer]=0',
+            'replication=1',
+        ];
+        foreach ($queries as $query) {
+            $store = static fn() => Dsn::store("redis://secret@127.0.0.1:1/1?{$query}", []);
+            $failure = self::assertThrows(ValueError::class, '"' . strtok($query, '[=') . '"', $store);
+            self::assertStringNotContainsString('secret', $failure->getMessage());
+        }
     }
 
     public function testAServerWithOneDatabase(): void

@@ -1,0 +1,162 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Symfony;
+
+use SensitiveParameter;
+use ValueError;
+use Weir\Store;
+
+/**
+ * Reads a Redis DSN as Symfony's cache does. No message quotes it, since any part of a mistyped one may be a password.
+ *
+ * @internal
+ */
+final class Dsn
+{
+    private const START = '#^(?:redis|valkey)(s?):(//)?(?:(?:([^:@]*+):)?([^@]*+)@)?#i';
+    /** Symfony hands these to Predis or Relay, which then connect in their own ways. */
+    private const REFUSED = [
+        'parameters',
+        'replication',
+        'service',
+        'connections',
+        'aggregate',
+        'cluster_relay_context',
+    ];
+    private const TLS_SWITCHES = [
+        'allow_self_signed',
+        'capture_peer_cert',
+        'capture_peer_cert_chain',
+        'disable_compression',
+        'SNI_enabled',
+        'verify_peer',
+        'verify_peer_name',
+    ];
+
+    /** @param array<string, mixed> $settings Named arguments of the store. They outrank the DSN. */
+    public static function store(#[SensitiveParameter] string $url, #[SensitiveParameter] array $settings): Store
+    {
+        $arguments = self::arguments(trim($url));
+        foreach ($settings as $name => $value) {
+            $isEmpty = in_array($value, [null, '', []], strict: true);
+            $arguments[$name] = $isEmpty ? $arguments[$name] ?? $value : $value;
+        }
+
+        return new Store(...$arguments);
+    }
+
+    /** @return array<string, mixed> */
+    private static function arguments(#[SensitiveParameter] string $dsn): array
+    {
+        $start = $query = [];
+        if (preg_match(self::START, $dsn, $start) !== 1) {
+            return ['url' => $dsn];
+        }
+        [$scheme, $user, $password] = [strtolower("redis{$start[1]}"), $start[3] ?? '', $start[4] ?? ''];
+        $parts = parse_url('file:' . ($start[2] ?? '') . substr($dsn, strlen($start[0])));
+        if ($parts === false) {
+            throw new ValueError('weir.url is not a Redis DSN. Percent-encode its password.');
+        }
+        parse_str($parts['query'] ?? '', $query);
+        foreach (array_intersect(self::REFUSED, array_keys($query)) as $option) {
+            throw self::refusal($option, 'is not one that Weir has. Give a URL without it');
+        }
+        if (isset($query['ssl']) && $scheme !== 'rediss') {
+            throw self::refusal('ssl', 'needs the scheme rediss');
+        }
+        $service = $query['sentinel'] ?? $query['redis_sentinel'] ?? $query['sentinel_master'] ?? null;
+        $service = is_array($service) ? throw self::refusal('sentinel', 'must be a name') : $service;
+        $inUrl = $password === '' ? null : [rawurldecode($user), rawurldecode($password)];
+        $auth = $query['auth'] ?? null;
+        // With sentinels, `auth` is their login, and the primary's only if the DSN has no other.
+        [$username, $password] = self::login($service === null ? $auth ?? $inUrl : $inUrl ?? $auth);
+        [$sentinelUsername, $sentinelPassword] = self::login($service === null ? null : $auth);
+
+        return [
+            'url' => self::url($scheme, $parts, $query, $service),
+            'username' => $username,
+            'password' => $password,
+            'sentinelUsername' => $sentinelUsername,
+            'sentinelPassword' => $sentinelPassword,
+            'tls' => self::tls((array) ($query['ssl'] ?? [])),
+        ];
+    }
+
+    /**
+     * @param array{host?: string, port?: int, path?: string, ...} $parts
+     * @param array<array-key, mixed> $query
+     */
+    private static function url(
+        string $scheme,
+        #[SensitiveParameter]
+        array $parts,
+        #[SensitiveParameter]
+        array $query,
+        ?string $service,
+    ): string {
+        $path = [];
+        preg_match('#^(.*?)(?:/(\d*))?$#s', $parts['path'] ?? '', $path);
+        [$socket, $inPath] = [$path[1], $path[2] ?? ''];
+        $database = (string) ($query['dbindex'] ?? ($inPath === '' ? '0' : $inPath));
+        if (
+            preg_match('/^\d+$/', $database) !== 1
+            || $inPath !== '' && $inPath !== $database
+            || isset($parts['host']) && $socket !== ''
+        ) {
+            throw self::refusal('dbindex', 'must be a number, and the same as in the path');
+        }
+        $hosts = isset($parts['host']) ? [$parts['host'] . ':' . ($parts['port'] ?? 6379)] : array_filter([$socket]);
+        foreach ((array) ($query['host'] ?? []) as $host => $own) {
+            $hosts[] = $own === ''
+                ? rtrim((string) $host, ':')
+                : throw self::refusal('host', 'must be host[name:port], with no value');
+        }
+        $isCluster = filter_var($query['cluster'] ?? $query['redis_cluster'] ?? false, FILTER_VALIDATE_BOOL);
+        $list = implode(',', $hosts);
+
+        return match (true) {
+            $hosts === [] => throw new ValueError('weir.url names no host.'),
+            $isCluster && $service !== null => throw self::refusal('cluster', 'cannot go with sentinels'),
+            $isCluster => "{$scheme}+cluster://{$list}",
+            $service !== null => "{$scheme}+sentinel://{$list}/" . rawurlencode($service) . "/{$database}",
+            count($hosts) > 1 => throw self::refusal(
+                'host',
+                'shards in the client, which Weir does not. Name one server, a Cluster or sentinels',
+            ),
+            str_starts_with($list, '/') => 'unix://' . str_replace('%2F', '/', rawurlencode($list)) . "?db={$database}",
+            default => "{$scheme}://{$list}/{$database}",
+        };
+    }
+
+    /** @return array{?string, ?string} */
+    private static function login(#[SensitiveParameter] mixed $auth): array
+    {
+        $login = is_array($auth) ? $auth : ['', $auth ?? ''];
+        [$user, $password] = [$login[0] ?? null, $login[1] ?? null];
+        if (count($login) !== 2 || !is_string($user) || !is_string($password)) {
+            throw self::refusal('auth', 'must be a password, or a list of a user and a password');
+        }
+
+        return [$user === '' || $user === 'default' ? null : $user, $password === '' ? null : $password];
+    }
+
+    /**
+     * @param array<array-key, mixed> $options
+     * @return array<array-key, mixed> The store refuses by name any that it cannot apply.
+     */
+    private static function tls(#[SensitiveParameter] array $options): array
+    {
+        foreach (array_intersect(self::TLS_SWITCHES, array_keys($options)) as $switch) {
+            $options[$switch] = filter_var($options[$switch], FILTER_VALIDATE_BOOL);
+        }
+
+        return $options;
+    }
+
+    private static function refusal(string $option, string $problem): ValueError
+    {
+        return new ValueError("The option \"{$option}\" in weir.url {$problem}.");
+    }
+}
