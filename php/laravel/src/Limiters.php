@@ -16,6 +16,7 @@ use Weir\Laravel\Limits\Arguments;
 use Weir\Laravel\Limits\Check;
 use Weir\Laravel\Limits\Outcome;
 use Weir\Laravel\Limits\Resolver;
+use Weir\Laravel\Limits\Scope;
 use Weir\Laravel\Limits\StateNames;
 use Weir\Laravel\Store\CurrentStore;
 use Weir\Laravel\Testing\TestControls;
@@ -43,11 +44,13 @@ class Limiters
         $request ??= self::request();
         $arguments = $this->arguments($limiter);
         $checks = $this->checks($arguments, $request);
+        $admissions = Scope::current();
         if ($checks === []) {
+            $admissions->forget($arguments);
+
             return Decision::unlimited();
         }
         $outcome = Outcome::attempt($checks);
-        $admissions = Admissions::current();
         $admissions->add($arguments, $outcome, $request instanceof Request && Admissions::of($request) === $admissions);
         $outcome->announce($arguments->label, $request instanceof Request ? $request : null);
 
@@ -125,7 +128,7 @@ class Limiters
     public function settle(string $name, int $cost): void
     {
         self::requireCost($cost);
-        if (!Admissions::current()->settle($name, $cost) && !$this->tests->limitsAreOff) {
+        if (!Scope::current()->settle($name, $cost) && !$this->tests->limitsAreOff) {
             throw new ConfigurationException("No limit of this request or job is named [{$name}].");
         }
     }
@@ -133,7 +136,7 @@ class Limiters
     /** This request's or job's latest decision, or its part for the limit with this `named()`. Null if there is none. */
     public function decision(?string $name = null): ?Decision
     {
-        return Admissions::current()->decision($name);
+        return Scope::current()->decision($name);
     }
 
     /** The `named()` of the limit that a decision, or one of its parts, describes. */

@@ -6,10 +6,14 @@ namespace Weir\Laravel;
 
 use Illuminate\Cache\RateLimiter;
 use Illuminate\Contracts\Container\Container;
+use Illuminate\Contracts\Events\Dispatcher;
 use Illuminate\Contracts\Http\Kernel as HttpKernel;
 use Illuminate\Foundation\Application;
 use Illuminate\Foundation\Http\Kernel;
 use Illuminate\Http\Request;
+use Illuminate\Queue\Events\JobExceptionOccurred;
+use Illuminate\Queue\Events\JobProcessed;
+use Illuminate\Queue\Events\JobProcessing;
 use Illuminate\Routing\Middleware\ThrottleRequests;
 use Illuminate\Routing\Middleware\ThrottleRequestsWithRedis;
 use Illuminate\Routing\Router;
@@ -23,6 +27,7 @@ use Weir\Laravel\Http\ReplacedThrottle;
 use Weir\Laravel\Limits\Admissions;
 use Weir\Laravel\Limits\CheckFactory;
 use Weir\Laravel\Limits\Resolver;
+use Weir\Laravel\Limits\Scope;
 use Weir\Laravel\Middleware\RateLimit;
 use Weir\Laravel\Middleware\RateLimitEarly;
 use Weir\Laravel\Store\CurrentStore;
@@ -77,12 +82,24 @@ final class WeirServiceProvider extends ServiceProvider
             ): RateLimiter => $app->make(ReplacedRateLimiter::class, ['laravel' => $laravel]));
             Facade::clearResolvedInstance(RateLimiter::class);
         }
-        // For slots that were taken without the middleware, which frees its own.
-        $this->app->terminating(static fn(Request $request): mixed => Admissions::of($request)?->release());
+        $this->followScopes();
 
         if ($this->app->runningInConsole()) {
             $this->publishes([self::CONFIG => $this->app->configPath('weir.php')], 'weir-config');
         }
+    }
+
+    /** In closures, so that a request that has no use for Scope does not load it. */
+    private function followScopes(): void
+    {
+        $events = $this->app->make(Dispatcher::class);
+        $events->listen(JobProcessing::class, static fn(JobProcessing $event): mixed => Scope::startJob($event->job));
+        $events->listen(
+            [JobProcessed::class, JobExceptionOccurred::class],
+            static fn(JobProcessed|JobExceptionOccurred $event): mixed => Scope::endJob($event->job),
+        );
+        // For slots that were taken without the middleware, which frees its own.
+        $this->app->terminating(static fn(Request $request): mixed => Admissions::of($request)?->release());
     }
 
     /** Without a place in the priority list, `auth` would be sorted ahead of `weir.early`. */

@@ -5,6 +5,11 @@ declare(strict_types=1);
 namespace Weir\Tests\Laravel;
 
 use Closure;
+use Illuminate\Queue\Events\JobProcessed;
+use Illuminate\Queue\Jobs\SyncJob;
+use Illuminate\Queue\WorkerOptions;
+use Illuminate\Support\Facades\Event;
+use Illuminate\Support\Facades\Queue;
 use Illuminate\Support\Facades\RateLimiter;
 use Illuminate\Support\Sleep;
 use PDO;
@@ -120,6 +125,51 @@ final class JobsTest extends LaravelTestCase
             'failed',
         );
         self::assertSame('ran', $run(self::job(), static fn() => 'ran'));
+    }
+
+    public function testAJobWithoutTheMiddlewareHasItsOwnDecisionsAndSlots(): void
+    {
+        RateLimiter::for('ai', static fn(int $user) => [
+            Limit::perMonth(1000)->by($user)->named('tokens')->cost(100),
+            Limit::concurrent(1),
+        ]);
+        $seen = [];
+        $this->app->instance('chat', new class($seen) {
+            public function __construct(
+                public array &$seen,
+            ) {}
+
+            public function fire(object $job, int $user): void
+            {
+                $this->seen[] = [Weir::decision(), Weir::attempt('ai', $user)->allowed];
+                match ($user) {
+                    1 => null,
+                    2 => throw new RuntimeException(),
+                    default => Weir::settle('tokens', 7),
+                };
+            }
+        });
+        $work = fn(int $user) => $this->app['queue.worker']->process(
+            'sync',
+            new SyncJob($this->app, json_encode(['job' => 'chat', 'data' => $user]), 'sync', 'default'),
+            new WorkerOptions(maxTries: 0),
+        );
+        $work(1);
+        $this->assertThrows(static fn() => $work(2), RuntimeException::class);
+        $work(3);
+        self::assertSame(array_fill(0, 3, [null, true]), $seen);
+        self::assertSame(
+            [100, 100, 7],
+            array_map(static fn($user) => Weir::peek('ai', $user, 'tokens')->used(), [1, 2, 3]),
+        );
+
+        Event::fake([JobProcessed::class]);
+        config(['queue.connections.sync' => ['driver' => 'sync']]);
+        Queue::connection('sync')->push('chat', 4);
+        self::assertSame(
+            [59],
+            $this->get($this->route('weir:60,1', static fn() => [Weir::decision()->remaining]))->json(),
+        );
     }
 
     public function testAJobThatWaitedItsTurnIsChargedAndSettledInEveryState(): void

@@ -68,6 +68,14 @@ final class MeteringTest extends LaravelTestCase
         self::assertSame(2, Weir::peek('ai')->used());
     }
 
+    public function testAnExemptSubjectHasNoEarlierOnesDecision(): void
+    {
+        RateLimiter::for('ai', static fn(int $user) => $user === 9 ? Limit::none() : Limit::perDay(9)->named('tokens'));
+        Weir::attempt('ai', 1);
+        Weir::attempt('ai', 9);
+        self::assertNull(Weir::decision('tokens'));
+    }
+
     public function testARequestSeesItsOwnDecision(): void
     {
         RateLimiter::for('api', static fn() => [Limit::perMinute(5), Limit::perDay(90)->named('daily')]);

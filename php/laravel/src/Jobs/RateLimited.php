@@ -20,6 +20,7 @@ use Weir\Laravel\Limits\Arguments;
 use Weir\Laravel\Limits\Caller;
 use Weir\Laravel\Limits\Outcome;
 use Weir\Laravel\Limits\Resolver;
+use Weir\Laravel\Limits\Scope;
 
 /** Holds queued jobs to a named limiter, across workers. A release spends an attempt: give the job `retryUntil()`. */
 final class RateLimited
@@ -59,7 +60,7 @@ final class RateLimited
             return (new JobThrottle(app(Resolver::class)->argumentsOf($this->limiter), $this))->pass($job, $next);
         }
 
-        return Admissions::duringJob($job, function (Admissions $admissions) use ($job, $next): mixed {
+        return Scope::duringJob($job, function (Admissions $admissions) use ($job, $next): mixed {
             $resolver = Container::getInstance()->make(Resolver::class);
             $arguments = $resolver->argumentsOf($this->limiter, Caller::Middleware);
             $checks = $resolver->forSubject($arguments, $job);

@@ -4,8 +4,6 @@ declare(strict_types=1);
 
 namespace Weir\Laravel\Limits;
 
-use Closure;
-use Illuminate\Container\Container;
 use Illuminate\Foundation\Http\FormRequest;
 use Illuminate\Http\Request;
 use WeakReference;
@@ -22,8 +20,6 @@ final class Admissions
     /** A daemon is one endless request, whose code releases its slots itself. */
     private const MOST_HELD = 1000;
 
-    private static ?self $ofRunningJob = null;
-
     /** @var array<int|string, array{Arguments, Outcome, bool}> The latest of each middleware, and of each limiter run from code. */
     private array $outcomes = [];
     /** @var list<Decision> */
@@ -31,7 +27,7 @@ final class Admissions
     /** @var WeakReference<object> */
     private readonly WeakReference $subject;
 
-    private function __construct(object $subject)
+    public function __construct(object $subject)
     {
         $this->subject = WeakReference::create($subject);
     }
@@ -56,26 +52,10 @@ final class Admissions
         return $admissions;
     }
 
-    /** The running job's, or else the current request's. */
-    public static function current(): self
+    /** The request or job, while it exists. */
+    public function subject(): ?object
     {
-        return self::$ofRunningJob ?? self::begin(Container::getInstance()->make(Request::class));
-    }
-
-    /** @param Closure(self): mixed $run */
-    public static function duringJob(object $job, Closure $run): mixed
-    {
-        $outer = self::$ofRunningJob;
-        if ($outer !== null && $outer->subject->get() === $job) {
-            return $run($outer);
-        }
-        $own = self::$ofRunningJob = new self($job);
-        try {
-            return $run($own);
-        } finally {
-            self::$ofRunningJob = $outer;
-            $own->release();
-        }
+        return $this->subject->get();
     }
 
     /** @param bool $isOwn False if the limiter ran for some other subject than this request. */
@@ -87,6 +67,12 @@ final class Admissions
         if ($outcome->holdsSlots()) {
             $this->held = [...array_slice($this->held, -self::MOST_HELD), $outcome->decision];
         }
+    }
+
+    /** For a limiter that has run from code and found no limits: its earlier outcome is some other subject's. */
+    public function forget(Arguments $arguments): void
+    {
+        unset($this->outcomes[" {$arguments->label}"]);
     }
 
     /** @return list<Check> Those that the limiter ran for this request. */
