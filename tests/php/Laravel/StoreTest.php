@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace Weir\Tests\Laravel;
 
+use Illuminate\Cache\RateLimiter as LaravelRateLimiter;
 use Illuminate\Support\Facades\Event;
 use Illuminate\Support\Facades\RateLimiter;
 use PHPUnit\Framework\Attributes\DataProvider;
@@ -95,6 +96,15 @@ final class StoreTest extends LaravelTestCase
         $this->deploy(['weir.replace_throttle' => true]);
         $this->expectExceptionMessage('Name a store');
         $this->withoutExceptionHandling()->get($this->route($middleware));
+    }
+
+    public function testAnApplicationsOwnRateLimiterDoesNotQuietlyBecomePerHost(): void
+    {
+        $server = ['host' => '127.0.0.1', 'port' => Redis::shared()->port];
+        $this->deploy(['weir.replace_throttle' => true, 'database.redis.cache' => $server] + self::REDIS_CACHE);
+        $this->app->instance(LaravelRateLimiter::class, new LaravelRateLimiter(cache()->store('redis')));
+        $this->expectExceptionMessage("the RateLimiter's RedisStore");
+        $this->withoutExceptionHandling()->get($this->route('throttle:3,1'));
     }
 
     public function testTwoApplicationsDoNotShareCounts(): void

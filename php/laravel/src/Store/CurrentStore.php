@@ -71,7 +71,7 @@ final class CurrentStore
             $this->stores = [];
         }
 
-        return $this->last = $this->stores[$tenant] ??= $factory->make($tenant);
+        return $this->last = $this->stores[$tenant] ??= $factory->make($tenant, $cache);
     }
 
     /** Writes what the store has to say of wrong settings to the application's log. */

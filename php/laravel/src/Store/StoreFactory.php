@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace Weir\Laravel\Store;
 
+use Illuminate\Contracts\Cache\Store as CacheStore;
 use SensitiveParameter;
 use Weir\Laravel\ConfigurationException;
 use Weir\Laravel\Fallback\MissingExtension;
@@ -19,6 +20,15 @@ final class StoreFactory
 {
     /** Any other cache driver may be shared between hosts. */
     private const HOST_ONLY_CACHES = ['array', 'file', 'apc', 'octane', 'null'];
+    /** Their classes, and that of a failover, which goes by its first. */
+    private const HOST_ONLY_CLASSES = [
+        'ArrayStore',
+        'FileStore',
+        'ApcStore',
+        'OctaneStore',
+        'NullStore',
+        'FailoverStore',
+    ];
 
     /** Never behind a web server, where a store that ends with the request would limit nothing. */
     public readonly bool $isForTests;
@@ -74,9 +84,10 @@ final class StoreFactory
         );
     }
 
-    public function make(string $tenant): Store
+    /** @param CacheStore|null $cache The one that Laravel's limiter has. */
+    public function make(string $tenant, ?CacheStore $cache): Store
     {
-        $this->arguments ??= $this->server()
+        $this->arguments ??= $this->server($cache)
         + [
             'proxy' => $this->settings->flag('proxy'),
             'timeoutSeconds' => $this->settings->number('timeout_seconds', 0.25),
@@ -120,7 +131,7 @@ final class StoreFactory
     }
 
     /** @return array<string, mixed> Named arguments of the store. */
-    private function server(): array
+    private function server(?CacheStore $cache): array
     {
         $url = $this->settings->text('url');
         if ($url !== null) {
@@ -133,7 +144,7 @@ final class StoreFactory
                 'tls' => $this->settings->options('tls'),
             ];
         }
-        $connection = $this->settings->text('connection') ?? $this->limiterCacheConnection();
+        $connection = $this->settings->text('connection') ?? $this->limiterCacheConnection($cache);
 
         return (
             $connection === null
@@ -145,7 +156,7 @@ final class StoreFactory
         );
     }
 
-    private function limiterCacheConnection(): ?string
+    private function limiterCacheConnection(?CacheStore $inUse): ?string
     {
         $cache = self::limiterCache($this->config);
         $driver = (string) ($cache['driver'] ?? 'null');
@@ -156,8 +167,19 @@ final class StoreFactory
         if ($replaces && !in_array($driver, self::HOST_ONLY_CACHES, strict: true)) {
             throw self::storeNeeded("the [{$driver}] cache");
         }
+        // An application may bind a RateLimiter on another cache than the configuration names.
+        if ($replaces && $inUse !== null && !self::isHostOnly($inUse)) {
+            throw self::storeNeeded("the RateLimiter's " . class_basename($inUse));
+        }
 
         return null;
+    }
+
+    private static function isHostOnly(CacheStore $cache): bool
+    {
+        $classes = array_map(class_basename(...), [$cache::class, ...array_filter((array) class_parents($cache))]);
+
+        return array_intersect($classes, self::HOST_ONLY_CLASSES) !== [];
     }
 
     private static function storeNeeded(string $sharedThrough): ConfigurationException
