@@ -107,6 +107,18 @@ final class RateLimiterTest extends LaravelTestCase
         self::assertTrue(RateLimiter::tooManyAttempts('other', 5));
     }
 
+    public function testANullDecayIsForEverAndAnyOtherMustBeATime(): void
+    {
+        $this->reboot(self::ON);
+        $attempt = static fn() => RateLimiter::attempt('otp', 2, static fn() => true, null);
+        self::assertSame([1, true], [RateLimiter::hit('otp', null), $attempt()]);
+        $this->travel(9)->years();
+        self::assertFalse($attempt());
+        foreach (['', 'an hour', false, []] as $decay) {
+            $this->assertThrows(static fn() => RateLimiter::hit('key', $decay), ConfigurationException::class, 'decay');
+        }
+    }
+
     public function testAnApplicationsOwnSubclassIsNotDroppedSilently(): void
     {
         $this->reboot(self::ON);

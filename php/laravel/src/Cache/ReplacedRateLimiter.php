@@ -190,9 +190,19 @@ class ReplacedRateLimiter extends RateLimiter
 
     private function seconds(mixed $decay): float
     {
-        $isDate = $decay instanceof DateTimeInterface || $decay instanceof DateInterval;
+        $decay = $decay instanceof Closure ? $decay() : $decay;
 
-        return Rule::window($isDate ? $this->secondsUntil($decay) : (float) $decay);
+        return Rule::window(match (true) {
+            // To Laravel's cache, that is for ever.
+            $decay === null => INF,
+            is_numeric($decay) => (float) $decay,
+            $decay instanceof DateTimeInterface, $decay instanceof DateInterval => $this->secondsUntil($decay),
+            default => throw Settings::refusal(
+                "the RateLimiter's decay",
+                'seconds, a date, an interval or null',
+                $decay,
+            ),
+        });
     }
 
     private function read(#[SensitiveParameter] mixed $key): Decision
