@@ -68,6 +68,17 @@ final class MeteringTest extends LaravelTestCase
         self::assertSame(2, Weir::peek('ai')->used());
     }
 
+    public function testSettleReachesEverySubjectOnce(): void
+    {
+        RateLimiter::for('ai', static fn(int $user) => Limit::perDay(1000)->by($user)->named('tokens')->cost(100));
+        Weir::attempt('ai', 1);
+        Weir::attempt('ai', 2);
+        Weir::settle('tokens', 900);
+        Weir::attempt('ai', 3);
+        Weir::settle('tokens', 7);
+        self::assertSame([900, 900, 7], array_map(static fn($user) => Weir::peek('ai', $user)->used(), [1, 2, 3]));
+    }
+
     public function testAnExemptSubjectHasNoEarlierOnesDecision(): void
     {
         RateLimiter::for('ai', static fn(int $user) => $user === 9 ? Limit::none() : Limit::perDay(9)->named('tokens'));

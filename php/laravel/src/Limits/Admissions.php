@@ -20,7 +20,7 @@ final class Admissions
     /** A daemon is one endless request, whose code releases its slots itself. */
     private const MOST_HELD = 1000;
 
-    /** @var array<int|string, array{Arguments, Outcome, bool}> The latest of each middleware, and of each limiter run from code. */
+    /** @var array<int|string, array{Arguments, Outcome, bool}> The latest of each middleware, and of each limiter and keys run from code. */
     private array $outcomes = [];
     /** @var list<Decision> */
     private array $held = [];
@@ -61,18 +61,27 @@ final class Admissions
     /** @param bool $isOwn False if the limiter ran for some other subject than this request. */
     public function add(Arguments $arguments, Outcome $outcome, bool $isOwn = true): void
     {
-        $source = $arguments->caller === Caller::Code ? " {$arguments->label}" : spl_object_id($arguments);
+        $source = $arguments->caller === Caller::Code
+            ? "{$arguments->label}\0" . implode(',', array_column($outcome->checks, 'key'))
+            : spl_object_id($arguments);
         unset($this->outcomes[$source]);
         $this->outcomes[$source] = [$arguments, $outcome, $isOwn];
+        if (count($this->outcomes) > self::MOST_HELD) {
+            $this->dropOldestFromCode();
+        }
         if ($outcome->holdsSlots()) {
             $this->held = [...array_slice($this->held, -self::MOST_HELD), $outcome->decision];
         }
     }
 
-    /** For a limiter that has run from code and found no limits: its earlier outcome is some other subject's. */
+    /** For a limiter that has run from code and found no limits: its earlier outcomes are other subjects'. */
     public function forget(Arguments $arguments): void
     {
-        unset($this->outcomes[" {$arguments->label}"]);
+        $this->outcomes = array_filter(
+            $this->outcomes,
+            static fn(int|string $source): bool => !str_starts_with((string) $source, "{$arguments->label}\0"),
+            ARRAY_FILTER_USE_KEY,
+        );
     }
 
     /** @return list<Check> Those that the limiter ran for this request. */
@@ -116,6 +125,17 @@ final class Admissions
         [$held, $this->held] = [$this->held, []];
         foreach ($held as $decision) {
             $decision->release();
+        }
+    }
+
+    private function dropOldestFromCode(): void
+    {
+        foreach (array_keys($this->outcomes) as $source) {
+            if (is_string($source)) {
+                unset($this->outcomes[$source]);
+
+                return;
+            }
         }
     }
 
