@@ -58,6 +58,22 @@ final class CountsTest extends LaravelTestCase
         $this->get($path)->assertOk();
     }
 
+    #[TestWith([false])]
+    #[TestWith([true])]
+    public function testAWindowThatFallsToZeroLeavesTheOpenOneRunning(bool $both): void
+    {
+        $this->reboot(['weir.replace_throttle' => true, 'weir.replace_rate_limiter' => $both]);
+        $minutes = 60;
+        RateLimiter::for('api', static function () use (&$minutes) {
+            return LaravelLimit::perMinutes($minutes, 2)->by(7);
+        });
+        $this->get($path = $this->route('throttle:api'));
+        $minutes = 0;
+        self::assertSame([200, 429], $this->statuses($path, 2));
+        $this->travel(60)->minutes();
+        self::assertSame([200, 200, 200], $this->statuses($path, 3));
+    }
+
     public function testALockOutOutlastsAComputedWindow(): void
     {
         $minutes = 3;

@@ -13,6 +13,7 @@ use Weir\Laravel\Support\Settings;
 use Weir\Laravel\Testing\TestControls;
 use Weir\OnFailure;
 use Weir\Store;
+use Weir\TallyLimiter;
 
 /**
  * Turns Laravel's limits into checks.
@@ -48,7 +49,7 @@ final class CheckFactory
                 $definition->address,
                 $definition->byIp,
             );
-            if (isset($definition->laravelKeys[$index])) {
+            if (isset($definition->laravelKeys[$index]) && $rule->hasWindow) {
                 $sharing[$definition->laravelKeys[$index]][$index] = $rule;
             }
         }
@@ -57,6 +58,20 @@ final class CheckFactory
             $rule = $rules[$index];
             $key = $keys[$index];
             $laravelKey = $definition->laravelKeys[$index] ?? null;
+            if (!$rule->hasWindow) {
+                $states = [];
+                if ($laravelKey !== null && !isset($sharing[$laravelKey])) {
+                    $states[] = [ReplacedRateLimiter::tally($store, $rule->size, 0, $rule->onFailure), $laravelKey];
+                }
+                $isOnLaravels = $laravelKey !== null && $arguments->caller->isThrottle();
+                if (!$isOnLaravels && $definition->pin !== null && $rule->takesCompanions() && $rule->takesPin()) {
+                    foreach ($pins as $pin) {
+                        $states[] = [$rule->pin($store, $pin . $definition->pin), $key];
+                    }
+                }
+                $checks = [...$checks, ...self::whileOpen($rule, $name, $states)];
+                continue;
+            }
             $isFirstToShare = $laravelKey !== null && array_key_first($sharing[$laravelKey]) === $index;
             if ($laravelKey !== null && $arguments->caller->isThrottle()) {
                 if ($isFirstToShare) {
@@ -102,16 +117,30 @@ final class CheckFactory
             if (!$limit instanceof Limit) {
                 throw Settings::refusal("each limit of [{$arguments->label}]", 'a Limit', get_debug_type($limit));
             }
-            $rule = $limit instanceof Unlimited
-                ? null
-                : new Rule($limit, $arguments, $this->algorithm, $this->onFailure);
-            // Laravel never denies in a window of no length.
-            if ($rule !== null && ($rule->window > 0 || $rule->algorithm === null)) {
-                $rules[$index] = $rule;
+            if (!$limit instanceof Unlimited) {
+                $rules[$index] = new Rule($limit, $arguments, $this->algorithm, $this->onFailure);
             }
         }
 
         return $rules;
+    }
+
+    /**
+     * In Laravel, a limit of no length opens no window, but one that is open still holds.
+     *
+     * @param list<array{TallyLimiter, string}> $states
+     * @return list<Check>
+     */
+    private static function whileOpen(Rule $rule, string $name, array $states): array
+    {
+        $open = [];
+        foreach ($states as [$tally, $key]) {
+            $now = $tally->peek($key, 0);
+            $open = $now->resetAfter > 0 || !$now->allowed ? [...$open, [$tally, $key]] : $open;
+        }
+        $first = array_shift($open);
+
+        return $first === null ? [] : [new Check($rule, $name, $first[0], $first[1], $rule->cost, $open)];
     }
 
     /**

@@ -36,6 +36,8 @@ final readonly class Rule
     public ?WeirLimit $own;
     public int $size;
     public float $window;
+    /** False for a window of no length. */
+    public bool $hasWindow;
     /** Equal for limits whose states the extension tells apart only by name and algorithm. */
     public int|string $span;
     public int $cost;
@@ -60,6 +62,7 @@ final readonly class Rule
         // @mago-expect analysis:redundant-null-coalesce
         $this->window = self::window((float) ($limit->decaySeconds ?? (60 * (float) $limit->decayMinutes)));
         $kind = isset($own->holdSeconds) ? 'concurrent' : $own?->period?->value;
+        $this->hasWindow = $this->window > 0 || $kind !== null;
         $this->span = $kind ?? (int) ($this->window * 1e6);
         // A route's cost is of the quota. The request still takes one slot.
         $this->cost = $own->cost ?? ($kind === 'concurrent' ? null : $arguments->cost) ?? 1;
@@ -152,6 +155,13 @@ final readonly class Rule
     {
         $size = $this->algorithm === Algorithm::SlidingWindow ? $this->size : self::size(2 * $this->size);
 
-        return new TallyLimiter($store, $size, $this->window, StateNames::fit($name), $this->onFailure, $this->lockout);
+        return new TallyLimiter(
+            $store,
+            $size,
+            max($this->window, self::SHORTEST_WINDOW),
+            StateNames::fit($name),
+            $this->onFailure,
+            $this->lockout,
+        );
     }
 }
