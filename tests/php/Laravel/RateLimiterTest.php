@@ -219,6 +219,10 @@ final class RateLimiterTest extends LaravelTestCase
         Event::assertDispatched(RateLimitDegraded::class, static fn($event) => $event->limiter === 'RateLimiter');
         RateLimiter::clear(md5('vendor'));
         self::assertSame($expected[0], $run());
+        if ($policy === 'deny') {
+            $dropping = (new RateLimited('vendor'))->dontRelease();
+            $this->assertThrows(static fn() => $dropping->handle($job, static fn() => 'ran'), StoreException::class);
+        }
 
         $this->deploy(['weir.url' => $redis->url(), 'weir.on_failure' => 'throw'] + self::ON);
         $this->assertThrows(static fn() => RateLimiter::hit('key'), StoreException::class);

@@ -8,6 +8,7 @@ use Closure;
 use DateInterval;
 use DateTimeInterface;
 use Illuminate\Cache\RateLimiter;
+use Illuminate\Queue\Middleware\RateLimited;
 use SensitiveParameter;
 use Throwable;
 use Weir\Decision;
@@ -108,6 +109,9 @@ class ReplacedRateLimiter extends RateLimiter
         }
         $decision = $this->noted($this->counter(self::limit($maxAttempts))->peek($this->digest($key)));
 
+        if ($decision->isOutage() && self::wouldDropAJob()) {
+            throw new StoreException('The rate limit cannot be checked just now, so the job is not dropped.');
+        }
         // Laravel denies only while a window is open.
         $isDenied = !$decision->allowed && ($decision->resetAfter > 0 || $decision->isOutage());
         if ($isDenied) {
@@ -175,6 +179,14 @@ class ReplacedRateLimiter extends RateLimiter
     public function clear(#[SensitiveParameter] mixed $key): void
     {
         $this->resetAttempts($key);
+    }
+
+    /** Laravel's `dontRelease()` deletes a denied job, and cannot be told that the denial is only an outage's. */
+    private static function wouldDropAJob(): bool
+    {
+        $caller = debug_backtrace(DEBUG_BACKTRACE_PROVIDE_OBJECT | DEBUG_BACKTRACE_IGNORE_ARGS, 3)[2]['object'] ?? null;
+
+        return $caller instanceof RateLimited && !$caller->shouldRelease;
     }
 
     private static function limit(mixed $maxAttempts): int
