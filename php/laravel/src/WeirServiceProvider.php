@@ -19,6 +19,7 @@ use Illuminate\Routing\Middleware\ThrottleRequestsWithRedis;
 use Illuminate\Routing\Router;
 use Illuminate\Support\Facades\Facade;
 use Illuminate\Support\ServiceProvider;
+use WeakReference;
 use Weir\Laravel\Cache\ReplacedRateLimiter;
 use Weir\Laravel\Fallback\FallbackServiceProvider;
 use Weir\Laravel\Http\Gate;
@@ -99,7 +100,28 @@ final class WeirServiceProvider extends ServiceProvider
             static fn(JobProcessed|JobExceptionOccurred $event): mixed => Scope::endJob($event->job),
         );
         // For slots that were taken without the middleware, which frees its own.
-        $this->app->terminating(static fn(Request $request): mixed => Admissions::of($request)?->release());
+        $this->app->terminating(static function (Request $request): void {
+            $admissions = Admissions::of($request);
+            $admissions?->release();
+            if ($admissions !== null && $admissions->outer !== null) {
+                Scope::endOuter($admissions->outer);
+            }
+        });
+
+        /** @var Application $app */
+        $app = $this->app;
+        // The router binds each request again, which must cost no more than this comparison.
+        $main = WeakReference::create($app->bound('request') ? $app->make('request') : $this);
+        $app->rebinding('request', static function (Container $_, object $request) use (&$main): void {
+            $known = $main->get();
+            if (
+                $request !== $known
+                && $request instanceof Request
+                && !Scope::nest($request, $known instanceof Request ? $known : null)
+            ) {
+                $main = WeakReference::create($request);
+            }
+        });
     }
 
     /** Without a place in the priority list, `auth` would be sorted ahead of `weir.early`. */

@@ -78,6 +78,41 @@ final class SlotsTest extends LaravelTestCase
         self::assertSame([0, 4], [self::held(), Weir::peek('one', only: 'calls')->used()]);
     }
 
+    public function testASubRequestHasItsOwnSlotsAndDecisions(): void
+    {
+        RateLimiter::for('ai', static fn() => [Limit::perDay(1000)->named('tokens'), Limit::concurrent(1)]);
+        $inner = $this->route('weir:one', static fn() => Weir::settle('calls', 5));
+        $status = static fn() => app()->handle(Request::create($inner))->getStatusCode();
+        $outer = $this->route([], static function () use ($status) {
+            $isAllowed = Weir::attempt('ai')->allowed;
+            $statuses = [$status(), $status()];
+            Weir::settle('tokens', 30);
+
+            return [$isAllowed, ...$statuses];
+        });
+        self::assertSame([[true, 200, 200], [true, 200, 200]], [
+            $this->get($outer)->json(),
+            $this->get($outer)->json(),
+        ]);
+        self::assertSame([60, 20], [
+            Weir::peek('ai', only: 'tokens')->used(),
+            Weir::peek('one', only: 'calls')->used(),
+        ]);
+
+        $stream = $this->route(
+            'weir:one',
+            static fn() => new StreamedResponse(static function (): void {
+                Weir::settle('calls', 5);
+                Weir::settle('tokens', 30);
+            }),
+        );
+        $this->get($this->route('weir:ai', static fn() => app()->handle(Request::create($stream))))->streamedContent();
+        self::assertSame([90, 25], [
+            Weir::peek('ai', only: 'tokens')->used(),
+            Weir::peek('one', only: 'calls')->used(),
+        ]);
+    }
+
     public function testSlotsThatCodeTookEndWithTheRequest(): void
     {
         RateLimiter::for('two', static fn() => Limit::concurrent(2));

@@ -58,7 +58,8 @@ final readonly class Gate
             return $next($request);
         }
         $outcome = Outcome::attempt($checks);
-        Admissions::begin($request)->add($arguments, $outcome);
+        $admissions = Admissions::begin($request);
+        $admissions->add($arguments, $outcome);
         try {
             $outcome->announce($arguments->label, $request);
             if (!$outcome->decision->allowed) {
@@ -75,6 +76,12 @@ final readonly class Gate
         }
         if ($response instanceof StreamedResponse && $outcome->holdsSlots()) {
             StreamSlots::releaseAfter($response, $outcome->decision);
+        }
+        // A sub-request ends here, unless it has a stream, which the outer request sends and settles.
+        if ($admissions->outer !== null) {
+            $response instanceof StreamedResponse
+                ? $admissions->outer->add($arguments, $outcome, isOwn: false)
+                : $outcome->decision->release();
         }
 
         return $response;

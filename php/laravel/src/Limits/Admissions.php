@@ -20,6 +20,9 @@ final class Admissions
     /** A daemon is one endless request, whose code releases its slots itself. */
     private const MOST_HELD = 1000;
 
+    /** For a sub-request, those of the request or job that made it. */
+    public ?self $outer = null;
+
     /** @var array<int|string, array{Arguments, Outcome, bool}> The latest of each middleware, and of each limiter and keys run from code. */
     private array $outcomes = [];
     /** @var list<Decision> */
@@ -70,7 +73,7 @@ final class Admissions
             $this->dropOldestFromCode();
         }
         if ($outcome->holdsSlots()) {
-            $this->held = [...array_slice($this->held, -self::MOST_HELD), $outcome->decision];
+            $this->hold($outcome->decision);
         }
     }
 
@@ -126,6 +129,13 @@ final class Admissions
         foreach ($held as $decision) {
             $decision->release();
         }
+    }
+
+    private function hold(Decision $decision): void
+    {
+        $this->held = [...array_slice($this->held, -self::MOST_HELD), $decision];
+        // Laravel does not terminate a sub-request.
+        $this->outer?->hold($decision);
     }
 
     private function dropOldestFromCode(): void

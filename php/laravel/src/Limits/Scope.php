@@ -7,6 +7,7 @@ namespace Weir\Laravel\Limits;
 use Closure;
 use Illuminate\Container\Container;
 use Illuminate\Contracts\Events\Dispatcher;
+use Illuminate\Foundation\Http\Kernel;
 use Illuminate\Http\Request;
 use Illuminate\Support\Testing\Fakes\EventFake;
 
@@ -23,7 +24,38 @@ final class Scope
     /** The running job's, or else the current request's. */
     public static function current(): Admissions
     {
-        return self::job() ?? Admissions::begin(Container::getInstance()->make(Request::class));
+        [$job, $bound] = [self::job(), Admissions::begin(Container::getInstance()->make(Request::class))];
+        if ($bound->outer === null) {
+            return $job ?? $bound;
+        }
+        // Laravel leaves a sub-request in the container when it is over.
+        $request = self::requestsInHand()[0] ?? null;
+        $inner = $request === null ? null : Admissions::of($request);
+
+        return $inner !== null && $inner->outer !== null && ($job ?? $inner->outer) === $inner->outer
+            ? $inner
+            : $job ?? $bound->outer;
+    }
+
+    /** @return bool Whether the request that the container was just given is a sub-request, of a job or of `$main`. */
+    public static function nest(Request $request, ?Request $main): bool
+    {
+        $isInRequest = $main !== null && count(self::requestsInHand()) > 1;
+        $outer = self::job() ?? ($isInRequest ? Admissions::begin($main) : null);
+        if ($outer !== null) {
+            $own = Admissions::begin($request);
+            $own->outer ??= $outer;
+        }
+
+        return $outer !== null;
+    }
+
+    /** Laravel terminates with its last sub-request in the container, but an application may terminate one itself. */
+    public static function endOuter(Admissions $outer): void
+    {
+        if (self::job() === null && self::requestsInHand() === []) {
+            $outer->release();
+        }
     }
 
     /** @param Closure(Admissions): mixed $run */
@@ -57,6 +89,22 @@ final class Scope
                 $admissions->release();
             }
         }
+    }
+
+    /** @return list<Request> Innermost first. Only the stack tells: Laravel keeps no list, and events may be faked. */
+    private static function requestsInHand(): array
+    {
+        $requests = [];
+        /** @var array{class?: string, function: string, args?: list<mixed>} $frame */
+        foreach (debug_backtrace(0) as $frame) {
+            $request =
+                ($frame['class'] ?? null) === Kernel::class && $frame['function'] === 'handle'
+                    ? $frame['args'][0] ?? null
+                    : null;
+            $requests = $request instanceof Request ? [...$requests, $request] : $requests;
+        }
+
+        return $requests;
     }
 
     private static function job(): ?Admissions
