@@ -66,6 +66,31 @@ final class TenantsTest extends LaravelTestCase
         self::assertSame([200, 200, 429, 429], $statuses);
     }
 
+    #[TestWith([null])]
+    #[TestWith(['default'])]
+    public function testTenantsOnTheirOwnConnectionsCountApart(?string $named): void
+    {
+        $at = static fn(int $database) => [
+            'host' => '127.0.0.1',
+            'port' => Redis::shared()->port,
+            'database' => $database,
+        ];
+        $this->deployOnRedis([
+            'weir.connection' => $named,
+            'database.redis' => ['default' => $at(0), 'cache' => $at(0), 'a' => $at(1), 'b' => $at(2)],
+        ]);
+        $path = $this->route('throttle:1,1');
+        $statuses = $prefixes = [];
+        foreach (['a', 'b', 'cache', 'a', 'b', 'cache'] as $tenant) {
+            config(['cache.stores.redis.connection' => $tenant]);
+            $this->reconnect();
+            $statuses[] = $this->get($path)->getStatusCode();
+            $prefixes[$this->prefix()] = true;
+        }
+        self::assertSame([200, 200, 200, 429, 429, 429], $statuses);
+        self::assertCount($named === null ? 1 : 3, $prefixes);
+    }
+
     public function testAnApplicationThatChangesNothingKeepsItsPrefix(): void
     {
         $this->deployOnRedis(['app.key' => 'key', 'app.name' => 'Shop']);

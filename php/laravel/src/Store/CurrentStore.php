@@ -63,7 +63,17 @@ final class CurrentStore
         // A test's mock has none.
         $cache = $this->limiterCache->getValue(Services::rateLimiter());
         $cache = $cache instanceof Cache ? $cache->getStore() : null;
-        $tenant ??= $cache === null ? '' : $this->tenants()->ofCache($cache);
+        $connection = null;
+        if ($tenant === null && $cache !== null) {
+            $tenants = $this->tenants();
+            $connection = $tenants->connection($cache);
+            $tenant = $tenants->ofCache($cache, $connection);
+        }
+        $tenant ??= '';
+        // Weir follows a tenant to its connection. In a store that is named, only the prefix can set it apart.
+        if ($connection !== null && $connection !== $this->tenants()->loadedConnection && $factory->hasOneStore()) {
+            $tenant .= "connection {$connection}\0";
+        }
         if ($factory->isForTests) {
             return $this->last = ($this->forTests ??= new TestStores())->get($factory->prefix($tenant), $cache);
         }
@@ -71,7 +81,8 @@ final class CurrentStore
             $this->stores = [];
         }
 
-        return $this->last = $this->stores[$tenant] ??= $factory->make($tenant, $cache);
+        return $this->last =
+            $this->stores[$tenant . ($connection ?? '')] ??= $factory->make($tenant, $cache, $connection);
     }
 
     /** Writes what the store has to say of wrong settings to the application's log. */

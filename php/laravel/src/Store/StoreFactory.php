@@ -33,8 +33,8 @@ final class StoreFactory
     /** Never behind a web server, where a store that ends with the request would limit nothing. */
     public readonly bool $isForTests;
     private readonly Settings $settings;
-    /** @var array<string, mixed>|null */
-    private ?array $arguments = null;
+    /** @var array<string, array<string, mixed>> By tenants' connections. */
+    private array $arguments = [];
 
     /** @param array<array-key, mixed> $config All of it. */
     public function __construct(
@@ -84,18 +84,28 @@ final class StoreFactory
         );
     }
 
-    /** @param CacheStore|null $cache The one that Laravel's limiter has. */
-    public function make(string $tenant, ?CacheStore $cache): Store
+    /** Whether all tenants count in one place, whatever their caches' connections. */
+    public function hasOneStore(): bool
     {
-        $this->arguments ??= $this->server($cache)
-        + [
-            'proxy' => $this->settings->flag('proxy'),
-            'timeoutSeconds' => $this->settings->number('timeout_seconds', 0.25),
-            'connectTimeoutSeconds' => $this->settings->number('connect_timeout_seconds', 1.0),
-            'denialCacheSeconds' => $this->settings->number('denial_cache_seconds', 1.0),
-        ];
+        return $this->isForTests || ($this->settings->text('url') ?? $this->settings->text('connection')) !== null;
+    }
 
-        return new Store(...$this->arguments, prefix: $this->prefix($tenant));
+    /**
+     * @param CacheStore|null $cache The one that Laravel's limiter has.
+     * @param string|null $connection That cache's Redis connection, which a tenant may have changed.
+     */
+    public function make(string $tenant, ?CacheStore $cache, ?string $connection): Store
+    {
+        $arguments =
+            $this->arguments[$connection ?? ''] ??= $this->server($cache, $connection)
+            + [
+                'proxy' => $this->settings->flag('proxy'),
+                'timeoutSeconds' => $this->settings->number('timeout_seconds', 0.25),
+                'connectTimeoutSeconds' => $this->settings->number('connect_timeout_seconds', 1.0),
+                'denialCacheSeconds' => $this->settings->number('denial_cache_seconds', 1.0),
+            ];
+
+        return new Store(...$arguments, prefix: $this->prefix($tenant));
     }
 
     /** On this host, whose disk it protects, and under its own prefix, so that it shows in no counter. */
@@ -131,7 +141,7 @@ final class StoreFactory
     }
 
     /** @return array<string, mixed> Named arguments of the store. */
-    private function server(?CacheStore $cache): array
+    private function server(?CacheStore $cache, ?string $connection): array
     {
         $url = $this->settings->text('url');
         if ($url !== null) {
@@ -144,7 +154,7 @@ final class StoreFactory
                 'tls' => $this->settings->options('tls'),
             ];
         }
-        $connection = $this->settings->text('connection') ?? $this->limiterCacheConnection($cache);
+        $connection = $this->settings->text('connection') ?? $connection ?? $this->limiterCacheConnection($cache);
 
         return (
             $connection === null

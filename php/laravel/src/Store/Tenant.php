@@ -13,6 +13,7 @@ use Illuminate\Redis\RedisManager;
 use Illuminate\Support\Arr;
 use ReflectionProperty;
 use SensitiveParameter;
+use Weir\Laravel\Support\Services;
 
 /**
  * Tells tenants apart as Laravel's own limiter does: by where its cache keeps keys just now. That is compared with the
@@ -31,6 +32,9 @@ final class Tenant
     /** @var array<array-key, mixed> The limiter's cache, as it was loaded. */
     private readonly array $cache;
     private readonly string $cachePrefix;
+    /** Its Redis connection, as it was loaded. */
+    public readonly string $loadedConnection;
+    private readonly ReflectionProperty $connectionOfStore;
     /** @var array<string, string> */
     private array $redisPrefixes = [];
     private ?RedisManager $manager = null;
@@ -44,10 +48,36 @@ final class Tenant
     ) {
         $this->cache = StoreFactory::limiterCache($loaded);
         $this->cachePrefix = rtrim((string) ($this->cache['prefix'] ?? $loaded['cache']['prefix'] ?? ''), ':');
+        $this->loadedConnection = (string) ($this->cache['connection'] ?? 'default');
+        $this->connectionOfStore = new ReflectionProperty(RedisStore::class, 'connection');
     }
 
-    /** @return string Empty if there is none. */
-    public function ofCache(CacheStore $cache): string
+    /** The Redis connection that the configured cache has just now. Null for any other cache. */
+    public function connection(CacheStore $cache): ?string
+    {
+        if (!$cache instanceof RedisStore || ($this->cache['driver'] ?? null) !== 'redis') {
+            return null;
+        }
+        $name = (string) ($this->connectionOfStore->getValue($cache) ?? 'default');
+        if ($name === $this->loadedConnection) {
+            return $name;
+        }
+        /** @var array<string, array<string, mixed>> $caches */
+        $caches = $this->loaded['cache']['stores'] ?? [];
+        // A RateLimiter that the application has bound to another of its caches is no tenant's.
+        $isAnotherCaches = in_array($name, array_column($caches, 'connection'), strict: true);
+
+        return $isAnotherCaches
+        && $name !== (StoreFactory::limiterCache(Services::config()->all())['connection'] ?? null)
+            ? null
+            : $name;
+    }
+
+    /**
+     * @param string|null $connection What `connection` gives.
+     * @return string Empty if there is none.
+     */
+    public function ofCache(CacheStore $cache, ?string $connection): string
     {
         // Laravel 10 adds a colon, and some stores take no prefix.
         // @mago-expect analysis:redundant-null-coalesce
@@ -57,7 +87,8 @@ final class Tenant
             ($prefix === '' || $prefix === $this->cachePrefix ? '' : "cache {$prefix}\0") . match (true) {
                 $cache instanceof RedisStore => $this->ofRedis(
                     $cache->getRedis(),
-                    (string) ($this->cache['connection'] ?? 'default'),
+                    $this->loadedConnection,
+                    $connection,
                 ),
                 $cache instanceof DatabaseStore => $this->ofDatabase($cache),
                 $cache instanceof FileStore => $this->ofFolder($cache->getDirectory()),
@@ -67,7 +98,7 @@ final class Tenant
     }
 
     /** It opens no connection. */
-    public function ofRedis(object $redis, string $name): string
+    public function ofRedis(object $redis, string $name, ?string $inUse = null): string
     {
         if (!$redis instanceof RedisManager) {
             return '';
@@ -77,7 +108,7 @@ final class Tenant
                 (array) ($this->loaded['database']['redis'] ?? []),
                 $name,
             ))->prefix();
-        $prefix = $this->prefixInUse($redis, $name);
+        $prefix = $this->prefixInUse($redis, $inUse ?? $name);
 
         return $prefix === $loaded ? '' : "redis {$prefix}\0";
     }
