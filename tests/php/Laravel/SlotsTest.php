@@ -113,6 +113,12 @@ final class SlotsTest extends LaravelTestCase
         ]);
     }
 
+    public function testALimitBeyondTheRangeIsCutToIt(): void
+    {
+        RateLimiter::for('any', static fn() => Limit::concurrent(PHP_INT_MAX, holdSeconds: PHP_INT_MAX));
+        $this->get($this->route('weir:any'))->assertOk()->assertHeader('X-RateLimit-Limit', '100000');
+    }
+
     public function testSlotsThatCodeTookEndWithTheRequest(): void
     {
         RateLimiter::for('two', static fn() => Limit::concurrent(2));

@@ -30,6 +30,7 @@ final readonly class Rule
     public const LARGEST_LIMIT = 1_000_000_000_000;
     public const SHORTEST_WINDOW = 0.001;
     private const LARGEST_LOG = 1_000_000;
+    private const MOST_SLOTS = 100_000;
     private const FASTEST_REFILL = 1e9;
     private const TEN_YEARS = 315_576_000.0;
 
@@ -106,7 +107,13 @@ final readonly class Rule
         // In the constructors' order, as spreading names takes longer than making the limiter.
         $options = [StateNames::fit($name), $this->onFailure, $this->lockout];
         if (isset($own->holdSeconds)) {
-            return new ConcurrencyLimiter($store, $this->size, $own->holdSeconds, ...$options, shadow: $this->isShadow);
+            return new ConcurrencyLimiter(
+                $store,
+                min($this->size, self::MOST_SLOTS),
+                min($own->holdSeconds, self::TEN_YEARS),
+                ...$options,
+                shadow: $this->isShadow,
+            );
         }
         if (isset($own->period)) {
             $zone = $own->timezone ?? (string) (config('app.timezone') ?? 'UTC');
