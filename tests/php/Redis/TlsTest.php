@@ -244,7 +244,10 @@ final class TlsTest extends WeirTestCase
     private static function filledIn(array $options): array
     {
         $folder = self::$files->folder;
-        $certificate = base64_decode(preg_replace('/-----.*-----/', '', file_get_contents("{$folder}/v1.crt")));
+        $certificate = base64_decode(
+            preg_replace('/-----.*-----/', '', file_get_contents("{$folder}/v1.crt")),
+            strict: true,
+        );
         $digest = static fn($algorithm) => hash($algorithm, $certificate);
         foreach ($options as $name => $value) {
             $options[$name] = match ($name) {
