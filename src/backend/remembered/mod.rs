@@ -16,7 +16,7 @@ use self::known::{Known, Sent};
 use self::lease::Claim;
 use super::redis::{Budget, Errand, Invocation, Route};
 use super::{Action, Answer, Backend, Change, Context, Receipt, Request, Source};
-use crate::failure::Failure;
+use crate::failure::{Failure, Reach};
 use crate::host::memory::{LockedShelf, Shelf};
 use crate::time::{self, Micros};
 
@@ -80,8 +80,8 @@ impl Backend for Remembered<'_> {
             // These hold on this host even if Redis is away.
             requests.iter().try_for_each(|request| self.decide_from_memory(request, action).map(drop))?;
         }
-        self.call(requests, action, answers, Purpose::Decision).inspect_err(|_| {
-            if let Action::Block(_) = action {
+        self.call(requests, action, answers, Purpose::Decision).inspect_err(|failure| {
+            if matches!(action, Action::Block(_)) && failure.reach == Reach::All {
                 // So does a block, which the host then owes to Redis.
                 requests.iter().for_each(|request| drop(self.decide_from_memory(request, action)));
             }
