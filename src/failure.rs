@@ -1,9 +1,15 @@
 //! Why a backend could not answer.
 
-/// The text names the cause, and never holds a key or a password.
+use std::ops::{Deref, DerefMut};
+
+/// Boxed, so that a result that succeeds stays in registers.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{cause}")]
-pub struct Failure {
+#[error("{}", .0.cause)]
+pub struct Failure(Box<Facts>);
+
+#[derive(Clone, Debug)]
+pub struct Facts {
+    /// It never holds a key or a password.
     pub cause: String,
     pub reach: Reach,
     /// Whether the call may have taken effect all the same, as when a reply came too late.
@@ -21,15 +27,32 @@ pub enum Reach {
 }
 
 impl Failure {
+    #[cold]
     pub fn new(cause: impl Into<String>) -> Self {
-        Self { cause: cause.into(), reach: Reach::All, is_in_doubt: false }
+        Self(Box::new(Facts { cause: cause.into(), reach: Reach::All, is_in_doubt: false }))
     }
 
-    pub fn reaching(self, reach: Reach) -> Self {
-        Self { reach, ..self }
+    pub fn reaching(mut self, reach: Reach) -> Self {
+        self.reach = reach;
+        self
     }
 
-    pub fn in_doubt(self, is_in_doubt: bool) -> Self {
-        Self { is_in_doubt, ..self }
+    pub fn in_doubt(mut self, is_in_doubt: bool) -> Self {
+        self.is_in_doubt = is_in_doubt;
+        self
+    }
+}
+
+impl Deref for Failure {
+    type Target = Facts;
+
+    fn deref(&self) -> &Facts {
+        &self.0
+    }
+}
+
+impl DerefMut for Failure {
+    fn deref_mut(&mut self) -> &mut Facts {
+        &mut self.0
     }
 }

@@ -10,7 +10,9 @@ const MAX_SLOTS: i64 = 100_000;
 /// What the five bytes of a meter in Redis hold.
 pub const METER_CEILING: u64 = (1 << 40) - 1;
 
+/// With a tag of one byte, copies of it are unaligned and stall the processor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u64)]
 pub enum Algorithm {
     SlidingLog {
         window: Micros,

@@ -101,7 +101,7 @@ impl Limit {
     }
 
     /// The state's name in the segment with this seed. The seed is secret, so keys can't be chosen to collide.
-    #[inline]
+    #[inline(always)]
     pub fn local_id(&self, seed: Seed, key: &[u8]) -> u128 {
         let derived = match self.derived.get() {
             Some((from, derived)) if from == seed => derived,

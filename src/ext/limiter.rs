@@ -55,7 +55,7 @@ impl Native for PhpLimiter {
 
 impl PhpLimiter {
     /// The key is the first argument.
-    #[inline]
+    #[inline(always)]
     pub fn part<'a>(&'a self, call: &'a Call, cost_index: usize, digits: &'a mut itoa::Buffer) -> Result<Part<'a>> {
         let key = call.string_or_int(0, digits)?;
         Ok(Part::new(&self.limiter, key, input::cost(call.int(cost_index, 1)?)?))

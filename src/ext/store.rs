@@ -158,7 +158,7 @@ fn describe(_: &Call, this: &PhpStore) -> Result<Zval> {
         ("userId", count(store.user_id.into())),
         ("segment", value(store.segment.map(|path| bytes(path.as_os_str().as_bytes())))),
         ("segmentExists", value(store.segment_exists)),
-        ("segmentProblem", value(store.segment_problem.map(|problem| problem.cause))),
+        ("segmentProblem", value(store.segment_problem.map(|problem| problem.to_string()))),
     ]))
 }
 

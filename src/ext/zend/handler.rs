@@ -22,13 +22,16 @@ pub fn method<T: Native>(
     returns: Type,
     body: impl Fn(&Call, &T) -> Result<Zval> + Copy,
 ) -> Method {
-    let on_this = move |call: &Call| {
-        let this = this::<T>(call).get().ok_or_else(|| Error::misuse("The object's constructor has not run"))?;
-        let outcome = body(call, this);
-        this.after_call();
-        outcome
-    };
-    Method::new(name, parameters, Some(returns), handler(on_this))
+    let on_this = handler(
+        #[inline(always)]
+        move |call: &Call| {
+            let this = this::<T>(call).get().ok_or_else(|| Error::misuse("The object's constructor has not run"))?;
+            let outcome = body(call, this);
+            this.after_call();
+            outcome
+        },
+    );
+    Method::new(name, parameters, Some(returns), on_this)
 }
 
 pub fn constructor<T: Native>(parameters: &[Parameter], body: impl Fn(&Call) -> Result<T> + Copy) -> Method {
