@@ -3,7 +3,7 @@
 //! `judge` and `apply` are the twin of `redis/decide.lua`.
 
 use super::{Key, Limit, Receipt};
-use crate::algorithm::{Reading, Rule};
+use crate::algorithm::{Elsewhere, Reading, Rule, State};
 use crate::time::Micros;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -218,6 +218,14 @@ impl Request<'_> {
 }
 
 impl Answer {
+    /// The default, as a constant: building that on the stack and copying it stalls the processor.
+    pub const NONE: Self = {
+        let state = State { stamp: 0, used: 0, carry: 0, period: 0 };
+        let reading =
+            Reading { now: 0, state, locked_until: 0, generation: 0, elsewhere: Elsewhere { used: 0, until: 0 } };
+        Self { source: Source::Unanswered, reading, fits: false, charged: 0, delay: 0, is_degraded: false }
+    };
+
     pub fn receipt(&self) -> Receipt {
         let Reading { state, elsewhere, generation, .. } = self.reading;
         let stamp = if self.source == Source::Spill { elsewhere.until } else { state.stamp };

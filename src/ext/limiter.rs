@@ -7,7 +7,7 @@ use super::clock::Clock;
 use super::decision::{self, DECISION};
 use super::store::log_notices;
 use super::zend::signature::{BOOL, FLOAT, INT, Method, Parameter, Type, VOID};
-use super::zend::value::value;
+use super::zend::value::boolean;
 use super::zend::{Call, Class, Native, Result, Shape, Zval, engine, method};
 use crate::backend::Action;
 use crate::input;
@@ -97,7 +97,7 @@ fn interfaces() -> [(&'static Class, Vec<Method>); 4] {
 
 #[inline]
 fn allow(call: &Call, this: &PhpLimiter) -> Result<Zval> {
-    Ok(value(this.part(call, 1, &mut itoa::Buffer::new())?.allow(this.clock.now()?)?))
+    Ok(boolean(this.part(call, 1, &mut itoa::Buffer::new())?.allow(this.clock.now()?)?))
 }
 
 fn decide(call: &Call, this: &PhpLimiter, action: Action) -> Result<Zval> {

@@ -37,8 +37,15 @@ impl Native for PhpStore {
 }
 
 /// Writes to PHP's error log what a call through this store had to say.
-#[inline]
+#[inline(always)]
 pub fn log_notices(store: &Store) {
+    if !store.notices.is_empty() {
+        log_each(store);
+    }
+}
+
+#[cold]
+fn log_each(store: &Store) {
     while let Some(line) = store.notices.pop() {
         engine::log(&format!("Weir: {line}"));
     }

@@ -41,7 +41,11 @@ impl Notices {
         }
     }
 
-    #[inline]
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.lines.borrow().is_empty()
+    }
+
     pub fn pop(&self) -> Option<String> {
         let mut lines = self.lines.borrow_mut();
         (!lines.is_empty()).then(|| lines.remove(0))

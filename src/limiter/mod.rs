@@ -121,7 +121,7 @@ impl<'a> Part<'a> {
         if self.limiter.limit.rule().holds_slots() {
             return decide(&[self], Action::Attempt, clock).map(|decision| decision.is_allowed());
         }
-        let (host, answers) = (self.limiter.store.host.get()?, &mut [Answer::default()]);
+        let (host, answers) = (self.limiter.store.host.get()?, &mut [Answer::NONE]);
         let requests = [self.limiter.request(&host, self.key, self.cost, Action::Attempt, clock)];
         round::run(&host, &[self], &requests, answers, Action::Attempt, clock)
     }

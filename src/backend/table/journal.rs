@@ -29,11 +29,10 @@ impl<'a> Transaction<'a> {
         let _guard = segment.mapping.lock(layout::TABLE_LOCK).acquire(timeout)?;
         let (words, front) =
             (segment.mapping.words(), segment.mapping.words().first_chunk().expect("every segment has a journal"));
-        let transaction = Self { words, front, layout: &segment.layout, length: Cell::new(0), _guard };
-        if transaction.get(JOURNAL_LENGTH) != 0 {
-            transaction.roll_back();
+        if front[JOURNAL_LENGTH].load(Relaxed) != 0 {
+            undo(words);
         }
-        Ok(transaction)
+        Ok(Self { words, front, layout: &segment.layout, length: Cell::new(0), _guard })
     }
 
     #[inline(always)]
@@ -73,13 +72,10 @@ impl<'a> Transaction<'a> {
         self.set_length(0);
     }
 
-    /// Safe to interrupt: the next holder just does it again.
-    #[cold]
+    #[inline(always)]
     pub fn roll_back(&self) {
-        for entry in self.front[JOURNAL][..self.get(JOURNAL_LENGTH) as usize].rchunks(2) {
-            self.words[entry[0].load(Relaxed) as usize].store(entry[1].load(Relaxed), Relaxed);
-        }
-        self.commit();
+        undo(self.words);
+        self.length.set(0);
     }
 
     #[inline(always)]
@@ -90,4 +86,13 @@ impl<'a> Transaction<'a> {
         fence(Release);
         self.length.set(length);
     }
+}
+
+/// Safe to interrupt: the next holder just does it again.
+#[cold]
+fn undo(words: &[AtomicU64]) {
+    for entry in words[JOURNAL][..words[JOURNAL_LENGTH].load(Relaxed) as usize].rchunks(2) {
+        words[entry[0].load(Relaxed) as usize].store(entry[1].load(Relaxed), Relaxed);
+    }
+    words[JOURNAL_LENGTH].store(0, Release);
 }

@@ -27,6 +27,14 @@ pub fn value(value: impl IntoZval) -> Zval {
     value.into_zval(false).expect("scalars and arrays convert")
 }
 
+/// As `value`, without its call to free what the value held before.
+#[inline(always)]
+pub fn boolean(is_true: bool) -> Zval {
+    let mut boolean = Zval::new();
+    boolean.u1.type_info = if is_true { ffi::IS_TRUE } else { ffi::IS_FALSE };
+    boolean
+}
+
 #[inline]
 pub fn count(number: u64) -> Zval {
     value(number as i64)
