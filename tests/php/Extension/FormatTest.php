@@ -36,7 +36,12 @@ final class FormatTest extends WeirTestCase
     {
         $url = Scratch::segment();
         $file = (new Store($url))->describe()['segment'];
-        file_put_contents($file, gzdecode(file_get_contents(self::CASES . '/format-1.segment.gz')));
+        $segment = gzdecode(file_get_contents(self::CASES . '/format-1.segment.gz'));
+        // This byte names glibc's lock, which a build on musl refuses. A free lock reads as free to both.
+        if (str_contains(file_get_contents('/proc/self/maps'), '-musl')) {
+            $segment[12] = "\2";
+        }
+        file_put_contents($file, $segment);
         chmod($file, 0o600);
         $this->assertIsWhole($url);
     }

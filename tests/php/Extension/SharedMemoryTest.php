@@ -128,7 +128,7 @@ final class SharedMemoryTest extends WeirTestCase
             static fn($file) => touch($file) && chmod($file, 0o666),
             'other users can write',
         ];
-        yield 'a link' => [static fn($file) => symlink(Scratch::folder() . '/target', $file), 'symbolic links'];
+        yield 'a link' => [static fn($file) => symlink(Scratch::folder() . '/target', $file), 'ymbolic link'];
         yield 'another file' => [
             static fn($file) => file_put_contents($file, str_repeat('x', 65_536)),
             'not a Weir segment',

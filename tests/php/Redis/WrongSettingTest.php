@@ -133,7 +133,10 @@ final class WrongSettingTest extends WeirTestCase
     public function testPingNamesEachCommandOfTheScriptsThatIsRefusedAndLeavesNoKey(): void
     {
         $source = dirname(__DIR__, 3) . '/src';
-        $scripts = implode('', array_map(file_get_contents(...), glob("{$source}/{*,*/*}/*.lua", GLOB_BRACE)));
+        $scripts = implode('', array_map(file_get_contents(...), [
+            ...glob("{$source}/*/*.lua"),
+            ...glob("{$source}/*/*/*.lua"),
+        ]));
         preg_match_all("/redis\.p?call\('([A-Y][A-Z]+)'/", $scripts, $found);
         $commands = array_unique([...$found[1], 'EVAL', 'EVALSHA']);
         self::assertGreaterThan(10, count($commands));
