@@ -5,12 +5,14 @@ declare(strict_types=1);
 namespace Weir\Bench;
 
 use Closure;
+use Weir\FixedWindowLimiter;
 use Weir\Limiter;
 use Weir\Store;
+use Weir\Tests\Support\Host;
 use Weir\Tests\Support\Redis;
 use Weir\Tests\Support\Scratch;
 
-/** What a call on shared memory costs, and whether any call's cost grows with the number of keys. */
+/** What a call on shared memory costs, and whether any call's cost grows with the keys or the segment. */
 final class LocalCalls
 {
     public static function run(Report $report): void
@@ -25,6 +27,23 @@ final class LocalCalls
         self::scaling($report, 'Redis', 1000, static function () use (&$servers): Store {
             return Workload::store($servers[] = new Redis());
         });
+        self::fullSegments($report);
+    }
+
+    private static function fullSegments(Report $report): void
+    {
+        $contenders = [];
+        foreach (['32M', '320M'] as $size) {
+            $store = (new Host($size))->store('memory://');
+            $allow = (new FixedWindowLimiter($store, Workload::LIMIT, 86_400))->allow(...);
+            $scan = static fn(): float => Workload::time($allow, Workload::keys(2000), passes: 1);
+            // A key takes 128 bytes. Half as many keys again touch the spill's pages, which is slow only once.
+            for ($keys = ($store->stats()['bytesTotal'] / 128) * 1.5; $keys > 0; $keys -= 2000) {
+                $scan();
+            }
+            $contenders[$size] = $scan;
+        }
+        $report->table('A new key in a full segment', 'µs a call', Sample::race($contenders), '32M');
     }
 
     /** @param Closure(): Store $newStore */

@@ -8,7 +8,6 @@ use PHPUnit\Framework\Attributes\DataProvider;
 use Weir\FixedWindowLimiter;
 use Weir\Limiter;
 use Weir\SlidingWindowLimiter;
-use Weir\Tests\Support\Host;
 use Weir\Tests\Support\WeirTestCase;
 
 /** At the default size, a scan of a million keys denies almost nobody who keeps to their limit. */
@@ -19,10 +18,10 @@ final class FullSegmentTest extends WeirTestCase
         $this->captureLog();
     }
 
-    private static function scan(Limiter $limiter, int $keys, string $mark = 'scan'): void
+    private static function scan(Limiter $limiter, int $keys): void
     {
         while ($keys-- > 0) {
-            $limiter->allow("{$mark} {$keys}");
+            $limiter->allow("scan {$keys}");
         }
     }
 
@@ -75,20 +74,5 @@ final class FullSegmentTest extends WeirTestCase
             $admitted[1 + ($call % 100)] += (int) $limiter->allow(1 + ($call % 100));
         }
         self::assertSame(array_fill(1, 100, 99), $admitted);
-    }
-
-    public function testANewKeyCostsTheSameInAFullSegmentOfAnySize(): void
-    {
-        $seconds = array_map(static function (int $megabytes): float {
-            $store = (new Host("{$megabytes}M"))->store('memory://');
-            $limiter = new FixedWindowLimiter($store, 5, self::TEN_YEARS);
-            self::scan($limiter, intdiv($store->stats()['bytesTotal'], 128));
-
-            return min(array_map(
-                static fn($round) => self::secondsTaken(static fn() => self::scan($limiter, 500, "{$round}")),
-                range(1, 20),
-            ));
-        }, [32, 320]);
-        self::assertLessThan(3, $seconds[1] / $seconds[0]);
     }
 }
