@@ -80,9 +80,11 @@ final class Process
             // In this order, so that a frozen process does no more work.
             $this->signal($signal);
             $this->signal(SIGCONT);
-            // The signal may never arrive: PHP can leave all blocked after a fatal error in a signal handler.
-            for ($deadline = microtime(true) + 5; proc_get_status($this->handle)['running']; usleep(1000)) {
-                microtime(true) > $deadline && $this->signal(SIGKILL);
+            try {
+                Scratch::waitUntil('its end', fn() => !proc_get_status($this->handle)['running'], 5);
+            } catch (RuntimeException) {
+                // PHP can leave every signal blocked after a fatal error in a signal handler.
+                $this->signal(SIGKILL);
             }
             $this->wait();
         }
