@@ -1,13 +1,13 @@
 //! Where state lives. The table in shared memory and Redis stand behind one interface.
 
+pub mod cached;
 mod context;
 mod key;
 mod limit;
+pub mod local;
 pub mod location;
 pub mod redis;
-pub mod remembered;
 mod request;
-pub mod table;
 
 pub use context::Context;
 pub use key::{KeptKey, Key};

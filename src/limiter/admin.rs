@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::Store;
 use super::counts::Counters;
 use crate::algorithm::Rule;
-use crate::backend::table::Table;
+use crate::backend::local::Table;
 use crate::backend::{Action, Answer, Backend, Key, Limit, Options, Request};
 use crate::failure::Failure;
 use crate::host::{self, LimitCounts, Reported};

@@ -21,7 +21,7 @@ pub use store::{Settings, Store};
 pub use wait::wait;
 
 use crate::algorithm::{METER_CEILING, Rule};
-use crate::backend::remembered::HOLDER_BITS;
+use crate::backend::cached::HOLDER_BITS;
 use crate::backend::{Action, Answer, Key, Limit, Options, Request};
 use crate::failure::Failure;
 use crate::host::{Host, Seed};

@@ -4,10 +4,10 @@ use std::borrow::Cow;
 use std::cell::Cell;
 use std::rc::Rc;
 
+use crate::backend::cached::Cached;
+use crate::backend::local::Table;
 use crate::backend::location::{DEFAULT_SEGMENT, Location, Login};
 use crate::backend::redis::{Budget, Options, Redis, Route, TlsOptions};
-use crate::backend::remembered::Remembered;
-use crate::backend::table::Table;
 use crate::backend::{Backend, Context};
 use crate::host::{Attachment, Host, Notices, Place, Seed};
 use crate::input::{self, Invalid};
@@ -109,7 +109,7 @@ impl Store {
         let context = self.context(host, clock);
         match self.route(host, insists) {
             None => work(&mut Table(context)),
-            Some(route) => work(&mut Remembered::new(context, route, self.budget(), self.denial_cache)),
+            Some(route) => work(&mut Cached::new(context, route, self.budget(), self.denial_cache)),
         }
     }
 

@@ -17,7 +17,7 @@ mod weak_memory {
     use super::model::outcomes;
     use super::new_host;
     use crate::algorithm::Rule;
-    use crate::backend::table::Table;
+    use crate::backend::local::Table;
     use crate::backend::{Action, Answer, Backend, Context, Key, Limit, Options, Request};
     use crate::host::{Host, Notices};
     use crate::time::SECOND;

@@ -27,7 +27,7 @@ const KNOWN_PAGE: u64 = 0;
 const LEASE_PAGE: u64 = 1;
 const FIRST_NOTES_PAGE: u64 = 2;
 
-pub struct Remembered<'a> {
+pub struct Cached<'a> {
     context: Context<'a>,
     route: Route<'a>,
     budget: Budget,
@@ -47,7 +47,7 @@ enum Purpose {
     Extension,
 }
 
-impl Backend for Remembered<'_> {
+impl Backend for Cached<'_> {
     #[inline]
     fn recall(&mut self, requests: &[Request], action: Action, answers: &mut [Answer]) -> usize {
         self.to_ask = requests.len();
@@ -104,7 +104,7 @@ impl Backend for Remembered<'_> {
     }
 }
 
-impl<'a> Remembered<'a> {
+impl<'a> Cached<'a> {
     #[inline]
     pub fn new(context: Context<'a>, route: Route<'a>, budget: Budget, denial_life: Micros) -> Self {
         Self { context, route, budget, denial_life, to_ask: 0, claims: SmallVec::new() }
@@ -230,7 +230,7 @@ impl<'a> Remembered<'a> {
     }
 }
 
-impl Drop for Remembered<'_> {
+impl Drop for Cached<'_> {
     #[inline]
     fn drop(&mut self) {
         while let Some(claim) = self.claims.pop() {

@@ -2,13 +2,13 @@
 
 use super::holds::Notes;
 use super::known::{Known, Usage};
-use super::{LEASE_PAGE, Remembered};
+use super::{Cached, LEASE_PAGE};
 use crate::algorithm::sliding_log::Sketch;
 use crate::backend::{Action, Answer, Effect, Receipt, Request, Source};
 use crate::failure::Failure;
 use crate::time;
 
-impl Remembered<'_> {
+impl Cached<'_> {
     pub(super) fn decide_from_memory(&self, request: &Request, action: Action) -> Result<Answer, Failure> {
         let (shelf, host_now, rule) = (self.lock(request)?, time::unix_now(), &request.rule);
         let mut known = Known::on(&shelf, request, &self.context, host_now);

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use super::{LEASE_PAGE, Purpose, Remembered};
+use super::{Cached, LEASE_PAGE, Purpose};
 use crate::algorithm::{Reading, State};
 use crate::backend::redis::Errand;
 use crate::backend::{Answer, Receipt, Request, Source};
@@ -133,7 +133,7 @@ impl Lease {
     }
 }
 
-impl Remembered<'_> {
+impl Cached<'_> {
     /// None if the request has to go to Redis. It waits for another's renewal for up to half of the timeout.
     #[inline]
     pub(super) fn spend_lease(&mut self, request: &Request) -> Option<Answer> {

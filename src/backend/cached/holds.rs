@@ -3,7 +3,7 @@
 //! Each hold has a number of its own, so a note may be sent any number of times and frees nobody else's slot.
 
 use super::known::{Known, Usage};
-use super::{FIRST_NOTES_PAGE, Purpose, Remembered};
+use super::{Cached, FIRST_NOTES_PAGE, Purpose};
 use crate::algorithm::State;
 use crate::backend::redis::Errand;
 use crate::backend::{Action, Change, Receipt, Request};
@@ -112,7 +112,7 @@ impl Notes {
     }
 }
 
-impl Remembered<'_> {
+impl Cached<'_> {
     /// `request` is that of the hold.
     pub(super) fn adjust_hold(
         &mut self,
