@@ -16,11 +16,10 @@ SOURCES := Cargo.toml Cargo.lock .cargo/config.toml $(shell find src -type f)
 WITH_WEIR := scripts/with-extension $(EXTENSION) $(PHP)
 PHPUNIT := $(WITH_WEIR) tests/phpunit.php
 
-# The last release, whose state must keep opening and whose workers may run beside this build's.
-RELEASE := 24e2371
-RELEASE_SOURCE := build/release-$(RELEASE)
-RELEASE_LIBRARY := $(RELEASE_SOURCE)/$(EXTENSION)
-WITH_RELEASE := WEIR_RELEASE_SOURCE=$(RELEASE_SOURCE) WEIR_RELEASE_LIBRARY=$(RELEASE_LIBRARY)
+# The releases, oldest first. Their state must keep opening, and their workers may run beside this build's.
+RELEASES := 24e2371 177b2b0
+RELEASE_LIBRARIES := $(RELEASES:%=build/release-%/$(EXTENSION))
+WITH_RELEASES := WEIR_RELEASE_LIBRARY=$(EXTENSION)
 
 .PHONY: all demo test test-rust test-loom test-php test-symfony test-install test-release test-platforms chaos bench lint install uninstall dist clean
 .NOTPARALLEL:
@@ -68,12 +67,12 @@ test-install: dist
 	@$(MAKE) --no-print-directory test-php ARGS='--testsuite install'
 
 # Needs the repository's history, so it is not part of `test`.
-test-release: $(RELEASE_LIBRARY)
-	@$(WITH_RELEASE) $(MAKE) --no-print-directory test-php ARGS='--testsuite release'
+test-release: $(RELEASE_LIBRARIES)
+	@$(WITH_RELEASES) $(MAKE) --no-print-directory test-php ARGS='--testsuite release $(ARGS)'
 
-$(RELEASE_LIBRARY):
-	@scripts/get-release $(RELEASE) $(RELEASE_SOURCE)
-	$(MAKE) -C $(RELEASE_SOURCE) TARGET=$(TARGET)
+build/release-%/$(EXTENSION):
+	@scripts/get-release $* build/release-$*
+	$(MAKE) -C build/release-$* TARGET=$(TARGET)
 
 # Builds PHP twice and Weir four times, so it is not part of CI. For one of them: make test-platforms PLATFORMS=musl
 PLATFORMS ?= zts musl arm64
@@ -86,12 +85,12 @@ chaos: $(EXTENSION)
 	@$(MAKE) --no-print-directory test-php ARGS='--testsuite stress'
 
 # Its section Release needs the last release, and so the repository's history.
-BENCH_RELEASE := $(and $(filter bench,$(MAKECMDGOALS)),$(filter Release,$(or $(filter-out --%,$(ARGS)),Release)),$(shell git cat-file -t $(RELEASE) 2>/dev/null))
-bench: $(EXTENSION) $(if $(BENCH_RELEASE),$(RELEASE_LIBRARY))
+BENCH_RELEASE := $(and $(filter bench,$(MAKECMDGOALS)),$(filter Release,$(or $(filter-out --%,$(ARGS)),Release)),$(shell git cat-file -t $(lastword $(RELEASES)) 2>/dev/null))
+bench: $(EXTENSION) $(if $(BENCH_RELEASE),$(lastword $(RELEASE_LIBRARIES)))
 	@PHP=php scripts/need test bench
 	@scripts/get-laravel $(PHP)
 	@scripts/get-symfony
-	$(WITH_RELEASE) scripts/with-extension --in-memory $(EXTENSION) $(PHP) -d apc.enable_cli=1 -d opcache.enable_cli=1 -d memory_limit=1G bench/run.php $(ARGS)
+	$(WITH_RELEASES) scripts/with-extension --in-memory $(EXTENSION) $(PHP) -d apc.enable_cli=1 -d opcache.enable_cli=1 -d memory_limit=1G bench/run.php $(ARGS)
 
 lint:
 	@scripts/need build lint

@@ -11,7 +11,7 @@ use Weir\Tests\Support\Process;
 use Weir\Tests\Support\Redis;
 use Weir\Tests\Support\Scratch;
 
-/** What this build costs beside the last release, which remembers nothing for an outage and has no metering. */
+/** What this build costs beside the last release. */
 final class Release
 {
     private const ALGORITHMS = ['log', 'counter', 'fixed window', 'bucket'];
@@ -19,14 +19,14 @@ final class Release
 
     public static function isAtHand(): bool
     {
-        return is_file((string) getenv('WEIR_RELEASE_LIBRARY'));
+        return Deploy::has(Deploy::LAST);
     }
 
     public static function run(Report $report): void
     {
         [$server, $deploy] = [new Redis(), new Deploy()];
         // One PHP cannot load both, so each is a worker of its own.
-        $sides = ['this build' => [], self::OLD => $deploy->environment('old')];
+        $sides = ['this build' => [], self::OLD => $deploy->environment(Deploy::LAST)];
         self::time($report, $server, $sides);
         self::instructions($report, $server, $sides);
     }
@@ -44,7 +44,7 @@ final class Release
 
         $samples = Sample::race($contenders, rounds: 401);
         $report->table(
-            'An admitted call on Redis, with the memory for outages',
+            'An admitted call on Redis',
             'µs a call',
             $samples,
             self::OLD,

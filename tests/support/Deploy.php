@@ -6,50 +6,81 @@ namespace Weir\Tests\Support;
 
 use RuntimeException;
 
-/** One host in the middle of a deploy: workers of the last release, and of this build, share its segments. */
+/** One host in the middle of a deploy, whose workers share its segments. A side is a release's number, or "new". */
 final class Deploy
 {
-    public const SIDES = ['old', 'new'];
+    public const RELEASES = ['0.1', '0.2'];
+    public const LAST = '0.2';
+    private const COMMITS = ['0.1' => '24e2371', '0.2' => '177b2b0'];
 
     public readonly string $directory;
-    /** @var array<string, string> */
-    private array $settings = [];
+    /** @var array<string, string> By side. */
+    private array $settingsFolders = [];
 
     public function __construct()
     {
-        // The release has no weir.local_directory. In a copy of it, a path of the same length replaces its own.
+        // As long as "/dev/shm", which it replaces in 0.1.
         $this->directory = $directory = trim(Process::run(['mktemp', '-d', '/tmp/XXX']));
         Scratch::atExit(static fn() => exec('rm -rf ' . escapeshellarg($directory)));
-        $library = str_replace('/dev/shm', $directory, file_get_contents(self::named('WEIR_RELEASE_LIBRARY')), $count);
-        if ($count !== 1) {
-            throw new RuntimeException("The release names /dev/shm {$count} times, not once.");
-        }
-        file_put_contents("{$directory}/release.so", $library);
+    }
 
-        $others = preg_grep('/weir\.ini$/', glob(getenv('PHP_INI_SCAN_DIR') . '/*.ini'), PREG_GREP_INVERT);
-        foreach (['old' => "{$directory}/release.so", 'new' => getenv('WEIR_LIBRARY')] as $side => $file) {
-            $folder = $this->settings[$side] = Scratch::folder();
-            array_map(static fn($other) => symlink($other, "{$folder}/" . basename($other)), $others);
-            file_put_contents("{$folder}/weir.ini", "extension=\"{$file}\"\nweir.local_directory=\"{$directory}\"\n");
-        }
+    public static function has(string $release): bool
+    {
+        return is_file(self::builtLibrary($release));
     }
 
     /** The checkout that a side's PHP packages come from. */
     public static function source(string $side): string
     {
-        return $side === 'old' ? self::named('WEIR_RELEASE_SOURCE') : dirname(__DIR__, 2);
+        $root = dirname(__DIR__, 2);
+
+        return $side === 'new' ? $root : (string) realpath("{$root}/build/release-" . self::COMMITS[$side]);
     }
 
     /** What makes a PHP process load that side's extension. */
     public function environment(string $side): array
     {
-        return ['PHP_INI_SCAN_DIR' => $this->settings[$side]];
+        return ['PHP_INI_SCAN_DIR' => $this->settingsFolders[$side] ??= $this->writeSettings($this->library($side))];
     }
 
-    private static function named(string $variable): string
+    private static function builtLibrary(string $release): string
     {
-        $path = getenv($variable) === false ? false : realpath(getenv($variable));
+        return self::source($release) . '/' . getenv('WEIR_RELEASE_LIBRARY');
+    }
 
-        return $path === false ? throw new RuntimeException("{$variable} is not set: run `make test-release`.") : $path;
+    private function library(string $side): string
+    {
+        return match (true) {
+            $side === 'new' => getenv('WEIR_LIBRARY'),
+            !self::has($side) => throw new RuntimeException("Release {$side} is not built: run `make test-release`."),
+            $side === '0.1' => $this->movedToDirectory(self::builtLibrary($side)),
+            default => self::builtLibrary($side),
+        };
+    }
+
+    /** 0.1 has no weir.local_directory, so a copy of it gets another path. */
+    private function movedToDirectory(string $library): string
+    {
+        $bytes = str_replace('/dev/shm', $this->directory, file_get_contents($library), $count);
+        if ($count !== 1) {
+            throw new RuntimeException("The release names /dev/shm {$count} times, not once.");
+        }
+        file_put_contents($copy = "{$this->directory}/release.so", $bytes);
+
+        return $copy;
+    }
+
+    private function writeSettings(string $library): string
+    {
+        $folder = Scratch::folder();
+        foreach (preg_grep('/weir\.ini$/', glob(getenv('PHP_INI_SCAN_DIR') . '/*.ini'), PREG_GREP_INVERT) as $other) {
+            symlink($other, "{$folder}/" . basename($other));
+        }
+        file_put_contents(
+            "{$folder}/weir.ini",
+            "extension=\"{$library}\"\nweir.local_directory=\"{$this->directory}\"\n",
+        );
+
+        return $folder;
     }
 }

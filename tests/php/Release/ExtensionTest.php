@@ -45,10 +45,10 @@ final class ExtensionTest extends WeirTestCase
         $job = static fn(array $store, array $calls) => $store
         + ['hasClock' => true, 'limiters' => $limiters, 'calls' => $calls];
 
-        [$expected] = self::work(['old'], $job(self::place($kind), $history));
+        [$expected] = self::work(['0.1'], $job(self::place($kind), $history));
         [$store, $answers] = [self::place($kind), []];
         foreach (array_chunk($history, 200) as $turn => $calls) {
-            array_push($answers, ...self::work([Deploy::SIDES[$turn % 2]], $job($store, $calls))[0]);
+            array_push($answers, ...self::work([['0.1', 'new'][$turn % 2]], $job($store, $calls))[0]);
         }
 
         self::assertCount(2, array_unique(array_column($expected, 0)), 'the history both admits and denies');
@@ -70,7 +70,7 @@ final class ExtensionTest extends WeirTestCase
         $job = self::place($kind) + ['hasClock' => false, 'limiters' => $limiters, 'calls' => $calls];
 
         $admitted = [0, 0, 0];
-        foreach (self::work(['old', 'new', 'old', 'new'], $job) as $answers) {
+        foreach (self::work(['0.1', 'new', '0.1', 'new'], $job) as $answers) {
             foreach ($answers as $number => [$allowed]) {
                 $admitted[$number % 3] += (int) $allowed;
             }

@@ -16,10 +16,13 @@ use Weir\Tests\Support\Site;
 /** The release's example application twice: on its own package and extension, and on this build's. */
 final class LaravelTest extends TestCase
 {
-    #[TestWith(['local'])]
-    #[TestWith(['redis'])]
-    #[TestWith(['the cache connection'])]
-    public function testOldAndNewWorkersShareEachCount(string $store): void
+    #[TestWith(['0.1', 'local'])]
+    #[TestWith(['0.1', 'redis'])]
+    #[TestWith(['0.1', 'the cache connection'])]
+    #[TestWith(['0.2', 'local'])]
+    #[TestWith(['0.2', 'redis'])]
+    #[TestWith(['0.2', 'the cache connection'])]
+    public function testOldAndNewWorkersShareEachCount(string $release, string $store): void
     {
         $deploy = new Deploy();
         $environment =
@@ -34,10 +37,10 @@ final class LaravelTest extends TestCase
             self::application($side, $store === 'the cache connection') . '/public/index.php',
             $environment + $deploy->environment($side),
             2,
-        ), Deploy::SIDES);
-        foreach (['old' => $old[0], 'new' => $new[0]] as $side => $site) {
+        ), [$release, 'new']);
+        foreach ([$release => $old[0], 'new' => $new[0]] as $side => $site) {
             $about = json_decode($body = Http::send($site->url('/api/about'))->body);
-            self::assertSame($side === 'new', $about->isNew ?? null, $body);
+            self::assertSame($side !== '0.1', $about->hasLocalDirectory ?? null, $body);
             self::assertStringStartsWith(Deploy::source($side) . '/php/', $about->package);
         }
 
@@ -67,7 +70,7 @@ final class LaravelTest extends TestCase
     private static function application(string $side, bool $cachesInRedis): string
     {
         $folder = Scratch::folder();
-        Process::run(['cp', '-R', Deploy::source('old') . '/examples/saas/.', $folder]);
+        Process::run(['cp', '-R', Deploy::source('0.1') . '/examples/saas/.', $folder]);
         mkdir("{$folder}/vendor/composer", recursive: true);
         $package = file_get_contents(Deploy::source($side) . '/composer.json');
         $classes =

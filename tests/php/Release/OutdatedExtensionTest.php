@@ -14,7 +14,7 @@ final class OutdatedExtensionTest extends TestCase
 {
     public function testWhateverWeirLimitsFailsAndSaysWhatToUpgrade(): void
     {
-        $app = new LaravelApp((new Deploy())->environment('old') + ['WEIR_REPLACE_RATE_LIMITER' => 'true']);
+        $app = new LaravelApp((new Deploy())->environment('0.1') + ['WEIR_REPLACE_RATE_LIMITER' => 'true']);
         $app->boot('
             use Illuminate\Support\Facades\RateLimiter;
             RateLimiter::for("month", fn () => \Weir\Laravel\Limit::perMonth(5));

@@ -1,6 +1,6 @@
 <?php
 
-// The routes of an application written against the last release. Each admits 24 requests of one client.
+// The routes of an application written against the first release. Each admits 24 requests of one client.
 
 declare(strict_types=1);
 
@@ -58,5 +58,5 @@ foreach ($routes as $path => $middleware) {
 Route::get('about', static fn() => [
     'paths' => array_keys($routes),
     'package' => (new ReflectionClass(Limit::class))->getFileName(),
-    'isNew' => ini_get('weir.local_directory') !== false,
+    'hasLocalDirectory' => ini_get('weir.local_directory') !== false,
 ]);
