@@ -443,6 +443,15 @@ final class Decision
     /** Whether a shadow limiter would have denied, for any part. */
     public readonly bool $wouldDeny;
 
+    /** Whether the key is locked out, by this call, an earlier one or `block`, for any part. */
+    public readonly bool $lockedOut;
+
+    /** Whether it was this call that locked the key out, for any part. */
+    public readonly bool $startedLockout;
+
+    /** The length of the window or of the running period, or the time that a bucket takes to fill. Null for slots. */
+    public readonly ?float $windowSeconds;
+
     private function __construct() {}
 
     /** For a call that no limit applies to. It is allowed, and has nothing to refund or settle. */

@@ -30,6 +30,8 @@ const LEASES_IN_A_SPAN: u64 = 20;
 pub struct Limit {
     rule: Rule,
     calendar: Option<Box<Calendar>>,
+    /// The start and end of the calendar's period that was last asked for.
+    running_period: Cell<(Micros, Micros)>,
     pub name: Option<String>,
     pub lockout: Micros,
     pub is_shadow: bool,
@@ -64,6 +66,7 @@ impl Limit {
             head: head(prefix),
             tail: tail(rule, options.calendar.as_ref().map(|calendar| calendar.period), name.as_deref()),
             calendar: options.calendar.map(Box::new),
+            running_period: Cell::new((0, 0)),
             name,
             derived: Cell::new(None),
         })
@@ -80,6 +83,34 @@ impl Limit {
         let Some(calendar) = &self.calendar else { return self.rule };
         let ends = calendar.ends_around(clock.unwrap_or_else(|| time::coarse_second() * SECOND));
         Rule { algorithm: Algorithm::Calendar { ends }, ..self.rule }
+    }
+
+    /// The length of the window or of the running period, or the time that a bucket takes to fill. Slots have none.
+    #[inline]
+    pub fn window_at(&self, now: Micros) -> Option<Micros> {
+        match &self.calendar {
+            None => (!self.rule.holds_slots()).then(|| self.rule.span()),
+            Some(calendar) => Some(self.period_length(calendar, now)),
+        }
+    }
+
+    fn period_length(&self, calendar: &Calendar, now: Micros) -> Micros {
+        let (mut start, mut end) = self.running_period.get();
+        if !(start..end).contains(&now) {
+            let ends = calendar.ends_around(now);
+            let running = ends.iter().position(|&end| end > now).unwrap_or(2);
+            end = ends[running];
+            start = match running.checked_sub(1) {
+                Some(previous) => ends[previous],
+                // No period is half as long again as one near it, so the start is among these.
+                None => {
+                    let earlier = calendar.ends_around(end.saturating_sub((ends[2] - ends[1]) * 3 / 2));
+                    earlier.into_iter().rfind(|&earlier| earlier < end).unwrap_or(0)
+                }
+            };
+            self.running_period.set((start, end));
+        }
+        end - start
     }
 
     /// Equal for limits of one prefix that share a key's state.

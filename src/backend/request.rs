@@ -89,6 +89,8 @@ pub struct Answer {
     pub delay: Micros,
     /// Whether the backend failed it.
     pub is_degraded: bool,
+    /// Whether it was this attempt that locked the key out.
+    pub starts_lockout: bool,
 }
 
 /// What a backend has to store.
@@ -117,7 +119,8 @@ impl Request<'_> {
     #[inline(always)]
     pub fn judge(&self, source: Source, reading: Reading, action: Action) -> Answer {
         let fits = !reading.is_locked() && reading.has_room(&self.rule, self.cost);
-        let mut answer = Answer { source, reading, fits, ..Answer::default() };
+        let starts_lockout = !fits && self.locks_out(&reading, action);
+        let mut answer = Answer { source, reading, fits, starts_lockout, ..Answer::default() };
         if let (false, Action::Reserve(patience)) = (fits, action)
             && let Some(delay) = self.booking(&reading).filter(|&delay| delay <= patience)
         {
@@ -223,7 +226,15 @@ impl Answer {
         let state = State { stamp: 0, used: 0, carry: 0, period: 0 };
         let reading =
             Reading { now: 0, state, locked_until: 0, generation: 0, elsewhere: Elsewhere { used: 0, until: 0 } };
-        Self { source: Source::Unanswered, reading, fits: false, charged: 0, delay: 0, is_degraded: false }
+        Self {
+            source: Source::Unanswered,
+            reading,
+            fits: false,
+            charged: 0,
+            delay: 0,
+            is_degraded: false,
+            starts_lockout: false,
+        }
     };
 
     pub fn receipt(&self) -> Receipt {

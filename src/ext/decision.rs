@@ -3,7 +3,7 @@
 use super::clock::Clock;
 use super::store::log_notices;
 use super::zend::signature::{ARRAY, BOOL, FLOAT, INT, NULLABLE_STRING, Parameter, STRING, Type, VOID};
-use super::zend::value::{count, list, map, value};
+use super::zend::value::{boolean, count, list, map, value};
 use super::zend::{Call, Class, Error, Native, Result, Shape, Zval, constructor, engine, method, static_method};
 use crate::limiter::Decision;
 use crate::time::seconds;
@@ -12,7 +12,7 @@ use crate::{http, input};
 pub static DECISION: Class = Class::named("Weir\\Decision");
 
 /// In the order in which `to_php` fills them.
-const PROPERTIES: [(&str, Type); 9] = [
+const PROPERTIES: [(&str, Type); 12] = [
     ("allowed", BOOL),
     ("limit", INT),
     ("remaining", INT),
@@ -22,6 +22,9 @@ const PROPERTIES: [(&str, Type); 9] = [
     ("degraded", BOOL),
     ("delay", FLOAT),
     ("wouldDeny", BOOL),
+    ("lockedOut", BOOL),
+    ("startedLockout", BOOL),
+    ("windowSeconds", FLOAT.or_null()),
 ];
 
 struct PhpDecision {
@@ -70,15 +73,18 @@ pub fn declare() {
 pub fn to_php(decision: Decision, clock: &Clock) -> Zval {
     let verdict = decision.verdict();
     let properties = [
-        value(verdict.allowed),
+        boolean(verdict.allowed),
         count(verdict.limit),
         count(verdict.remaining),
         value(verdict.retry_after.map(seconds)),
         value(seconds(verdict.reset_after)),
         value(decision.name()),
-        value(decision.is_degraded()),
+        boolean(decision.is_degraded()),
         value(seconds(decision.delay())),
-        value(decision.would_deny()),
+        boolean(decision.would_deny()),
+        boolean(decision.is_locked_out()),
+        boolean(decision.started_lockout()),
+        value(decision.window().map(seconds)),
     ];
     DECISION.instantiate(PhpDecision { decision, clock: clock.clone() }, properties)
 }

@@ -31,13 +31,16 @@ struct Outcome {
     would_deny: bool,
     /// Denied by a policy, not by the key's use.
     is_outage: bool,
+    /// The end of the lock-out that holds the key, or 0.
+    locked_until: Micros,
+    starts_lockout: bool,
+    /// Empty unless the state is in Redis.
+    key: KeptKey,
+    id: u128,
     charge: Cell<Option<Charge>>,
 }
 
 struct Charge {
-    /// Empty unless the state is in Redis.
-    key: KeptKey,
-    id: u128,
     holder: u64,
     /// The process that took the slots, if it is for slots.
     process: u32,
@@ -52,14 +55,13 @@ impl Decision {
             let (is_shadow, is_blind) = (request.limit.is_shadow, answer.source == Source::Policy);
             let is_charged = if action.admits() { allowed && answer.fits } else { action == Action::Force };
             let charge = is_charged.then(|| Charge {
-                key: if part.limiter.store.redis.is_some() { request.key.kept() } else { KeptKey::default() },
-                id: request.id,
                 holder: request.holder,
                 process: if request.rule.holds_slots() { std::process::id() } else { 0 },
                 receipt: answer.receipt(),
                 settlement: None,
             });
             let cost = if is_blind { 0 } else { request.cost };
+            let is_locked = answer.reading.is_locked() && !is_blind && !is_shadow;
             Outcome {
                 limiter: Some(part.limiter.clone()),
                 is_joined: part.is_joined,
@@ -69,6 +71,10 @@ impl Decision {
                 is_degraded: answer.is_degraded || action.admits() && !answer.fits && answer.reading.elsewhere.used > 0,
                 would_deny: is_shadow && !answer.fits,
                 is_outage: answer.is_degraded && part.limiter.on_failure == OnFailure::Deny,
+                locked_until: if is_locked { answer.reading.locked_until } else { 0 },
+                starts_lockout: answer.starts_lockout,
+                key: if part.limiter.store.redis.is_some() { request.key.kept() } else { KeptKey::default() },
+                id: request.id,
                 charge: Cell::new(charge),
             }
         };
@@ -91,6 +97,10 @@ impl Decision {
             is_degraded: false,
             would_deny: false,
             is_outage: false,
+            locked_until: 0,
+            starts_lockout: false,
+            key: KeptKey::default(),
+            id: 0,
             charge: Cell::new(None),
         };
         Self::covering(Rc::new([outcome]), 0..1, 0)
@@ -142,6 +152,20 @@ impl Decision {
 
     pub fn would_deny(&self) -> bool {
         self.covered().any(|outcome| outcome.would_deny)
+    }
+
+    pub fn is_locked_out(&self) -> bool {
+        self.covered().any(|outcome| outcome.locked_until > 0)
+    }
+
+    pub fn started_lockout(&self) -> bool {
+        self.covered().any(|outcome| outcome.starts_lockout)
+    }
+
+    #[inline]
+    pub fn window(&self) -> Option<Micros> {
+        let shown = &self.outcomes[self.shown];
+        shown.limiter.as_ref()?.limit.window_at(shown.verdict.now)
     }
 
     /// Whether it describes a shadow limiter, for want of a real one.
@@ -297,11 +321,10 @@ impl Decision {
                     continue;
                 };
                 let is_ours = |charge: &Charge| charge.process == 0 || charge.process == std::process::id();
-                let Some(mut charge) = outcome.charge.take().filter(is_ours) else { continue };
-                let (key, cost) = (std::mem::take(&mut charge.key), charge.receipt.amount);
-                let request = limiter.request_by_id(key.borrowed(), charge.id, cost, Action::Force, clock);
-                let changed = change(backend, &Request { holder: charge.holder, ..request }, charge);
-                outcome.charge.set(changed.map(|charge| Charge { key, ..charge }));
+                let Some(charge) = outcome.charge.take().filter(is_ours) else { continue };
+                let (key, cost) = (outcome.key.borrowed(), charge.receipt.amount);
+                let request = limiter.request_by_id(key, outcome.id, cost, Action::Force, clock);
+                outcome.charge.set(change(backend, &Request { holder: charge.holder, ..request }, charge));
             }
         });
     }

@@ -148,7 +148,7 @@ local function run(keys, index, last, request, offset, action, now, least_life, 
     redis.call('PEXPIRE', key, life - life % 1)
   end
   return admitted, struct.pack('<ddddddddd', now, stamp, used, carry, period, locked_until, generation,
-    fits and date - now or -1, charged or 0) .. later
+    fits and date - now or new_lock and -2 or -1, charged or 0) .. later
 end
 
 local keys, request, errands = KEYS, ARGV[1], ARGV[2]

@@ -278,6 +278,7 @@ fn unpack(packed: &[u8; ANSWER_BYTES]) -> Answer {
         numbers.map(|number| number.max(0) as u64);
     let (state, generation) = (State { stamp, used, carry, period }, generation as u16);
     let reading = Reading { now, state, locked_until, generation, ..Reading::default() };
-    // The delay of a request that doesn't fit is negative.
-    Answer { source: Source::Backend, reading, fits: numbers[7] >= 0, charged, delay, is_degraded: false }
+    // The delay of a request that doesn't fit is negative, and -2 if it has locked the key out.
+    let (fits, starts_lockout) = (numbers[7] >= 0, numbers[7] == -2);
+    Answer { source: Source::Backend, reading, fits, charged, delay, is_degraded: false, starts_lockout }
 }

@@ -235,7 +235,7 @@ final class BadInputTest extends WeirTestCase
         self::assertThrows(Error::class, 'already run', static fn() => $limiter->__construct($store, 9, 60));
         self::assertFalse($limiter->allow('key'));
         self::assertSame(
-            '{"allowed":true,"limit":1,"remaining":0,"retryAfter":0,"resetAfter":60,"name":null,"degraded":false,"delay":0,"wouldDeny":false}',
+            '{"allowed":true,"limit":1,"remaining":0,"retryAfter":0,"resetAfter":60,"name":null,"degraded":false,"delay":0,"wouldDeny":false,"lockedOut":false,"startedLockout":false,"windowSeconds":60}',
             json_encode($decision),
         );
     }

@@ -14,6 +14,9 @@ final readonly class Decision
     public float $delay;
     public bool $degraded;
     public bool $wouldDeny;
+    public bool $lockedOut;
+    public bool $startedLockout;
+    public ?float $windowSeconds;
 
     /** @param list<self> $parts */
     public function __construct(
@@ -22,6 +25,7 @@ final readonly class Decision
         private array $parts = [],
     ) {
         [$this->allowed, $this->degraded, $this->wouldDeny] = [true, false, false];
+        [$this->lockedOut, $this->startedLockout, $this->windowSeconds] = [false, false, null];
         [$this->remaining, $this->retryAfter, $this->resetAfter, $this->delay] = [$limit, 0.0, 0.0, 0.0];
     }
 
