@@ -1,6 +1,6 @@
 //! A client's key, and what a decision keeps of it.
 
-use ring::digest;
+use openssl::sha::{Sha1, Sha256};
 use smallvec::SmallVec;
 
 const LONGEST_READABLE: usize = 128;
@@ -40,7 +40,7 @@ impl Key<'_> {
     fn shortened<T>(self, take: impl FnOnce(&[u8], bool) -> T) -> T {
         match self {
             Self::Whole(key) if key.len() <= LONGEST_READABLE => take(key, false),
-            Self::Whole(key) => take(digest::digest(&digest::SHA256, key).as_ref(), true),
+            Self::Whole(key) => take(&sha256(key), true),
             Self::Digest(digest) => take(digest, true),
         }
     }
@@ -50,6 +50,20 @@ impl KeptKey {
     pub fn borrowed(&self) -> Key<'_> {
         if self.is_digest { Key::Digest(&self.bytes) } else { Key::Whole(&self.bytes) }
     }
+}
+
+/// OpenSSL's one-call digests would look their algorithm up under a lock each time.
+fn sha256(bytes: &[u8]) -> [u8; 32] {
+    let mut digest = Sha256::new();
+    digest.update(bytes);
+    digest.finish()
+}
+
+/// The name by which Redis knows a script.
+pub fn sha1_hex(script: &str) -> String {
+    let mut digest = Sha1::new();
+    digest.update(script.as_bytes());
+    hex(&digest.finish())
 }
 
 pub fn hex(bytes: &[u8]) -> String {

@@ -4,7 +4,6 @@ use std::hash::Hasher;
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ring::rand::{SecureRandom, SystemRandom};
 use siphasher::sip128::SipHasher13;
 
 use super::layout::{self, Layout};
@@ -41,11 +40,7 @@ impl Segment {
         let seed = &mapping.words()[layout::SEED..][..2];
         mapping.adopt(*b"weir.shm", || {
             for word in seed {
-                let mut secret = [0; 8];
-                SystemRandom::new()
-                    .fill(&mut secret)
-                    .map_err(|_| io::Error::other("the system gave no random seed"))?;
-                word.store(u64::from_ne_bytes(secret), Relaxed);
+                word.store(getrandom::u64().map_err(|_| io::Error::other("the system gave no random seed"))?, Relaxed);
             }
             mapping.lock(layout::TABLE_LOCK).initialize()?;
             mapping.lock(layout::RESERVED_LOCK).initialize()

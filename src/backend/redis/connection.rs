@@ -6,13 +6,12 @@ use std::io::{self, Read, Write};
 use std::sync::Arc;
 
 use redis::{Parser, RedisError, Value};
-use rustls::{ClientConnection, Stream};
 
 use super::fault::{Fault, Kind, Setting};
 use super::socket::Socket;
-use super::tls::TlsOptions;
+use super::tls::{self, TlsOptions, TlsStream};
 use crate::backend::location::{Address, Login};
-use crate::time::Micros;
+use crate::time::{self, Micros};
 
 /// Room for the slot map of a Cluster in ten thousand pieces.
 const LONGEST_REPLY: u64 = 2 << 20;
@@ -32,37 +31,42 @@ pub struct Handshake<'a> {
 /// Dropping it only closes the descriptor, so a forked child may drop its parent's.
 pub struct Connection {
     pub address: Address,
-    socket: Socket,
-    tls: Option<Box<ClientConnection>>,
+    stream: Stream,
     parser: Parser,
     buffer: [u8; 4096],
     has_answered: bool,
 }
 
+enum Stream {
+    Plain(Socket),
+    Tls(TlsStream),
+}
+
 impl Connection {
-    pub fn open(address: &Address, handshake: Handshake, deadline: Micros) -> Result<Box<Self>, Fault> {
-        let tls = match (handshake.tls, address) {
-            (Some(options), Address::Tcp { host, .. }) => Some(Box::new(options.session(host)?)),
-            _ => None,
-        };
-        let socket = Socket::connect(address, deadline).map_err(|error| Fault::of_connecting(&error))?;
-        let (address, parser) = (address.clone(), Parser::new());
-        let mut connection = Box::new(Self { address, socket, tls, parser, buffer: [0; _], has_answered: false });
-        connection.shake_hands(handshake, deadline).map_err(|fault| match fault.kind {
+    pub fn open(address: &Address, handshake: Handshake, mut deadline: Micros) -> Result<Box<Self>, Fault> {
+        let connect = |deadline| Socket::connect(address, deadline).map_err(|error| Fault::of_connecting(&error));
+        let unfinished = |fault: Fault| match fault.kind {
             Kind::TimedOut | Kind::Closed => fault.within("during the handshake").taken_as(Kind::Unreachable),
             _ => fault,
-        })?;
+        };
+        let stream = match (handshake.tls, address) {
+            (Some(options), Address::Tcp { host, .. }) => {
+                let started = time::monotonic_now();
+                let session = tls::session(options)?;
+                // Reading certificates is no wait for the server, and could use up a short timeout every time.
+                deadline += time::monotonic_now() - started;
+                Stream::Tls(TlsStream::connect(session, connect(deadline)?, options, host).map_err(unfinished)?)
+            }
+            _ => Stream::Plain(connect(deadline)?),
+        };
+        let (address, parser) = (address.clone(), Parser::new());
+        let mut connection = Box::new(Self { address, stream, parser, buffer: [0; _], has_answered: false });
+        connection.log_in(handshake, deadline).map_err(unfinished)?;
         Ok(connection)
     }
 
-    fn shake_hands(&mut self, handshake: Handshake, deadline: Micros) -> Result<(), Fault> {
+    fn log_in(&mut self, handshake: Handshake, deadline: Micros) -> Result<(), Fault> {
         let Handshake { login, database, .. } = handshake;
-        if let Some(tls) = &mut self.tls {
-            tls.complete_io(&mut self.socket).map_err(|error| match Fault::of_io(&error) {
-                fault if fault.kind == Kind::TimedOut => fault.hinting("does this port speak TLS?"),
-                fault => fault,
-            })?;
-        }
         if *login != Login::default() {
             let username = Some(login.username.as_slice()).filter(|name| !name.is_empty());
             let command = redis::cmd("AUTH").arg(username).arg(login.password.as_slice()).get_packed_command();
@@ -99,7 +103,10 @@ impl Connection {
     }
 
     pub fn is_closed(&self) -> bool {
-        self.socket.is_readable()
+        match &self.stream {
+            Stream::Plain(socket) => socket.is_readable(),
+            Stream::Tls(tls) => tls.socket().is_readable(),
+        }
     }
 
     #[inline]
@@ -125,18 +132,25 @@ impl Connection {
     }
 
     fn exchange(&mut self, command: &[u8], deadline: Micros) -> Result<Value, Fault> {
-        let Self { socket, tls, parser, buffer, .. } = self;
-        socket.set_deadline(deadline);
-        let reply = match tls {
-            Some(tls) => exchange(Stream::new(tls.as_mut(), socket), parser, buffer, command),
-            None => exchange(socket, parser, buffer, command),
+        let Self { stream, parser, buffer, .. } = self;
+        let reply = match stream {
+            Stream::Plain(socket) => {
+                socket.set_deadline(deadline);
+                exchange(socket, parser, buffer, command)
+            }
+            Stream::Tls(tls) => {
+                tls.set_deadline(deadline);
+                exchange(tls, parser, buffer, command)
+            }
         };
         match reply {
             // A refused client certificate shows in the first read. Later, it is no setting that is at fault.
             Err(fault) if self.has_answered && fault.kind == Kind::Wrong(Setting::Tls) => {
                 Err(fault.taken_as(Kind::Garbled))
             }
-            Err(fault) if !self.has_answered && self.tls.is_none() && fault.kind == Kind::Closed => {
+            Err(fault)
+                if !self.has_answered && matches!(self.stream, Stream::Plain(_)) && fault.kind == Kind::Closed =>
+            {
                 Err(fault.hinting("does this port want rediss://?"))
             }
             reply => {
@@ -153,7 +167,7 @@ fn exchange(
     buffer: &mut [u8],
     command: &[u8],
 ) -> Result<Value, Fault> {
-    stream.write_all(command).and_then(|()| stream.flush()).map_err(|error| Fault::of_io(&error))?;
+    stream.write_all(command).map_err(|error| Fault::of_io(&error))?;
     let length = stream.read(buffer).map_err(|error| Fault::of_io(&error))?;
     if let Some(string) = whole_string(&buffer[..length]) {
         return Ok(Value::BulkString(string.to_vec()));

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 use std::rc::Rc;
 
-use ring::digest;
+use openssl::sha::Sha256;
 
 use super::breaker::Breaker;
 use super::cluster::{self, SlotMap};
@@ -78,13 +78,13 @@ impl Redis {
                 field.clone_from(given);
             }
         }
-        let mut identity = Identity(digest::Context::new(&digest::SHA256));
+        let mut identity = Identity(Sha256::new());
         (&url, &options.sentinel_login, &options.tls, options.requires_database || url.database == 0)
             .hash(&mut identity);
         let redis = Rc::new(Self {
             shown: url.to_string(),
             url,
-            identity: u128::from_le_bytes(*identity.0.finish().as_ref().first_chunk().expect("SHA-256 has 32 bytes")),
+            identity: u128::from_le_bytes(*identity.0.finish().first_chunk().expect("SHA-256 has 32 bytes")),
             options,
             watch: Watch::default(),
             slots: SlotMap::default(),
@@ -157,7 +157,7 @@ impl Redis {
 }
 
 /// Feeds SHA-256, so that no password can be made to pass for another and borrow its connection.
-struct Identity(digest::Context);
+struct Identity(Sha256);
 
 impl Hasher for Identity {
     fn write(&mut self, bytes: &[u8]) {
@@ -165,6 +165,6 @@ impl Hasher for Identity {
     }
 
     fn finish(&self) -> u64 {
-        u64::from_le_bytes(*self.0.clone().finish().as_ref().first_chunk().expect("SHA-256 has 32 bytes"))
+        u64::from_le_bytes(*self.0.clone().finish().first_chunk().expect("SHA-256 has 32 bytes"))
     }
 }

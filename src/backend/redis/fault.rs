@@ -144,12 +144,11 @@ impl Fault {
     }
 
     pub fn of_io(error: &io::Error) -> Self {
-        use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, TimedOut, UnexpectedEof};
-        match (error.kind(), error.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>())) {
-            (_, Some(rustls::Error::General(cause))) => Self::wrong(Setting::Tls, format!("TLS failed: {cause}")),
-            (_, Some(refusal)) => Self::wrong(Setting::Tls, format!("TLS failed: {refusal}")),
-            (TimedOut, _) => Self::new(Kind::TimedOut, "timed out"),
-            (BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof, _) => {
+        use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, InvalidData, TimedOut, UnexpectedEof};
+        match error.kind() {
+            InvalidData => Self::wrong(Setting::Tls, format!("TLS failed: {error}")),
+            TimedOut => Self::new(Kind::TimedOut, "timed out"),
+            BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof => {
                 Self::new(Kind::Closed, "the server closed the connection")
             }
             _ => Self::new(Kind::Garbled, error.to_string()),

@@ -3,13 +3,12 @@
 use std::hash::{BuildHasher, RandomState};
 
 use redis::Value;
-use ring::digest;
 
 use super::call::Call;
 use super::fault::{Fault, Kind, Setting};
 use super::route::Need;
 use super::{Budget, Route, cluster, pool};
-use crate::backend::key::hex;
+use crate::backend::key::sha1_hex;
 use crate::backend::location::{Address, Topology};
 use crate::backend::{Key, Limit};
 use crate::failure::Failure;
@@ -58,8 +57,7 @@ impl Call for Probe<'_> {
         };
         let by_source = run("EVAL", SCRIPT)?;
         if self.both_ways {
-            let sha1 = digest::digest(&digest::SHA1_FOR_LEGACY_USE_ONLY, SCRIPT.as_bytes());
-            match run("EVALSHA", &hex(sha1.as_ref())) {
+            match run("EVALSHA", &sha1_hex(SCRIPT)) {
                 // A decision would send the source again.
                 Ok(_) | Err(Fault { kind: Kind::NoScript, .. }) => {}
                 Err(fault) => return Err(fault),

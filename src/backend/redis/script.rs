@@ -4,14 +4,13 @@
 
 use once_cell::race::OnceBox;
 use redis::Value;
-use ring::digest;
 use smallvec::SmallVec;
 
 use super::call::Call;
 use super::fault::{self, Fault, Setting};
 use super::{Budget, Route, source};
 use crate::algorithm::{Algorithm, Reading, State};
-use crate::backend::key::hex;
+use crate::backend::key::sha1_hex;
 use crate::backend::{Action, Answer, Receipt, Request, Source};
 use crate::failure::{Failure, Reach};
 use crate::time::{MILLISECOND, Micros};
@@ -209,7 +208,7 @@ impl Call for Invocation {
         static SCRIPT: OnceBox<(String, String)> = OnceBox::new();
         let (sha1, source) = SCRIPT.get_or_init(|| {
             let source = source::build();
-            Box::new((hex(digest::digest(&digest::SHA1_FOR_LEGACY_USE_ONLY, source.as_bytes()).as_ref()), source))
+            Box::new((sha1_hex(&source), source))
         });
         match send(&self.command("EVALSHA", sha1)) {
             Err(Fault { kind: fault::Kind::NoScript, .. }) => send(&self.command("EVAL", source)),

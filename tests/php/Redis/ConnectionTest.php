@@ -155,11 +155,11 @@ final class ConnectionTest extends WeirTestCase
         $ca = ['cafile' => "{$server->folder}/ca.crt"];
         self::assertTrue(self::strict($server->store($ca))->allow('key'));
         self::assertTrue(self::strict($server->store(['verify_peer' => ' False ']))->allow('key'));
-        self::assertThrows(StoreException::class, 'UnknownIssuer', $server->store([])->ping(...));
-        self::assertThrows(StoreException::class, 'UnknownIssuer', $server->store(['verify_peer' => ''])->ping(...));
+        self::assertThrows(StoreException::class, 'not trusted', $server->store([])->ping(...));
+        self::assertThrows(StoreException::class, 'not trusted', $server->store(['verify_peer' => ''])->ping(...));
         self::assertThrows(
             StoreException::class,
-            'UnknownIssuer',
+            'not trusted',
             $server->store(['verify_peer_name' => false])->ping(...),
         );
         self::assertThrows(StoreException::class, 'cafile', $server->store(['cafile' => '/nonexistent'])->ping(...));

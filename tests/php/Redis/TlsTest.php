@@ -12,6 +12,7 @@ use Weir\Tests\Support\Certificates;
 use Weir\Tests\Support\Process;
 use Weir\Tests\Support\Redis;
 use Weir\Tests\Support\Scratch;
+use Weir\Tests\Support\TlsRedis;
 use Weir\Tests\Support\WeirTestCase;
 
 /** Each case is also put to PHP's own streams, through which phpredis and Predis connect. */
@@ -46,10 +47,12 @@ final class TlsTest extends WeirTestCase
         $files->issue('v1-below', '127.0.0.1', 'middle');
         $files->issue('v1-expired', '127.0.0.1', 'ca', days: -1);
         $files->issue('v1-outside', 'outside.test', 'ca');
+        $files->issue('v1-inside', 'inside.test', 'ca');
         $files->issue('v1-wildcard', '*.redis.test', 'ca');
         $files->issue('v1-nickname', 'Server!', 'ca');
         $files->issue('common-name', 'redis.test', 'ca', ['basicConstraints=CA:FALSE']);
         $files->issue('named', 'server', 'ca', ['subjectAltName=DNS:redis.test']);
+        $files->issue('uri', 'redis.test', 'ca', ['subjectAltName=URI:spiffe://test/other']);
         $files->issue('authority', '127.0.0.1', 'ca', [self::AUTHORITY]);
         $files->issue('for-clients', 'server', 'ca', [self::HERE, 'extendedKeyUsage=clientAuth']);
         $files->issue('strange', 'server', 'ca', [self::HERE, '1.2.3.4=critical,ASN1:NULL']);
@@ -96,18 +99,18 @@ final class TlsTest extends WeirTestCase
         [$old, $new] = [['tls-protocols' => 'TLSv1.2'], ['tls-protocols' => 'TLSv1.3']];
 
         yield 'the usual' => ['usual', $ca];
-        yield 'no cafile' => ['usual', [], 'UnknownIssuer'];
+        yield 'no cafile' => ['usual', [], 'not trusted'];
         yield 'plain, as cafile' => ['plain', ['cafile' => 'plain.crt']];
-        yield 'plain, with its twin as cafile' => ['plain', ['cafile' => 'twin-plain.crt'], 'UnknownIssuer'];
-        yield 'plain, untrusted' => ['plain', $ca, 'UnknownIssuer'];
+        yield 'plain, with its twin as cafile' => ['plain', ['cafile' => 'twin-plain.crt'], 'not trusted'];
+        yield 'plain, untrusted' => ['plain', $ca, 'not trusted'];
         yield 'plain, under another name' => ['plain', ['cafile' => 'plain.crt', 'peer_name' => 'a.test'], 'name'];
         yield 'self-signed' => ['plain', $own];
         yield 'self-signed, version 1' => ['own-v1', $own];
-        yield 'self-signed, expired' => ['own-expired', $own, 'Expired'];
+        yield 'self-signed, expired' => ['own-expired', $own, 'has expired'];
         yield 'self-signed, under another name' => ['plain', $own + ['peer_name' => 'a.test'], 'not valid for name'];
-        yield 'self-signed is not any issuer' => ['v1', $own, 'UnknownIssuer'];
-        yield 'self-signed is not any root' => ['v1 ca', $own, 'UnknownIssuer'];
-        yield 'expired, as cafile' => ['own-expired', ['cafile' => 'own-expired.crt'], 'Expired'];
+        yield 'self-signed is not any issuer' => ['v1', $own, 'not trusted'];
+        yield 'self-signed is not any root' => ['v1 ca', $own, 'not trusted'];
+        yield 'expired, as cafile' => ['own-expired', ['cafile' => 'own-expired.crt'], 'has expired'];
 
         foreach (['v1', 'v1-rsa'] as $certificate) {
             foreach (['1.2' => $old, '1.3' => $new] as $version => $settings) {
@@ -115,40 +118,43 @@ final class TlsTest extends WeirTestCase
                 yield "{$certificate}, checked, TLS {$version}" => [$certificate, $ca, null, $settings];
             }
         }
-        yield 'version 1, expired' => ['v1-expired', $ca, 'Expired'];
+        yield 'version 1, expired' => ['v1-expired', $ca, 'has expired'];
         yield 'version 1, expired, unchecked' => ['v1-expired', $off];
         foreach (['v1' => 'v1-below', 'usual' => 'usual-below'] as $leaf => $below) {
             yield "{$leaf}: a root of version 1" => [$leaf, ['cafile' => 'v1-ca.crt']];
-            yield "{$leaf}: a root with the same name" => [$leaf, ['cafile' => 'twin-ca.crt'], 'UnknownIssuer'];
-            yield "{$leaf}: an expired root" => [$leaf, ['cafile' => 'expired-ca.crt'], 'Expired'];
-            yield "{$leaf}: a root that is no CA" => [$leaf, ['cafile' => 'leaf-ca.crt'], 'UnknownIssuer'];
+            yield "{$leaf}: a root with the same name" => [$leaf, ['cafile' => 'twin-ca.crt'], 'not trusted'];
+            yield "{$leaf}: an expired root" => [$leaf, ['cafile' => 'expired-ca.crt'], 'has expired'];
+            yield "{$leaf}: a root that is no CA" => [$leaf, ['cafile' => 'leaf-ca.crt'], 'not trusted'];
             yield "{$leaf}: a chain" => ["{$below} middle", $ca];
-            yield "{$leaf}: a broken chain" => [$below, $ca, 'UnknownIssuer'];
-            yield "{$leaf}: issued by no CA" => ["{$below} leaf-middle", $ca, 'UnknownIssuer'];
-            yield "{$leaf}: issued by version 1" => ["{$below} v1-middle", $ca, 'UnknownIssuer'];
+            yield "{$leaf}: a broken chain" => [$below, $ca, 'not trusted'];
+            yield "{$leaf}: issued by no CA" => ["{$below} leaf-middle", $ca, 'not trusted'];
+            yield "{$leaf}: issued by version 1" => ["{$below} v1-middle", $ca, 'not trusted'];
             yield "{$leaf}: deep enough" => ["{$below} middle", $ca + ['verify_depth' => 2]];
             yield "{$leaf}: too deep" => ["{$below} middle", $ca + ['verify_depth' => 1], 'verify_depth'];
-            yield "{$leaf}: issued by a key not for that" => ["{$below} mute-middle", $ca, 'UnknownIssuer'];
+            yield "{$leaf}: issued by a key not for that" => ["{$below} mute-middle", $ca, 'not trusted'];
             yield "{$leaf}: too deep for its root" => [
                 "{$below} middle",
                 ['cafile' => 'short-ca.crt'],
-                'UnknownIssuer',
+                'not trusted',
             ];
         }
         yield "outside its root's names" => [
             'v1-outside',
             ['cafile' => 'fenced-ca.crt', 'peer_name' => 'outside.test'],
-            'UnhandledCriticalExtension',
+            'permitted subtree violation',
         ];
+        yield "inside its root's names" => ['v1-inside', ['cafile' => 'fenced-ca.crt', 'peer_name' => 'inside.test']];
         yield 'marked as a CA' => ['authority', $ca];
-        yield 'only for clients' => ['for-clients', $ca, 'InvalidPurpose'];
-        yield 'with an unknown rule' => ['strange', $ca, 'UnhandledCriticalExtension'];
+        yield 'only for clients' => ['for-clients', $ca, 'certificate purpose'];
+        yield 'with an unknown rule' => ['strange', $ca, 'unhandled critical extension'];
 
         yield 'a common name' => ['common-name', $ca + ['peer_name' => 'Redis.test']];
         yield 'another common name' => ['common-name', $ca, 'not valid for name'];
         yield 'a common name beside an address' => ['usual', $ca + ['peer_name' => 'server']];
         yield "a common name that is no host's" => ['v1-nickname', $ca + ['peer_name' => 'Server!']];
         yield "a name that is no host's" => ['usual', $ca + ['peer_name' => 'Server!'], 'not valid for name'];
+        yield 'a common name beside a URI' => ['uri', $ca + ['peer_name' => 'redis.test'], 'not valid for name'];
+        yield 'a parent domain' => ['named', $ca + ['peer_name' => '.test'], 'not valid for name'];
         yield 'a wildcard' => ['v1-wildcard', $ca + ['peer_name' => 'a.redis.test']];
         yield 'a wildcard is one label' => ['v1-wildcard', $ca + ['peer_name' => 'a.b.redis.test'], 'name'];
         yield 'the name alone' => ['v1', ['verify_peer_name' => true] + $off];
@@ -162,7 +168,7 @@ final class TlsTest extends WeirTestCase
             yield "fingerprint {$index}" => ['v1', $off + ['peer_fingerprint' => $pin]];
             yield "another's fingerprint {$index}" => ['usual', $ca + ['peer_fingerprint' => $pin], 'peer_fingerprint'];
         }
-        yield 'a fingerprint is no issuer' => ['v1', ['peer_fingerprint' => 'sha1'], 'UnknownIssuer'];
+        yield 'a fingerprint is no issuer' => ['v1', ['peer_fingerprint' => 'sha1'], 'not trusted'];
 
         $asks = ['tls-auth-clients' => 'yes'];
         $client = $ca + ['local_cert' => 'client.crt'];
@@ -173,7 +179,8 @@ final class TlsTest extends WeirTestCase
             'local_pk',
             $asks,
         ];
-        foreach (['aes.key', 'des.key'] as $key) {
+        yield 'no passphrase' => ['usual', $client + ['local_pk' => 'aes.key', 'passphrase' => ''], 'passphrase'];
+        foreach (['aes.key', 'des.key', 'old.key'] as $key) {
             yield $key => ['usual', $client + ['local_pk' => $key, 'passphrase' => 'sesame'], null, $asks];
             yield "{$key}, locked" => [
                 'usual',
@@ -189,6 +196,20 @@ final class TlsTest extends WeirTestCase
         }
         foreach (['ECDHE+AESGCM', 'HIGH:!CHACHA20:ECDSA', 'ALL:-ECDSA', 'AES:+CHACHA20'] as $list) {
             yield $list => ['usual', $ca + ['ciphers' => $list], 'TLS failed', $chacha];
+        }
+        $cbc = $old + ['tls-ciphers' => 'ECDHE-ECDSA-AES128-SHA256'];
+        yield 'a suite without AEAD' => ['usual', $ca, null, $cbc];
+        $anonymous = 'AECDH-AES128-SHA:@SECLEVEL=0';
+        yield 'a suite without a certificate' => [
+            'usual',
+            $ca + ['ciphers' => $anonymous, 'verify_peer_name' => false],
+            'sent no certificate',
+            $old + ['tls-ciphers' => $anonymous],
+        ];
+        yield 'a level that is no number' => ['usual', $ca + ['ciphers' => 'HIGH:@SECLEVEL=x'], 'refuses ciphers'];
+        foreach (['security_level' => 3, 'ciphers' => 'HIGH:@SECLEVEL=3'] as $option => $level) {
+            yield "{$option} at level 3, met" => ['usual', $ca + [$option => $level]];
+            yield "{$option} at level 3, not met" => ['v1-rsa', $ca + [$option => $level], 'TLS failed'];
         }
         foreach ([
             'crypto_method' => [STREAM_CRYPTO_METHOD_TLSv1_2_CLIENT, $old, $new],
@@ -281,8 +302,8 @@ final class TlsTest extends WeirTestCase
     {
         $this->captureLog();
         foreach ([
-            ['security_level', 3],
-            ['ciphers', 'HIGH:@SECLEVEL=3'],
+            ['security_level', 6],
+            ['cafile', "ca\0.crt"],
             ['crypto_method', STREAM_CRYPTO_METHOD_TLSv1_1_CLIENT],
             ['max_proto_version', STREAM_CRYPTO_PROTO_TLSv1_1],
             ['verify_depth', -1],
@@ -298,9 +319,61 @@ final class TlsTest extends WeirTestCase
                 static fn() => new Store('rediss://127.0.0.1', tls: [$name => $value]),
             );
         }
-        $options = self::filledIn(['local_cert' => 'client.crt', 'local_pk' => 'old.key', 'passphrase' => 'sesame']);
-        $store = new Store('rediss://127.0.0.1:' . self::$servers['server'][1], tls: $options);
-        self::assertThrows(StoreException::class, 'openssl pkcs8 -topk8', $store->ping(...));
+    }
+
+    public function testACipherListHasNoSayOverTls13(): void
+    {
+        $this->captureLog();
+        $server = new TlsRedis(wantsClientCertificate: false);
+        $options = ['cafile' => "{$server->folder}/ca.crt", 'ciphers' => 'TLS_AES_256_GCM_SHA384'];
+        $server->store($options)->ping();
+
+        $server->redis->call('CONFIG', 'SET', 'tls-protocols', 'TLSv1.2');
+        $server->redis->call('CLIENT', 'KILL', 'TYPE', 'normal');
+        self::assertThrows(StoreException::class, 'protocol version', $server->store($options)->ping(...));
+    }
+
+    public function testNoMessageRepeatsAKeyThatWasGivenInPlaceOfItsFile(): void
+    {
+        $this->captureLog();
+        $files = self::filledIn(['cafile' => 'ca.crt', 'local_cert' => 'client.crt', 'local_pk' => 'client.key']);
+        foreach (array_keys($files) as $option) {
+            $store = new Store('rediss://127.0.0.1:' . self::$servers['server'][1], tls: [$option => 'sesame'] + $files);
+            try {
+                $store->ping();
+                self::fail("{$option} was read");
+            } catch (StoreException $exception) {
+                self::assertStringContainsString("cannot read the file of {$option}", $exception->getMessage());
+                self::assertStringNotContainsString('sesame', $exception->getMessage());
+            }
+        }
         self::assertSame(0, $this->logged('sesame'));
+    }
+
+    /** In a process of its own, which has not read the roots yet. */
+    public function testARootThatIsInstalledLaterNeedsNoRestart(): void
+    {
+        [$first, $second] = [new TlsRedis(false), new TlsRedis(false)];
+        $roots = Scratch::folder() . '/roots.pem';
+        copy("{$first->folder}/ca.crt", $roots);
+        $script = '[, $first, $second, $root] = $argv;
+            function ping($port) {
+                try {
+                    (new Weir\Store("rediss://127.0.0.1:{$port}", timeoutSeconds: 10, connectTimeoutSeconds: 10))->ping();
+                    echo "trusted ";
+                } catch (Weir\StoreException) {
+                    echo "refused ";
+                }
+            }
+            ping($first);
+            ping($second);
+            copy($root, getenv("SSL_CERT_FILE"));
+            ping($second);';
+        $ports = ["{$first->port}", "{$second->port}"];
+
+        self::assertSame('trusted refused trusted ', Process::run(
+            [PHP_BINARY, '-derror_log=/dev/null', '-r', $script, ...$ports, "{$second->folder}/ca.crt"],
+            ['SSL_CERT_FILE' => $roots],
+        ));
     }
 }

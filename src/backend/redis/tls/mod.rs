@@ -1,58 +1,126 @@
-//! TLS by rustls, set up from the options of PHP's stream context.
+//! TLS by OpenSSL, set up from the options of PHP's stream context.
+//!
+//! No message repeats an option's value, which someone may have set to the key itself.
 
-mod certificate;
-mod ciphers;
-mod files;
+mod ffi;
 mod options;
-mod verifier;
+mod peer;
+mod roots;
+mod setup;
 
-use std::error::Error;
-use std::sync::Arc;
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::IpAddr;
 
+use openssl::error::ErrorStack;
+use openssl::ssl::{self, ErrorCode, Ssl, SslStream};
 pub use options::TlsOptions;
-use rustls::pki_types::ServerName;
-use rustls::sign::{CertifiedKey, SingleCertAndKey};
-use rustls::{ClientConfig, ClientConnection, InconsistentKeys, crypto};
+pub use setup::session;
 
-use self::verifier::Verifier;
-use super::fault::{Fault, Setting};
+use super::fault::{Fault, Kind, Setting};
+use super::socket::Socket;
+use crate::time::Micros;
 
-impl TlsOptions {
-    /// Reads the files anew for each connection, so that renewed certificates need no restart.
-    pub(super) fn session(&self, host: &str) -> Result<ClientConnection, Fault> {
-        self.try_session(host).map_err(|error| Fault::wrong(Setting::Tls, format!("TLS failed: {error}")))
-    }
+/// Dropping it sends nothing.
+pub struct TlsStream(SslStream<Transport>);
 
-    fn try_session(&self, host: &str) -> Result<ClientConnection, Box<dyn Error>> {
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with a C compiler alone")]
-        let mut provider = crypto::ring::default_provider();
-        if let Some(list) = &self.ciphers {
-            provider.cipher_suites.retain(|suite| ciphers::allows(list, suite.suite()));
+impl TlsStream {
+    /// Shakes hands within the socket's deadline.
+    pub fn connect(mut session: Ssl, socket: Socket, options: &TlsOptions, host: &str) -> Result<Self, Fault> {
+        let name = options.peer_name.as_deref().unwrap_or(host);
+        let name = name.strip_suffix('.').unwrap_or(name);
+        if options.sni_enabled != Some(false) && name.parse::<IpAddr>().is_err() {
+            // A common name may be one that SNI cannot carry.
+            session.set_hostname(name).ok();
         }
-        let provider = Arc::new(provider);
-        let name = self.peer_name.as_deref().unwrap_or(host);
-        let builder = ClientConfig::builder_with_provider(provider.clone())
-            .with_protocol_versions(&self.versions()?)?
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(Verifier::new(self, name, provider.clone())?));
-        let mut config = match &self.local_cert {
-            Some(file) => {
-                let chain = files::certificates("local_cert", file.as_ref())?;
-                let key = files::private_key(self.local_pk.as_ref().unwrap_or(file), self.passphrase.as_deref())?;
-                let own = CertifiedKey::new(chain, provider.key_provider.load_private_key(key)?);
-                // Any other error is for a certificate of version 1, which the server may well take.
-                if own.keys_match() == Err(InconsistentKeys::KeyMismatch.into()) {
-                    return Err("local_pk is not the key of local_cert".into());
-                }
-                builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(own)))
+        let transport = Transport { socket, failure: None };
+        let mut stream = Self(SslStream::new(session, transport).map_err(|errors| refusal(reason(&errors)))?);
+        if let Err(error) = stream.0.connect() {
+            if let Some(cause) = peer::chain_refusal(stream.0.ssl(), options) {
+                roots::forget();
+                return Err(refusal(cause));
             }
-            None => builder.with_no_client_auth(),
-        };
-        let protocols = self.alpn_protocols.iter().flat_map(|list| list.split(',')).map(str::trim);
-        config.alpn_protocols = protocols.filter(|protocol| !protocol.is_empty()).map(Vec::from).collect();
-        config.enable_sni = self.sni_enabled != Some(false);
-        // A common name need not be a host's. The verifier has the real one, and an address is never sent as SNI.
-        let sent = ServerName::try_from(name.to_owned()).unwrap_or(std::net::Ipv4Addr::UNSPECIFIED.into());
-        Ok(ClientConnection::new(Arc::new(config), sent)?)
+            return Err(match Fault::of_io(&stream.explain(&error)) {
+                fault if fault.kind == Kind::TimedOut => fault.hinting("does this port speak TLS?"),
+                fault => fault,
+            });
+        }
+        peer::check(stream.0.ssl(), options, name).map_err(refusal)?;
+        roots::keep(stream.0.ssl(), options);
+        Ok(stream)
     }
+
+    pub fn socket(&self) -> &Socket {
+        &self.0.get_ref().socket
+    }
+
+    pub fn set_deadline(&mut self, deadline: Micros) {
+        self.0.get_mut().socket.set_deadline(deadline);
+    }
+
+    /// What TLS itself refused is `InvalidData`.
+    fn explain(&mut self, error: &ssl::Error) -> io::Error {
+        self.0.get_mut().failure.take().unwrap_or_else(|| match error.ssl_error() {
+            Some(errors) if error.code() == ErrorCode::SSL => io::Error::new(ErrorKind::InvalidData, reason(errors)),
+            _ => ErrorKind::UnexpectedEof.into(),
+        })
+    }
+}
+
+impl Read for TlsStream {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.ssl_read(buffer).map_err(|error| self.explain(&error))
+    }
+}
+
+impl Write for TlsStream {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.ssl_write(bytes).map_err(|error| self.explain(&error))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Keeps the socket's own account of a failure. OpenSSL's differs by version, and by the errors that PHP has left
+/// in the thread's queue, so it could pass an outage off as a wrong setting.
+struct Transport {
+    socket: Socket,
+    failure: Option<io::Error>,
+}
+
+impl Transport {
+    fn noting(&mut self, result: io::Result<usize>) -> io::Result<usize> {
+        result.map_err(|error| self.failure.insert(error).kind().into())
+    }
+}
+
+impl Read for Transport {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let result = match self.socket.read(buffer) {
+            Ok(0) => Err(ErrorKind::UnexpectedEof.into()),
+            result => result,
+        };
+        self.noting(result)
+    }
+}
+
+impl Write for Transport {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let result = self.socket.write(bytes);
+        self.noting(result)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+fn refusal(cause: impl AsRef<str>) -> Fault {
+    Fault::wrong(Setting::Tls, format!("TLS failed: {}", cause.as_ref()))
+}
+
+/// Without the errors' data, which may be a file's name.
+fn reason(errors: &ErrorStack) -> &'static str {
+    errors.errors().iter().rev().find_map(|error| error.reason()).unwrap_or("OpenSSL gives no reason")
 }

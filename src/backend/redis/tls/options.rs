@@ -1,17 +1,15 @@
 //! Each option of PHP's `ssl` context is honoured, or refused by name.
 
-use md5::{Digest, Md5};
-use ring::digest;
-use rustls::SupportedProtocolVersion;
-use rustls::version::{TLS12, TLS13};
+use openssl::hash::MessageDigest;
+use openssl::ssl::SslVersion;
+use openssl::x509::X509Ref;
 
-use super::ciphers;
+use crate::backend::key::hex;
 use crate::input::{self, Invalid};
 
 /// PHP's `STREAM_CRYPTO_PROTO_*`, which are also the bits of its `STREAM_CRYPTO_METHOD_*`.
-const VERSIONS: [(u32, &SupportedProtocolVersion); 2] = [(64, &TLS13), (32, &TLS12)];
-/// OpenSSL's level at which keys and digests are as strong as ring demands.
-pub const SECURITY_LEVEL: u32 = 2;
+const TLS_1_2: u32 = 32;
+const TLS_1_3: u32 = 64;
 
 /// Not `Debug`: it holds a passphrase.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -25,6 +23,7 @@ pub struct TlsOptions {
     pub(super) ciphers: Option<String>,
     pub(super) alpn_protocols: Option<String>,
     pub(super) verify_depth: Option<u32>,
+    pub(super) security_level: Option<u32>,
     pub(super) sni_enabled: Option<bool>,
     pub(super) allows_self_signed: bool,
     pub(super) skips_peer: bool,
@@ -39,6 +38,11 @@ pub struct TlsOptions {
 pub(super) struct Fingerprint {
     algorithm: String,
     hex: String,
+}
+
+pub(super) struct Versions {
+    pub least: SslVersion,
+    pub most: SslVersion,
 }
 
 impl TlsOptions {
@@ -61,6 +65,10 @@ impl TlsOptions {
         let version =
             |is_fit| number("a constant that allows TLS 1.2 or 1.3", is_fit).map(|bits| bits.filter(|&b| b > 0));
         match name.trim().to_ascii_lowercase().as_str() {
+            _ if value.contains('\0') => {
+                let given = format!("one in {}", input::quoted(name.as_bytes()));
+                return Err(Invalid::range("$tls", "without NUL bytes", given));
+            }
             "cafile" => self.cafile = path(),
             "capath" => self.capath = path(),
             "local_cert" => self.local_cert = path(),
@@ -79,12 +87,11 @@ impl TlsOptions {
             "sni_enabled" => self.sni_enabled = flag()?,
             "alpn_protocols" if value.len() > 255 => return Err(must_be("at most 255 bytes")),
             "alpn_protocols" => self.alpn_protocols = text,
-            "ciphers" if ciphers::asks_too_much(value) => return Err(must_be("without Suite B or a level above 2")),
             "ciphers" => self.ciphers = text,
-            "security_level" => drop(number("0, 1 or 2", |level| level <= SECURITY_LEVEL)?),
-            "crypto_method" => self.crypto_method = version(|bits| VERSIONS.iter().any(|(bit, _)| bits & bit != 0))?,
-            "min_proto_version" => self.min_proto_version = version(|bit| bit <= 64)?,
-            "max_proto_version" => self.max_proto_version = version(|bit| bit == 0 || bit >= 32)?,
+            "security_level" => self.security_level = number("from 0 to 5", |level| level <= 5)?,
+            "crypto_method" => self.crypto_method = version(|bits| bits & (TLS_1_2 | TLS_1_3) != 0)?,
+            "min_proto_version" => self.min_proto_version = version(|bit| bit <= TLS_1_3)?,
+            "max_proto_version" => self.max_proto_version = version(|bit| bit == 0 || bit >= TLS_1_2)?,
             // No connection is resumed or compressed, and there is no stream to leave a certificate on.
             "no_ticket" | "disable_compression" | "capture_peer_cert" | "capture_peer_cert_chain" => drop(flag()?),
             _ => {
@@ -109,7 +116,7 @@ impl TlsOptions {
         let algorithm = algorithm.trim().to_ascii_lowercase().replace("sha-", "sha");
         let hex = hex.trim().to_ascii_lowercase().replace(':', "");
         let is_hex = hex.bytes().all(|digit| digit.is_ascii_hexdigit());
-        if !is_hex || hex_digest(&algorithm, b"").is_none_or(|sample| sample.len() != hex.len()) {
+        if !is_hex || digest_named(&algorithm).is_none_or(|digest| 2 * digest.size() != hex.len()) {
             let known = "a whole md5, sha1, sha256, sha384 or sha512 digest in hex for peer_fingerprint";
             return Err(Invalid::range("$tls", known, input::quoted(format!("{algorithm}: {hex}").as_bytes())));
         }
@@ -123,33 +130,35 @@ impl TlsOptions {
     }
 
     /// As in PHP, `crypto_method` gives the ends of the range that are not set.
-    pub(super) fn versions(&self) -> Result<Vec<&'static SupportedProtocolVersion>, &'static str> {
+    pub(super) fn versions(&self) -> Result<Versions, &'static str> {
         // The lowest bit only marks a client.
         let method = self.crypto_method.unwrap_or(u32::MAX) & !1;
         let least = self.min_proto_version.unwrap_or(1 << method.trailing_zeros());
         let most = self.max_proto_version.unwrap_or(1 << method.ilog2());
-        let allowed = VERSIONS.iter().filter(|(bit, _)| (least..=most).contains(bit));
-        Some(allowed.map(|(_, version)| *version).collect::<Vec<_>>())
-            .filter(|versions| !versions.is_empty())
-            .ok_or("min_proto_version, max_proto_version and crypto_method leave no version")
+        if least > most || most < TLS_1_2 || least > TLS_1_3 {
+            return Err("min_proto_version, max_proto_version and crypto_method leave no version");
+        }
+        Ok(Versions {
+            least: if least > TLS_1_2 { SslVersion::TLS1_3 } else { SslVersion::TLS1_2 },
+            most: if most < TLS_1_3 { SslVersion::TLS1_2 } else { SslVersion::TLS1_3 },
+        })
     }
 }
 
 impl Fingerprint {
-    pub(super) fn fits(&self, certificate: &[u8]) -> bool {
-        hex_digest(&self.algorithm, certificate).is_some_and(|hex| hex == self.hex)
+    pub(super) fn fits(&self, certificate: &X509Ref) -> bool {
+        let digest = digest_named(&self.algorithm).and_then(|algorithm| certificate.digest(algorithm).ok());
+        digest.is_some_and(|digest| hex(&digest) == self.hex)
     }
 }
 
-fn hex_digest(algorithm: &str, bytes: &[u8]) -> Option<String> {
-    let by = |algorithm| digest::digest(algorithm, bytes).as_ref().to_vec();
-    let digest = match algorithm {
-        "md5" => Md5::digest(bytes).to_vec(),
-        "sha1" => by(&digest::SHA1_FOR_LEGACY_USE_ONLY),
-        "sha256" => by(&digest::SHA256),
-        "sha384" => by(&digest::SHA384),
-        "sha512" => by(&digest::SHA512),
+fn digest_named(algorithm: &str) -> Option<MessageDigest> {
+    Some(match algorithm {
+        "md5" => MessageDigest::md5(),
+        "sha1" => MessageDigest::sha1(),
+        "sha256" => MessageDigest::sha256(),
+        "sha384" => MessageDigest::sha384(),
+        "sha512" => MessageDigest::sha512(),
         _ => return None,
-    };
-    Some(digest.iter().map(|byte| format!("{byte:02x}")).collect())
+    })
 }

@@ -1,0 +1,54 @@
+//! What the options ask of the server's certificate, beyond the chain that OpenSSL checks in the handshake.
+
+use openssl::ssl::SslRef;
+use openssl::x509::verify::X509CheckFlags;
+use openssl::x509::{X509Ref, X509VerifyResult};
+use openssl_sys as sys;
+
+use super::{TlsOptions, ffi};
+
+/// PHP's default for `verify_depth`.
+const DEEPEST: usize = 9;
+
+/// Why the chain ended the handshake, if it did.
+pub fn chain_refusal(session: &SslRef, options: &TlsOptions) -> Option<String> {
+    let result = session.verify_result();
+    let hint = match result.as_raw() {
+        _ if result == X509VerifyResult::OK || options.skips_peer => return None,
+        sys::X509_V_ERR_DEPTH_ZERO_SELF_SIGNED_CERT if options.allows_self_signed => return None,
+        sys::X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY | sys::X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN
+            if options.capath.is_some() =>
+        {
+            " (has `openssl rehash` been run on capath?)"
+        }
+        _ => "",
+    };
+    Some(format!("the server's certificate is not trusted: {result}{hint}"))
+}
+
+pub fn check(session: &SslRef, options: &TlsOptions, name: &str) -> Result<(), String> {
+    if options.skips_peer && !options.checks_name() && options.fingerprints.is_empty() {
+        return Ok(());
+    }
+    // Under an anonymous cipher suite, OpenSSL has verified nothing.
+    let certificate = session.peer_certificate().ok_or("the server sent no certificate")?;
+    let issuers = session.verified_chain().map_or(0, |chain| chain.len().saturating_sub(1));
+    if !options.skips_peer && issuers > options.verify_depth.map_or(DEEPEST, |depth| depth as usize) {
+        return Err("the certificate's chain is longer than verify_depth".to_owned());
+    }
+    if !options.fingerprints.iter().all(|fingerprint| fingerprint.fits(&certificate)) {
+        return Err("the certificate does not have the peer_fingerprint".to_owned());
+    }
+    if options.checks_name() && !has_name(&certificate, name) {
+        return Err(format!("the certificate is not valid for name {name:?}"));
+    }
+    Ok(())
+}
+
+fn has_name(certificate: &X509Ref, name: &str) -> bool {
+    // OpenSSL ignores the common name beside a DNS name. PHP also does beside a URI.
+    let has_uri = certificate.subject_alt_names().is_some_and(|names| names.iter().any(|name| name.uri().is_some()));
+    let flags = if has_uri { X509CheckFlags::NEVER_CHECK_SUBJECT } else { X509CheckFlags::empty() };
+    // To OpenSSL, a leading dot stands for every subdomain.
+    !name.starts_with('.') && ffi::is_for(certificate, name, flags)
+}
