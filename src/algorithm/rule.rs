@@ -93,6 +93,34 @@ impl Rule {
         })
     }
 
+    /// For keeping it beside a key: the limit, a number for the algorithm, and up to three parameters.
+    pub fn to_words(self) -> [u64; 5] {
+        let (kind, [first, second, third]) = match self.algorithm {
+            Algorithm::SlidingLog { window } => (1, [window, 0, 0]),
+            Algorithm::SlidingCounter { window } => (2, [window, 0, 0]),
+            Algorithm::FixedWindow { window, aligned } => (3, [window, aligned.into(), 0]),
+            Algorithm::TokenBucket { rate } => (4, [rate.period, rate.tokens, 0]),
+            Algorithm::Calendar { ends } => (5, ends),
+            Algorithm::Tally { window } => (6, [window, 0, 0]),
+            Algorithm::Slots { hold } => (7, [hold, 0, 0]),
+        };
+        [self.limit, kind, first, second, third]
+    }
+
+    pub fn from_words([limit, kind, first, second, third]: [u64; 5]) -> Option<Self> {
+        let algorithm = match kind {
+            1 if first > 0 => Algorithm::SlidingLog { window: first },
+            2 if first > 0 => Algorithm::SlidingCounter { window: first },
+            3 if first > 0 => Algorithm::FixedWindow { window: first, aligned: second == 1 },
+            4 if first > 0 && second > 0 => Algorithm::TokenBucket { rate: Rate { period: first, tokens: second } },
+            5 if second <= third => Algorithm::Calendar { ends: [first, second, third] },
+            6 if first > 0 => Algorithm::Tally { window: first },
+            7 if first > 0 => Algorithm::Slots { hold: first },
+            _ => return None,
+        };
+        (limit <= MAX_LIMIT as u64).then_some(Self { limit, algorithm })
+    }
+
     /// The window, the hold, or the time that an empty bucket takes to fill.
     pub fn span(&self) -> Micros {
         match self.algorithm {

@@ -1,4 +1,4 @@
-//! Finds a store's two files on first use, and keeps them mapped from one request to the next.
+//! Finds a store's three files on first use, and keeps them mapped from one request to the next.
 //!
 //! Once a second it looks at the files again. Otherwise, after one was removed, old workers would go on counting
 //! in memory that new workers cannot see.
@@ -15,6 +15,7 @@ use once_cell::race::OnceBox;
 use super::annex::Annex;
 use super::file::{Opening, Place};
 use super::layout::Size;
+use super::lists::Lists;
 use super::mapping::Mapping;
 use super::segment::Segment;
 use crate::failure::Failure;
@@ -23,6 +24,11 @@ use crate::time;
 const SEGMENT: Opening<Segment> =
     Opening { adopt: Segment::adopt, size_within: |size, free| (size.bytes() < free).then_some(size) };
 const ANNEX: Opening<Annex> = Opening { adopt: Annex::adopt, size_within: Annex::size_within };
+const LISTS: Opening<Lists> = Opening { adopt: Lists::adopt, size_within: Lists::size_within };
+
+// Added to the segment's path. No segment's name has a plus sign.
+const ANNEX_SUFFIX: &str = "+annex";
+const LISTS_SUFFIX: &str = "+lists";
 
 thread_local! {
     static MAPPED: RefCell<Vec<(PathBuf, Rc<Host>)>> = RefCell::default();
@@ -32,10 +38,11 @@ thread_local! {
 pub struct Host {
     pub segment: Arc<Segment>,
     pub annex: Arc<Annex>,
-    /// Why the segment is not shared, or else why the annex is not.
+    pub lists: Arc<Lists>,
+    /// Why the segment is not shared, or else why the two files beside it are not.
     pub problem: Option<Failure>,
     pub is_segment_refused: bool,
-    inodes: [Option<u64>; 2],
+    inodes: [Option<u64>; 3],
     /// The Unix second in which it was last asked for.
     pub second: Cell<u64>,
 }
@@ -75,9 +82,13 @@ impl Attachment {
 
     /// What `Host::problem` would be. It creates nothing.
     pub fn foresee_problem(&self) -> Option<Failure> {
-        let (path, annex_path) = self.path.as_ref().map(|path| (path, annex_path(path)))?;
-        let segment = SEGMENT.foresee(path, self.size).map_err(|error| refusal(path, &error));
-        segment.and_then(|()| ANNEX.foresee(&annex_path, self.size).map_err(|error| refusal(&annex_path, &error))).err()
+        fn problem<T>(opening: &Opening<T>, path: &Path, size: Size) -> Option<Failure> {
+            opening.foresee(path, size).err().map(|error| refusal(path, &error))
+        }
+        let path = self.path.as_ref()?;
+        problem(&SEGMENT, path, self.size)
+            .or_else(|| problem(&ANNEX, &beside(path, ANNEX_SUFFIX), self.size))
+            .or_else(|| problem(&LISTS, &beside(path, LISTS_SUFFIX), self.size))
     }
 
     #[inline(never)]
@@ -88,9 +99,10 @@ impl Attachment {
             (None, None) => Rc::new(Host {
                 segment: private(&SEGMENT, self.size)?,
                 annex: private(&ANNEX, self.size)?,
+                lists: private(&LISTS, self.size)?,
                 problem: None,
                 is_segment_refused: false,
-                inodes: [None; 2],
+                inodes: [None; 3],
                 second: Cell::new(second),
             }),
         };
@@ -117,28 +129,35 @@ fn shared(path: &Path, size: Size, second: u64) -> Result<Rc<Host>, Failure> {
 fn open(path: &Path, size: Size, waits: bool, second: u64) -> Result<Host, Failure> {
     static OWN_SEGMENT: OnceBox<Arc<Segment>> = OnceBox::new();
     static OWN_ANNEX: OnceBox<Arc<Annex>> = OnceBox::new();
+    static OWN_LISTS: OnceBox<Arc<Lists>> = OnceBox::new();
 
     let segment = SEGMENT.open(path, size, waits).map_err(|error| refusal(path, &error));
-    let annex = segment.as_ref().map_err(Failure::clone).and_then(|(segment, _)| {
-        let path = annex_path(path);
-        ANNEX.open(&path, segment.mapping.size, waits).map_err(|error| refusal(&path, &error))
+    // Each of the two builds on what the other holds, so they are shared together or not at all.
+    let both = segment.as_ref().map_err(Failure::clone).and_then(|(segment, _)| {
+        let (annex_path, lists_path) = (beside(path, ANNEX_SUFFIX), beside(path, LISTS_SUFFIX));
+        let size = segment.mapping.size;
+        let annex = ANNEX.open(&annex_path, size, waits).map_err(|error| refusal(&annex_path, &error))?;
+        let lists = LISTS.open(&lists_path, size, waits).map_err(|error| refusal(&lists_path, &error))?;
+        Ok((annex, lists))
     });
-    let (problem, is_segment_refused) = (annex.as_ref().err().cloned(), segment.is_err());
-    let (segment, segment_inode) = or_own(segment, &OWN_SEGMENT, &SEGMENT, size)?;
+    let (problem, is_segment_refused) = (both.as_ref().err().cloned(), segment.is_err());
+    let (annex, lists) = both.ok().unzip();
+    let (segment, segment_inode) = or_own(segment.ok(), &OWN_SEGMENT, &SEGMENT, size)?;
     let (annex, annex_inode) = or_own(annex, &OWN_ANNEX, &ANNEX, size)?;
-    let inodes = [segment_inode, annex_inode];
-    Ok(Host { segment, annex, problem, is_segment_refused, inodes, second: Cell::new(second) })
+    let (lists, lists_inode) = or_own(lists, &OWN_LISTS, &LISTS, size)?;
+    let inodes = [segment_inode, annex_inode, lists_inode];
+    Ok(Host { segment, annex, lists, problem, is_segment_refused, inodes, second: Cell::new(second) })
 }
 
 fn or_own<T>(
-    opened: Result<(T, u64), Failure>,
+    opened: Option<(T, u64)>,
     own: &OnceBox<Arc<T>>,
     opening: &Opening<T>,
     size: Size,
 ) -> Result<(Arc<T>, Option<u64>), Failure> {
     match opened {
-        Ok((shared, inode)) => Ok((Arc::new(shared), Some(inode))),
-        Err(_) => Ok((own.get_or_try_init(|| private(opening, size).map(Box::new))?.clone(), None)),
+        Some((shared, inode)) => Ok((Arc::new(shared), Some(inode))),
+        None => Ok((own.get_or_try_init(|| private(opening, size).map(Box::new))?.clone(), None)),
     }
 }
 
@@ -148,16 +167,15 @@ fn private<T>(opening: &Opening<T>, setting: Size) -> Result<Arc<T>, Failure> {
     mapped.map(Arc::new).map_err(|error| Failure::new(format!("cannot map memory: {error}")))
 }
 
-/// No segment's name has a plus sign.
-fn annex_path(segment: &Path) -> PathBuf {
+fn beside(segment: &Path, suffix: &str) -> PathBuf {
     let mut path = segment.as_os_str().to_owned();
-    path.push("+annex");
+    path.push(suffix);
     path.into()
 }
 
 fn is_current(host: &Host, path: &Path) -> bool {
-    let is_at = |path: &Path, inode| path.symlink_metadata().is_ok_and(|file| Some(file.ino()) == inode);
-    is_at(path, host.inodes[0]) && is_at(&annex_path(path), host.inodes[1])
+    let is_at = |suffix, inode| beside(path, suffix).symlink_metadata().is_ok_and(|file| Some(file.ino()) == inode);
+    ["", ANNEX_SUFFIX, LISTS_SUFFIX].into_iter().zip(host.inodes).all(|(suffix, inode)| is_at(suffix, inode))
 }
 
 fn refusal(path: &Path, error: &io::Error) -> Failure {

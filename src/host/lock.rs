@@ -28,6 +28,7 @@ const SHORTEST_WAIT: Micros = 100;
 /// A waiter that is killed just as it is woken passes the wake-up to nobody.
 const LONGEST_WAIT: Micros = 10 * MILLISECOND;
 
+#[derive(Clone, Copy)]
 pub struct Lock<'a>(&'a Words);
 
 pub struct Guard<'a>(&'a Words);

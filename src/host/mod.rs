@@ -1,10 +1,11 @@
-//! What a host's workers share: two mapped files, and the locks, counters and memories in them.
+//! What a host's workers share: three mapped files, and the locks, counters and memories in them.
 
 mod annex;
 mod attachment;
 mod file;
 pub mod layout;
 mod limit_counts;
+mod lists;
 pub mod lock;
 mod mapping;
 pub mod memory;
@@ -19,6 +20,7 @@ pub use attachment::{Attachment, Host};
 pub use file::{DEFAULT_DIRECTORY, Place, user_id};
 pub use layout::Size;
 pub use limit_counts::LimitCounts;
+pub use lists::{Lists, Region};
 pub use notices::Notices;
 pub use reports::Reported;
 pub use rows::{Row, Signals};

@@ -76,6 +76,7 @@ final class SegmentFaultsTest extends WeirTestCase
 
     #[TestWith([''])]
     #[TestWith(['+annex'])]
+    #[TestWith(['+lists'])]
     public function testAFileThatWasMadeLargerIsRefusedAndThePolicyAnswers(string $suffix): void
     {
         $host = new Host('1M');
