@@ -1,11 +1,11 @@
 <?php
 
-// Loads Symfony and the PSR packages from where scripts/get-symfony has unpacked them.
+// Loads Symfony and the PSR packages from where scripts/get-symfony has unpacked them: 7.4, or 8.1 with WEIR_SYMFONY=8.
 
 declare(strict_types=1);
 
 (static function (): void {
-    $folder = dirname(__DIR__) . '/build/symfony/usr/share/php';
+    $folder = dirname(__DIR__) . '/build/' . (getenv('WEIR_SYMFONY') === '8' ? 'symfony-8' : 'symfony') . '/usr/share/php';
     $packages = [
         ...['Symfony/Bundle/FrameworkBundle', 'Symfony/Bundle/SecurityBundle', 'Nyholm/Psr7'],
         ...preg_filter('/^/', 'Symfony/Component/', [
