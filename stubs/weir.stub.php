@@ -498,6 +498,48 @@ final class Decision
     public function report(string $label): void {}
 }
 
+/** Answers a flood before the application starts: at the top of index.php, or in `auto_prepend_file`. */
+final class Guard
+{
+    /**
+     * @param array<string> $trustedProxies Addresses and networks, as are the next two. Only these may name the client.
+     * @param array<string> $exempt These pass every limit uncharged, even if they are banned too.
+     * @param array<string> $banned These get 403 from `limit`.
+     * @param string $header The one to which your proxies add the address that they saw.
+     * @throws \ValueError
+     */
+    public function __construct(
+        array $trustedProxies = [],
+        array $exempt = [],
+        array $banned = [],
+        string $header = 'X-Forwarded-For',
+    ) {}
+
+    /**
+     * The client's address. Null if there is none, as under cron or over a Unix socket.
+     *
+     * @param array<array-key, mixed>|null $server `$_SERVER` by default.
+     */
+    public function address(#[\SensitiveParameter] ?array $server = null): ?string {}
+
+    /** @param array<array-key, mixed>|null $server `$_SERVER` by default. */
+    public function isExempt(#[\SensitiveParameter] ?array $server = null): bool {}
+
+    /**
+     * Whether the request is for this path, in any spelling. A `*` at its end stands for any rest. A HEAD request
+     * also matches GET, and a POST also matches PUT, PATCH and DELETE.
+     *
+     * @throws \ValueError
+     */
+    public function matches(string $path, ?string $method = null): bool {}
+
+    /**
+     * Charges the client's address, or `$key`. If that is denied, it sends the response and ends the request as `exit`
+     * does. On the command line, and so under Octane, Swoole and RoadRunner, it allows and charges nothing.
+     */
+    public function limit(Limiter $limiter, #[\SensitiveParameter] string|int|null $key = null, int $cost = 1): Decision {}
+}
+
 /** What a limiter answers when its store cannot. */
 enum OnFailure: string
 {

@@ -27,8 +27,8 @@ const PROPERTIES: [(&str, Type); 12] = [
     ("windowSeconds", FLOAT.or_null()),
 ];
 
-struct PhpDecision {
-    decision: Decision,
+pub struct PhpDecision {
+    pub decision: Decision,
     clock: Clock,
 }
 

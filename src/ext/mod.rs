@@ -10,6 +10,7 @@ mod concurrency_limiter;
 mod construction;
 mod decision;
 mod fixed_window_limiter;
+mod guard;
 mod ip_key;
 mod limiter;
 mod on_failure;
@@ -50,6 +51,7 @@ fn start(_kind: i32, module_number: i32) -> i32 {
     concurrency_limiter::declare();
     tally_limiter::declare();
     combined_limit::declare();
+    guard::declare();
     0
 }
 

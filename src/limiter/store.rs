@@ -94,6 +94,13 @@ impl Store {
         }))
     }
 
+    /// Says that a setting is wrong: once a minute on this host, for each topic and store.
+    pub fn warn(&self, topic: &str, line: String) {
+        if let Ok(host) = self.host.get() {
+            self.notices.warn(host.signals(), &[topic.as_bytes(), &self.tag(&host).to_le_bytes()], line);
+        }
+    }
+
     /// The one place that tells the two kinds of store apart. One that `insists` tries Redis past an open breaker.
     #[inline(always)]
     pub(super) fn with_backend<T>(

@@ -16,7 +16,8 @@ final class Http
         public readonly string $body,
     ) {}
 
-    public static function send(string $url, array $headers = [], ?array $form = null): self
+    /** @param array|string|null $form Fields to post, or a body as it is. */
+    public static function send(string $url, array $headers = [], array|string|null $form = null): self
     {
         return self::inParallel([[$url, $headers, $form]], 1)[0];
     }
@@ -55,12 +56,14 @@ final class Http
         return $tally;
     }
 
-    private static function request(string $url, array $headers = [], ?array $form = null): CurlHandle
+    private static function request(string $url, array $headers = [], array|string|null $form = null): CurlHandle
     {
         $request = curl_init($url);
         $options = [CURLOPT_RETURNTRANSFER => true, CURLOPT_HEADER => true, CURLOPT_TIMEOUT => 30, CURLOPT_PROXY => ''];
-        $options +=
-            [CURLOPT_HTTPHEADER => $headers] + ($form === null ? [] : [CURLOPT_POSTFIELDS => http_build_query($form)]);
+        $options += [CURLOPT_HTTPHEADER => $headers, CURLOPT_PATH_AS_IS => true];
+        if ($form !== null) {
+            $options[CURLOPT_POSTFIELDS] = is_array($form) ? http_build_query($form) : $form;
+        }
         curl_setopt_array($request, $options);
 
         return $request;

@@ -24,6 +24,9 @@ final class LaravelApp
             unlink(...),
             glob("{$this->folder}/{bootstrap/cache/*.php,database/*.sqlite,storage/logs/*.log}", GLOB_BRACE),
         );
+        // Every copy's guard would otherwise count the tests' one address under the same prefix.
+        $front = file_get_contents("{$this->folder}/public/index.php");
+        $this->write('public/index.php', str_replace("'saas:'", var_export(Scratch::name(), return: true), $front));
         $this->write('.env', '');
         $this->write('database/database.sqlite', '');
         $this->write('vendor/composer/installed.json', '[' . file_get_contents("{$root}/composer.json") . ']');

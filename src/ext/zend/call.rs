@@ -11,7 +11,7 @@ use ext_php_rs::zend::ExecuteData;
 use super::class::Class;
 use super::engine;
 use super::error::{Error, Result, guarded};
-use super::object::{self, Native};
+use super::object::Native;
 use super::value::{HeldString, type_name};
 
 pub struct Call {
@@ -143,7 +143,15 @@ impl Call {
         Ok(unsafe { text.as_ref() }.map_or_else(|| digits.format(whole).as_bytes(), ZendStr::as_bytes))
     }
 
-    /// The same, to keep past the call without a copy.
+    pub fn nullable_string_or_int<'a>(
+        &'a self,
+        index: usize,
+        digits: &'a mut itoa::Buffer,
+    ) -> Result<Option<&'a [u8]>> {
+        self.given(index).map(|_| self.string_or_int(index, digits)).transpose()
+    }
+
+    /// A required `string|int`, to keep past the call without a copy.
     pub fn held_string_or_int(&self, index: usize) -> Result<HeldString> {
         let digits = &mut itoa::Buffer::new();
         let text = self.string_or_int(index, digits)?;
@@ -152,6 +160,10 @@ impl Call {
 
     pub fn array(&self, index: usize) -> Result<Option<&ZendHashTable>> {
         self.argument(index).map(|value| value.array().ok_or_else(|| self.wrong_type(index, "array"))).transpose()
+    }
+
+    pub fn nullable_array(&self, index: usize) -> Result<Option<&ZendHashTable>> {
+        self.given(index).map(|value| value.array().ok_or_else(|| self.wrong_type(index, "?array"))).transpose()
     }
 
     /// As a Closure, so that a private method stays callable outside its class.
@@ -180,7 +192,7 @@ impl Call {
 
     /// The Rust side of an object of this class or interface, if it has one.
     pub fn native<T: Native>(&self, index: usize, class: &Class) -> Result<Option<&T>> {
-        Ok(self.instance(index, class)?.and_then(|value| object::native(value)?.get()))
+        Ok(self.instance(index, class)?.and_then(T::of))
     }
 
     #[cold]

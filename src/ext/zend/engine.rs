@@ -12,10 +12,15 @@ use ext_php_rs::builders::ModuleBuilder;
 use ext_php_rs::ffi;
 use ext_php_rs::flags::IniEntryPermission;
 use ext_php_rs::types::{ZendStr, Zval};
-use ext_php_rs::zend::{ExecutorGlobals, IniEntryDef, set_header, set_response_code};
+use ext_php_rs::zend::{ExecutorGlobals, IniEntryDef, SapiGlobals, set_header, set_response_code};
 
-use super::error::{Result, guarded};
+use super::error::{Error, Result, guarded};
 use super::value::value;
+
+// From zend_exceptions.h, which ext-php-rs does not bind whole. It is the same from PHP 8.2 to 8.5.
+unsafe extern "C" {
+    fn zend_throw_unwind_exit();
+}
 
 /// Calls a closure, or whatever else PHP can call.
 pub fn call(callable: &Zval, arguments: &[Zval]) -> Result<Zval> {
@@ -54,6 +59,29 @@ pub fn calls_in_progress() -> usize {
         let mut modules = internal.map(|function| function.internal_function.module);
         modules.next().map_or(0, |ours| 1 + modules.filter(|module| *module == ours).count())
     }
+}
+
+/// Whether a web server began this script. On the command line none did, whatever `$_SERVER` holds.
+pub fn is_web_request() -> bool {
+    !SapiGlobals::get().request_info.request_method.is_null()
+}
+
+/// `$_SERVER` as the script sees it, with any changes that it has made.
+pub fn server_variables() -> Result<Zval> {
+    let mut name = ZendStr::new("_SERVER", false);
+    // SAFETY: the name outlives the call, which has PHP fill the array if nothing has used it yet.
+    guarded(|| unsafe { ffi::zend_is_auto_global(name.as_mut_ptr()) })?;
+    let globals = ExecutorGlobals::get();
+    Ok(globals.symbol_table.get("_SERVER").map_or_else(Zval::null, |server| server.dereference().shallow_clone()))
+}
+
+/// Ends the request as `exit` does, once the method has returned this error.
+pub fn exit() -> Error {
+    if !ExecutorGlobals::has_exception() {
+        // SAFETY: a method is running and no exception is pending, which is all that PHP's own `exit` makes sure of.
+        unsafe { zend_throw_unwind_exit() };
+    }
+    Error::Thrown
 }
 
 /// False if output has begun, of which PHP then warns.

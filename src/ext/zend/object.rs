@@ -26,6 +26,12 @@ pub trait Native: Sized + 'static {
 
     /// Runs after each method, whatever its outcome.
     fn after_call(&self);
+
+    /// The Rust side of a value, if that is a constructed object of this type.
+    #[inline]
+    fn of(value: &Zval) -> Option<&Self> {
+        native(value)?.get()
+    }
 }
 
 /// The handlers of the objects that hold a `T`, by whose address those objects are known.

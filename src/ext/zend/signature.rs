@@ -16,6 +16,7 @@ pub enum Type {
     Is(DataType),
     Nullable(DataType),
     StringOrInt,
+    NullableStringOrInt,
 }
 
 pub const BOOL: Type = Type::Is(DataType::Bool);
@@ -49,18 +50,19 @@ impl Type {
     pub const fn or_null(self) -> Self {
         match self {
             Self::Is(kind) | Self::Nullable(kind) => Self::Nullable(kind),
-            Self::StringOrInt => panic!("no parameter is of this type"),
+            Self::StringOrInt | Self::NullableStringOrInt => Self::NullableStringOrInt,
         }
     }
 
     pub(super) fn to_zend(self) -> ZendType {
         let of = |kind, nullable| ZendType::empty_from_type(kind, false, false, nullable).expect("no name has a NUL");
+        let or_int =
+            |other: Self| ZendType { ptr: null_mut(), type_mask: other.to_zend().type_mask | INT.to_zend().type_mask };
         match self {
             Self::Is(kind) => of(kind, false),
             Self::Nullable(kind) => of(kind, true),
-            Self::StringOrInt => {
-                ZendType { ptr: null_mut(), type_mask: STRING.to_zend().type_mask | INT.to_zend().type_mask }
-            }
+            Self::StringOrInt => or_int(STRING),
+            Self::NullableStringOrInt => or_int(NULLABLE_STRING),
         }
     }
 }

@@ -67,6 +67,12 @@ pub fn list(entries: impl IntoIterator<Item = Zval>) -> Zval {
     value(array)
 }
 
+/// An array's values. ext-php-rs's own iterator panics at a key that is not UTF-8.
+pub fn entries(array: &ZendHashTable) -> impl Iterator<Item = &Zval> {
+    let mut pairs = array.iter();
+    std::iter::from_fn(move || pairs.next_zval().map(|(_key, entry)| entry))
+}
+
 /// As PHP's own messages name it.
 pub fn type_name(value: &Zval) -> String {
     // SAFETY: PHP returns a static or class-owned C string for any value.

@@ -59,6 +59,8 @@ final class HttpTest extends WeirTestCase
             '203.0.113.7:65535',
             '::FFFF:203.0.113.7',
             '[::ffff:cb00:7107]:443',
+            '64:ff9b::203.0.113.7',
+            '[64:FF9B::cb00:7107]:443',
         ],
     ])]
     #[TestWith([
@@ -71,6 +73,7 @@ final class HttpTest extends WeirTestCase
             '2001:db8:0:1::3%eth0',
         ],
     ])]
+    #[TestWith(['64:ff9b::/64', ['64:ff9b::1:cb00:7107']])]
     #[TestWith(['fe80::/64', ['fe80::1%1', '[fe80::2%25en0]:8080']])]
     public function testEverySpellingOfAnAddressIsOneKey(string $key, array $spellings): void
     {
