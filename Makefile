@@ -21,7 +21,7 @@ RELEASES := 24e2371 177b2b0
 RELEASE_LIBRARIES := $(RELEASES:%=build/release-%/$(EXTENSION))
 WITH_RELEASES := WEIR_RELEASE_LIBRARY=$(EXTENSION)
 
-.PHONY: all demo test test-rust test-loom test-php test-symfony test-install test-release test-platforms chaos bench lint install uninstall dist clean
+.PHONY: all demo test test-rust test-loom test-php test-symfony test-wordpress test-install test-release test-platforms chaos bench lint install uninstall dist clean
 .NOTPARALLEL:
 
 all: $(EXTENSION)
@@ -61,6 +61,11 @@ test-php: $(EXTENSION)
 test-symfony:
 	@scripts/get-symfony
 	@WEIR_FRAMEWORK=symfony $(MAKE) --no-print-directory test-php ARGS='--testsuite symfony,psr15 $(ARGS)'
+
+# Needs Debian's WordPress, so it is not part of `test`.
+test-wordpress:
+	@scripts/get-wordpress
+	@$(MAKE) --no-print-directory test-php ARGS='--testsuite wordpress $(ARGS)'
 
 # Builds Weir from scratch twice, so it is not part of `test`.
 test-install: dist

@@ -11,6 +11,7 @@
         <!-- These two run by themselves, with WEIR_FRAMEWORK=symfony. -->
         <testsuite name="symfony"><directory>php/Symfony</directory></testsuite>
         <testsuite name="psr15"><directory>php/Psr15</directory></testsuite>
+        <testsuite name="wordpress"><directory>php/WordPress</directory></testsuite>
         <testsuite name="install"><directory>php/Install</directory></testsuite>
         <testsuite name="release"><directory>php/Release</directory></testsuite>
         <!-- For scripts/test-platform. -->
