@@ -47,6 +47,8 @@ final class StubsTest extends TestCase
         preg_match('/^version = "(.*)"/m', file_get_contents(__DIR__ . '/../../../Cargo.toml'), $version);
         $info = Process::run([PHP_BINARY, '-dweir.local_size=8M', '--ri', 'weir']);
         self::assertStringContainsString("Version => {$version[1]}", $info);
+        self::assertMatchesRegularExpression('/^Built-in time zones => 20\d\d[a-z]$/m', $info);
+        self::assertMatchesRegularExpression('/^TLS => OpenSSL \d/m', $info);
         self::assertStringContainsString('weir.local_size => 8M', $info);
     }
 }
