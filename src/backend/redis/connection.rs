@@ -70,10 +70,7 @@ impl Connection {
         if *login != Login::default() {
             let username = Some(login.username.as_slice()).filter(|name| !name.is_empty());
             let command = redis::cmd("AUTH").arg(username).arg(login.password.as_slice()).get_packed_command();
-            self.call(&command, deadline).map_err(|fault| match fault.kind {
-                Kind::Unlisted => fault.within("login refused").blaming(Setting::Login),
-                _ => fault,
-            })?;
+            self.call(&command, deadline).map_err(|fault| explain_refused(login, fault))?;
         }
         if database == 0 {
             return Ok(());
@@ -159,6 +156,18 @@ impl Connection {
             }
         }
     }
+}
+
+fn explain_refused(login: &Login, fault: Fault) -> Fault {
+    let fault = match fault.kind {
+        Kind::Unlisted => fault.within("login refused").blaming(Setting::Login),
+        _ => fault,
+    };
+    // Some clients read `redis://secret@host` as a password.
+    if fault.kind == Kind::Wrong(Setting::Login) && login.password.is_empty() {
+        return fault.hinting("is the username meant as the password? That goes after a colon: redis://:password@host");
+    }
+    fault
 }
 
 fn exchange(

@@ -148,6 +148,17 @@ final class ConnectionTest extends WeirTestCase
         self::assertSame(2, (int) $redis->info('total_connections_received') - $before, 'ours, and the one that asks');
     }
 
+    public function testALoginThatIsOnlyAUsernameIsToldWhereAPasswordGoes(): void
+    {
+        $this->captureLog();
+        $redis = new Redis(password: 'hunter2');
+        $as = static fn(string $login) => $redis->store(url: "redis://{$login}@127.0.0.1:{$redis->port}", password: '');
+        self::assertThrows(StoreException::class, 'redis://:password@host', $as('hunter2')->ping(...));
+        self::assertThrows(StoreException::class, '(WRONGPASS). Check', $as(':wrong')->ping(...));
+        $as(':hunter2')->ping();
+        self::assertSame(0, $this->logged('hunter2'));
+    }
+
     public function testTlsVerifiesUnlessSwitchedOffByName(): void
     {
         $this->captureLog();

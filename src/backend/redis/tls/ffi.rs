@@ -1,7 +1,7 @@
 //! The calls to OpenSSL that the openssl crate lacks, or makes in a way that doesn't suit an extension.
 //!
 //! The crate's `Ssl::new` and its callbacks register destructors with OpenSSL for good. Once PHP has unloaded Weir,
-//! as it does when Apache reloads, PHP's own connections would call them and crash. So Weir must use neither.
+//! as it does when Apache reloads, PHP's own connections would call into code that is gone. So Weir uses neither.
 
 use std::ffi::{CString, c_int};
 use std::ptr;
