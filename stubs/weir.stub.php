@@ -19,6 +19,7 @@ final class Store
      * @param array<string, string|int|bool|array<string, string>|null> $tls The options of PHP's `ssl` context.
      * @param bool $proxy Never sends two keys' limits in one script, as a proxy that shards needs.
      * @param bool $requiresDatabase If false, a server that lacks the URL's database is used on database 0.
+     * @param bool $listsDenials If false, `report` writes nothing for `denied`, and no label leaves this host.
      * @throws \ValueError
      */
     public function __construct(
@@ -39,6 +40,7 @@ final class Store
         array $tls = [],
         bool $proxy = false,
         bool $requiresDatabase = true,
+        bool $listsDenials = true,
     ) {}
 
     /**
@@ -79,6 +81,41 @@ final class Store
 
     /** The policy by which Redis drops keys when full: "noeviction" if it never does, null if that is unknown. */
     public function evictionPolicy(): ?string {}
+
+    /**
+     * Whose denials were reported lately, on any host, most recently denied first. `lockedOut` and `retryAfter` are as
+     * of now, and `retryAfter` is null if the cost exceeds the limit.
+     *
+     * @param string|null $search Picks the labels that contain it.
+     * @return list<array{label: string, name: ?string, deniedAt: float, lockedOut: bool, retryAfter: ?float}>
+     * @throws StoreException
+     */
+    public function denied(?string $search = null, int $count = 100): array {}
+
+    /**
+     * Lifts the lock-outs of the limits that denied exactly this label, and keeps their use.
+     *
+     * @param string|null $name Picks one limit.
+     * @return int How many were locked out.
+     * @throws StoreException
+     */
+    public function unblockLabel(string $label, ?string $name = null): int {}
+
+    /**
+     * Forgets the use and the lock-outs of the limits that denied exactly this label, and takes them off the list.
+     *
+     * @param string|null $name Picks one limit.
+     * @return int How many there were.
+     * @throws StoreException
+     */
+    public function resetLabel(string $label, ?string $name = null): int {}
+
+    /**
+     * What is wrong, or works today and will hurt later, each with its remedy. A store that is away is one such line.
+     *
+     * @return list<string>
+     */
+    public function diagnose(): array {}
 }
 
 /** For type hints, mocks and your own limiters. */

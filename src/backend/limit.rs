@@ -72,6 +72,22 @@ impl Limit {
         })
     }
 
+    /// Enough to read, unblock and reset a state, from its `state_name` and a rule that was once applied to it.
+    pub fn of_state(prefix: &[u8], state_name: &str, rule: Rule) -> Self {
+        Self {
+            rule,
+            calendar: None,
+            running_period: Cell::new((0, 0)),
+            name: None,
+            lockout: 0,
+            is_shadow: false,
+            lease: 0,
+            head: head(prefix),
+            tail: state_name.to_owned(),
+            derived: Cell::new(None),
+        }
+    }
+
     /// For what holds at any time. A decision takes `rule_at`.
     #[inline]
     pub fn rule(&self) -> &Rule {
@@ -161,7 +177,7 @@ fn checked_name(name: &[u8]) -> Result<String, Invalid> {
 }
 
 /// Escapes by the byte, as the crate's encoder would also escape a prefix that is not ASCII.
-fn head(prefix: &[u8]) -> Vec<u8> {
+pub(super) fn head(prefix: &[u8]) -> Vec<u8> {
     let mut head = Vec::with_capacity(prefix.len() + 1);
     for &byte in prefix {
         match byte {

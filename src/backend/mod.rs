@@ -2,6 +2,7 @@
 
 pub mod cached;
 mod context;
+mod denial;
 mod key;
 mod limit;
 pub mod local;
@@ -10,6 +11,7 @@ pub mod redis;
 mod request;
 
 pub use context::Context;
+pub use denial::{Denial, DeniedState, StatePlace};
 pub use key::{KeptKey, Key};
 pub use limit::{Limit, Options};
 pub use request::{Action, Answer, Effect, Request, Source};

@@ -12,7 +12,8 @@ use crate::backend::location::Login;
 use crate::backend::redis::TlsOptions;
 use crate::host::{LimitCounts, Reported};
 use crate::input::Invalid;
-use crate::limiter::{Settings, Store};
+use crate::limiter::{Listed, Settings, Store};
+use crate::time::seconds;
 
 pub static STORE: Class = Class::named("Weir\\Store");
 
@@ -66,7 +67,10 @@ pub fn declare() {
         Parameter::new(c"tls", ARRAY).or(c"[]").sensitive(),
         Parameter::new(c"proxy", BOOL).or(c"false"),
         Parameter::new(c"requiresDatabase", BOOL).or(c"true"),
+        Parameter::new(c"listsDenials", BOOL).or(c"true"),
     ];
+    let sought = [Parameter::new(c"search", NULLABLE_STRING).or(c"null"), Parameter::new(c"count", INT).or(c"100")];
+    let labelled = [Parameter::new(c"label", STRING), Parameter::new(c"name", NULLABLE_STRING).or(c"null")];
     let methods = [
         constructor(&parameters, construct),
         method(c"ping", &[], VOID, ping),
@@ -75,6 +79,10 @@ pub fn declare() {
         method(c"top", &[Parameter::new(c"count", INT).or(c"10")], ARRAY, top),
         method(c"describe", &[], ARRAY, describe),
         method(c"evictionPolicy", &[], NULLABLE_STRING, eviction_policy),
+        method(c"denied", &sought, ARRAY, denied),
+        method(c"unblockLabel", &labelled, INT, unblock_label),
+        method(c"resetLabel", &labelled, INT, reset_label),
+        method(c"diagnose", &[], ARRAY, diagnose),
     ];
     STORE.declare::<PhpStore>(&methods, None);
 }
@@ -95,6 +103,7 @@ fn construct(call: &Call) -> Result<PhpStore> {
         tls: tls_options(call, 10)?,
         proxy: call.bool(11, defaults.proxy)?,
         requires_database: call.bool(12, defaults.requires_database)?,
+        lists_denials: call.bool(13, defaults.lists_denials)?,
         place: settings::place()?,
     })?;
     Ok(PhpStore { store, clock: Clock::new(clock) })
@@ -147,13 +156,47 @@ fn limit_counts(LimitCounts { admitted, denied, would_deny }: LimitCounts) -> Zv
 }
 
 fn top(call: &Call, this: &PhpStore) -> Result<Zval> {
-    let most = call.int(0, 10)?;
-    let most = usize::try_from(most).map_err(|_| Invalid::range("$count", "0 or more", most))?;
+    let most = row_count(call.int(0, 10)?)?;
     let row = |Reported { name, label, denied }| {
-        let name = if name.is_empty() { Zval::null() } else { bytes(&name) };
-        map([("name", name), ("label", bytes(&label)), ("denied", count(denied))])
+        map([("name", limit_name(&name)), ("label", bytes(&label)), ("denied", count(denied))])
     };
     Ok(list(this.store.top(this.clock.now()?)?.into_iter().take(most).map(row)))
+}
+
+fn denied(call: &Call, this: &PhpStore) -> Result<Zval> {
+    let (search, most) = (call.nullable_string(0)?.unwrap_or_default(), row_count(call.int(1, 100)?)?);
+    let row = |Listed { denial, is_locked_out, retry_after }| {
+        map([
+            ("label", bytes(&denial.label)),
+            ("name", limit_name(&denial.name)),
+            ("deniedAt", value(seconds(denial.denied_at))),
+            ("lockedOut", value(is_locked_out)),
+            ("retryAfter", value(retry_after.map(seconds))),
+        ])
+    };
+    Ok(list(this.store.denied(search, most, this.clock.now()?)?.into_iter().map(row)))
+}
+
+fn unblock_label(call: &Call, this: &PhpStore) -> Result<Zval> {
+    let (label, name) = (call.string(0, b"")?, call.nullable_string(1)?);
+    Ok(count(this.store.unblock_label(label, name, this.clock.now()?)? as u64))
+}
+
+fn reset_label(call: &Call, this: &PhpStore) -> Result<Zval> {
+    let (label, name) = (call.string(0, b"")?, call.nullable_string(1)?);
+    Ok(count(this.store.reset_label(label, name, this.clock.now()?)? as u64))
+}
+
+fn row_count(given: i64) -> Result<usize> {
+    Ok(usize::try_from(given).map_err(|_| Invalid::range("$count", "0 or more", given))?)
+}
+
+fn limit_name(name: &[u8]) -> Zval {
+    if name.is_empty() { Zval::null() } else { bytes(name) }
+}
+
+fn diagnose(_: &Call, this: &PhpStore) -> Result<Zval> {
+    Ok(list(this.store.diagnose().into_iter().map(value)))
 }
 
 fn describe(_: &Call, this: &PhpStore) -> Result<Zval> {

@@ -2,6 +2,7 @@
 
 mod annex;
 mod attachment;
+mod denials;
 mod file;
 pub mod layout;
 mod limit_counts;
@@ -17,11 +18,12 @@ pub mod spill;
 
 pub use annex::Annex;
 pub use attachment::{Attachment, Host};
+pub use denials::{Denials, Write};
 pub use file::{DEFAULT_DIRECTORY, Place, user_id};
 pub use layout::Size;
 pub use limit_counts::LimitCounts;
 pub use lists::{Lists, Region};
 pub use notices::Notices;
-pub use reports::Reported;
+pub use reports::{Reported, cut_label};
 pub use rows::{Row, Signals};
 pub use segment::{Seed, Segment};

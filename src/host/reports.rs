@@ -36,7 +36,7 @@ struct List<'a> {
 
 impl Host {
     pub fn report(&self, store: u64, name: &[u8], label: &[u8], now: Micros, timeout: Micros) -> Result<(), Failure> {
-        let (label, period) = (cut(label), now / PERIOD);
+        let (label, period) = (cut_label(label), now / PERIOD);
         let (tag, list) = (self.label_tag(store, name, label), self.list(period));
         let _guard = self.annex.mapping.lock(annex::REPORTS_LOCK).acquire(timeout)?;
         if list.period.load(Relaxed) != period {
@@ -89,8 +89,12 @@ impl Host {
 }
 
 /// Between characters, so that a label that was UTF-8 stays so.
-fn cut(label: &[u8]) -> &[u8] {
-    let starts_a_character = |&at: &usize| label.get(at).is_none_or(|byte| byte & 0xc0 != 0x80);
+#[inline]
+pub fn cut_label(label: &[u8]) -> &[u8] {
+    if label.len() <= LONGEST_TEXT {
+        return label;
+    }
+    let starts_a_character = |&at: &usize| label[at] & 0xc0 != 0x80;
     let end = (LONGEST_TEXT - 3..=LONGEST_TEXT).rev().find(starts_a_character).unwrap_or(LONGEST_TEXT);
-    &label[..end.min(label.len())]
+    &label[..end]
 }

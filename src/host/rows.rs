@@ -24,26 +24,35 @@ impl<'a> Row<'a> {
 
 /// The rows through which workers tell each other of a server's state.
 #[derive(Clone, Copy)]
-pub struct Signals<'a>(&'a Host);
+pub struct Signals<'a> {
+    host: &'a Host,
+    /// Mixed into each breaker's tag.
+    salt: u64,
+}
 
 impl<'a> Signals<'a> {
     pub fn seed(self) -> Seed {
-        self.0.segment.seed
+        self.host.segment.seed
+    }
+
+    /// With other breakers, so that what befalls the list of denials keeps no decision from Redis.
+    pub fn for_the_list(self) -> Self {
+        Self { salt: u64::MAX, ..self }
     }
 
     /// Nothing but another breaker can take a breaker's row.
     pub fn breaker(self, tag: u64) -> Row<'a> {
-        Row(find(self.0.annex.mapping.region(&annex::BREAKERS), tag, self.0.second.get()))
+        Row(find(self.host.annex.mapping.region(&annex::BREAKERS), tag ^ self.salt, self.host.second.get()))
     }
 
     pub fn notice(self, tag: u64) -> Row<'a> {
-        Row(find(self.0.annex.mapping.region(&annex::NOTICES), tag, self.0.second.get()))
+        Row(find(self.host.annex.mapping.region(&annex::NOTICES), tag, self.host.second.get()))
     }
 }
 
 impl Host {
     pub fn signals(&self) -> Signals<'_> {
-        Signals(self)
+        Signals { host: self, salt: 0 }
     }
 
     #[inline(always)]

@@ -13,6 +13,9 @@ use crate::failure::Failure;
 use crate::host::{self, LimitCounts, Reported};
 use crate::time::{self, Micros};
 
+/// The share of a segment in use from which `diagnose` warns.
+const NEARLY_FULL: f64 = 0.8;
+
 pub struct Stats {
     pub admitted: u64,
     pub denied: u64,
@@ -68,13 +71,6 @@ impl Store {
         Ok(host.most_reported(self.tag(&host), clock.unwrap_or_else(time::unix_now)))
     }
 
-    /// A report that cannot be counted is not worth failing a request for.
-    pub(super) fn report(&self, name: &[u8], label: &[u8], clock: Option<Micros>) {
-        let Ok(host) = self.host.get() else { return };
-        let timeout = self.context(&host, clock).timeout;
-        let _ = host.report(self.tag(&host), name, label, clock.unwrap_or_else(time::unix_now), timeout);
-    }
-
     /// Neither connects nor creates a segment.
     pub fn describe(&self) -> Description<'_> {
         let segment = self.host.path.as_deref();
@@ -93,6 +89,58 @@ impl Store {
         self.redis.as_ref()?;
         let host = self.host.get().ok()?;
         self.route(&host, true)?.eviction_policy(&self.probe_limit(), &mut self.budget())
+    }
+
+    /// What is wrong, or works today and will hurt later. Each is a sentence with its remedy.
+    pub fn diagnose(&self) -> Vec<String> {
+        let mut warnings = self.diagnose_host();
+        if self.redis.is_some() {
+            warnings.extend(self.diagnose_redis());
+        }
+        warnings
+    }
+
+    fn diagnose_host(&self) -> Vec<String> {
+        let (about, mut warnings) = (self.describe(), Vec::new());
+        if about.host_only {
+            let warning =
+                "This store covers this host only. With several hosts, each admits the whole limit: use Redis.";
+            warnings.push(warning.to_owned());
+        }
+        if let Some(problem) = about.segment_problem {
+            let when = if about.host_only { "" } else { " in an outage" };
+            warnings.push(format!(
+                "Shared memory cannot be used, so{when} each process counts by itself: {problem}. \
+                 Check weir.local_directory and weir.local_size."
+            ));
+        }
+        let is_nearly_full = |stats: Stats| stats.bytes_used as f64 >= NEARLY_FULL * stats.bytes_total as f64;
+        // A segment is not made only to be found empty.
+        if (about.segment_exists || about.segment.is_none()) && self.stats().is_ok_and(is_nearly_full) {
+            let warning =
+                "Shared memory is nearly full, and new clients will soon share counters. Raise weir.local_size.";
+            warnings.push(warning.to_owned());
+        }
+        warnings
+    }
+
+    fn diagnose_redis(&self) -> Vec<String> {
+        let host = match self.ping().and_then(|()| self.host.get()) {
+            Ok(host) => host,
+            Err(failure) => return vec![format!("{failure}. Until that is mended, limits follow their onFailure.")],
+        };
+        let eviction = match self.eviction_policy().as_deref() {
+            Some("noeviction") => None,
+            Some(policy) => Some(format!(
+                "Redis's maxmemory-policy is {policy}, so it drops live limits when it is full. Use noeviction."
+            )),
+            None => Some(
+                "Redis did not tell its eviction policy (INFO is not allowed). Check that it is noeviction.".into(),
+            ),
+        };
+        let list = self.redis_list(&host, true).filter(|_| self.lists_denials);
+        let list_refusal = list.and_then(|list| list.probe().err()).map(|failure| format!("{failure}."));
+        eviction.into_iter().chain(list_refusal).collect()
     }
 
     /// A limit that is never charged.

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::{Limiter, OnFailure, Part, Store, held, round};
 use crate::algorithm::{Reading, Rule, Verdict};
-use crate::backend::{Action, Answer, Backend, Change, KeptKey, Receipt, Request, Source};
+use crate::backend::{Action, Answer, Backend, Change, KeptKey, Limit, Receipt, Request, Source};
 use crate::input::Invalid;
 use crate::time::{self, Micros};
 
@@ -21,22 +21,24 @@ pub struct Decision {
     waited: Micros,
 }
 
-struct Outcome {
+/// What one state said.
+pub(super) struct Outcome {
     /// None for `Decision::unlimited`.
     limiter: Option<Rc<Limiter>>,
-    is_joined: bool,
-    verdict: Verdict,
+    pub is_joined: bool,
+    pub verdict: Verdict,
     delay: Micros,
-    is_degraded: bool,
+    pub is_degraded: bool,
     would_deny: bool,
     /// Denied by a policy, not by the key's use.
-    is_outage: bool,
+    pub is_outage: bool,
     /// The end of the lock-out that holds the key, or 0.
-    locked_until: Micros,
-    starts_lockout: bool,
+    pub locked_until: Micros,
+    pub starts_lockout: bool,
     /// Empty unless the state is in Redis.
-    key: KeptKey,
-    id: u128,
+    pub key: KeptKey,
+    pub id: u128,
+    pub cost: u64,
     charge: Cell<Option<Charge>>,
 }
 
@@ -75,6 +77,7 @@ impl Decision {
                 starts_lockout: answer.starts_lockout,
                 key: if part.limiter.store.redis.is_some() { request.key.kept() } else { KeptKey::default() },
                 id: request.id,
+                cost,
                 charge: Cell::new(charge),
             }
         };
@@ -101,6 +104,7 @@ impl Decision {
             starts_lockout: false,
             key: KeptKey::default(),
             id: 0,
+            cost: 0,
             charge: Cell::new(None),
         };
         Self::covering(Rc::new([outcome]), 0..1, 0)
@@ -253,12 +257,19 @@ impl Decision {
         Ok(())
     }
 
-    /// Counts each part that denied, or would have.
+    /// Counts the binding denial and each shadow's for `top`, and lists every part that denied. A report that cannot
+    /// be made is not worth failing a request for.
     pub fn report(&self, label: &[u8], clock: Option<Micros>) {
-        let Some(store) = self.store() else { return };
         let denial = (!self.is_allowed() && !self.is_outage()).then_some(self.shown);
+        let Some(store) = self.store().filter(|_| denial.is_some() || self.would_deny()) else { return };
+        let Ok(host) = store.host.get() else { return };
+        let now = clock.unwrap_or_else(time::unix_now);
         for index in denial.into_iter().chain(self.covered.clone().filter(|&index| self.outcomes[index].would_deny)) {
-            store.report(self.name_of(index).unwrap_or_default().as_bytes(), label, clock);
+            let name = self.name_of(index).unwrap_or_default();
+            let _ = host.report(store.tag(&host), name.as_bytes(), label, now, store.timeout);
+        }
+        if denial.is_some() && store.lists_denials {
+            store.list(&host, &self.outcomes[self.covered.clone()], label, clock, now);
         }
     }
 
@@ -345,11 +356,15 @@ impl Decision {
 }
 
 impl Outcome {
-    fn is_shadow(&self) -> bool {
-        self.limiter.as_ref().is_some_and(|limiter| limiter.limit.is_shadow)
+    pub fn limit(&self) -> Option<&Limit> {
+        self.limiter.as_ref().map(|limiter| &limiter.limit)
+    }
+
+    pub fn is_shadow(&self) -> bool {
+        self.limit().is_some_and(|limit| limit.is_shadow)
     }
 
     fn holds_slots(&self) -> bool {
-        self.limiter.as_ref().is_some_and(|limiter| limiter.limit.rule().holds_slots())
+        self.limit().is_some_and(|limit| limit.rule().holds_slots())
     }
 }

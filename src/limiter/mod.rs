@@ -3,6 +3,7 @@
 mod admin;
 mod counts;
 mod decision;
+mod denials;
 mod held;
 mod round;
 mod store;
@@ -15,6 +16,7 @@ use std::rc::Rc;
 
 pub use admin::{Description, Stats};
 pub use decision::Decision;
+pub use denials::Listed;
 pub use held::release_all;
 use smallvec::{SmallVec, smallvec};
 pub use store::{Settings, Store};

@@ -26,6 +26,7 @@ pub struct Settings<'a> {
     pub tls: TlsOptions,
     pub proxy: bool,
     pub requires_database: bool,
+    pub lists_denials: bool,
     pub place: Place,
 }
 
@@ -42,6 +43,7 @@ impl Default for Settings<'_> {
             tls: TlsOptions::default(),
             proxy: false,
             requires_database: true,
+            lists_denials: true,
             place: Place::default(),
         }
     }
@@ -55,7 +57,8 @@ pub struct Store {
     pub(super) redis: Option<Rc<Redis>>,
     /// Holds the counters, the breakers and what the host knows of Redis too.
     pub(super) host: Attachment,
-    timeout: Micros,
+    pub(super) lists_denials: bool,
+    pub(super) timeout: Micros,
     connect_timeout: Micros,
     denial_cache: Micros,
     tag: Cell<Option<(Seed, u64)>>,
@@ -85,6 +88,7 @@ impl Store {
             prefix: settings.prefix.to_vec(),
             redis,
             host: Attachment::new(segment.as_deref(), &settings.place),
+            lists_denials: settings.lists_denials,
             timeout,
             connect_timeout,
             denial_cache: input::span("$denialCacheSeconds", settings.denial_cache_seconds, 0)?,

@@ -5,6 +5,7 @@ mod budget;
 mod call;
 mod cluster;
 mod connection;
+mod denials;
 mod deployment;
 #[cfg(test)]
 mod doubt_tests;
@@ -19,6 +20,7 @@ mod source;
 mod tls;
 
 pub use budget::Budget;
+pub use denials::DenialList;
 pub use deployment::{Options, Redis};
 pub use route::Route;
 pub use script::{Errand, Invocation};

@@ -1,0 +1,245 @@
+//! The list of who is denied: what `report` notes in it, and what an operator does with a label.
+//!
+//! The list only says where to look. Every wait that it shows is read from the states.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+
+use super::Store;
+use super::decision::Outcome;
+use crate::algorithm::Verdict;
+use crate::backend::redis::DenialList;
+use crate::backend::{Action, Answer, Denial, DeniedState, Key, Limit, Request, StatePlace};
+use crate::failure::{Failure, Reach};
+use crate::host::{Denials, Host, Write, cut_label};
+use crate::time::{self, Micros};
+
+/// An entry, and how its states stand now.
+pub struct Listed {
+    pub denial: Denial,
+    pub is_locked_out: bool,
+    /// None if the cost can never fit.
+    pub retry_after: Option<Micros>,
+}
+
+/// A store's list, for the length of one call from PHP.
+struct List<'a> {
+    store: &'a Store,
+    host: &'a Host,
+    clock: Option<Micros>,
+    on_host: Denials<'a>,
+    /// None if the list is the segment's.
+    in_redis: Option<DenialList<'a>>,
+}
+
+impl Store {
+    /// Notes each part that denied, as far as the throttle lets it. A failure is not worth failing a request for.
+    #[inline]
+    pub(super) fn list(&self, host: &Host, outcomes: &[Outcome], label: &[u8], clock: Option<Micros>, now: Micros) {
+        let (throttle, label) = (self.denials_on(host), cut_label(label));
+        let (label_tag, mut list) = (host.segment.seed.hasher().hash(label).h1, None);
+        for part in outcomes.chunk_by(|_, next| next.is_joined) {
+            // While Redis is away, so is its list.
+            let is_out_of_reach = |outcome: &Outcome| outcome.is_outage || outcome.is_degraded && self.redis.is_some();
+            if !part.iter().any(|outcome| !outcome.verdict.allowed && !is_out_of_reach(outcome)) {
+                continue;
+            }
+            let write = Write {
+                tag: part.iter().fold(label_tag, |tag, outcome| tag ^ outcome.id as u64),
+                locked_until: part.iter().map(|outcome| outcome.locked_until).max().unwrap_or(0),
+                starts_lockout: part.iter().any(|outcome| outcome.starts_lockout),
+            };
+            if throttle.claim(write, now) {
+                let list = list.get_or_insert_with(|| List::of(self, host, clock, false));
+                if !list.write(&self.denial_of(part, label)) {
+                    return throttle.unclaim(write.tag);
+                }
+            }
+        }
+    }
+
+    /// Most recently denied first.
+    pub fn denied(&self, search: &[u8], most: usize, clock: Option<Micros>) -> Result<Vec<Listed>, Failure> {
+        let is_sought = |label: &[u8]| search.is_empty() || label.windows(search.len()).any(|text| text == search);
+        self.with_list(clock, |list| {
+            let mut denials = list.read(is_sought)?;
+            denials.sort_by(|a, b| {
+                (Reverse(a.denied_at), &a.label, &a.name).cmp(&(Reverse(b.denied_at), &b.label, &b.name))
+            });
+            denials.into_iter().take(most).map(|denial| list.look_up(denial)).collect()
+        })
+    }
+
+    /// Returns how many of the label's entries were locked out.
+    pub fn unblock_label(&self, label: &[u8], name: Option<&[u8]>, clock: Option<Micros>) -> Result<usize, Failure> {
+        self.with_list(clock, |list| {
+            let mut unblocked = 0;
+            for denial in list.entries_of(label, name)? {
+                let listed = list.look_up(denial)?;
+                if listed.is_locked_out {
+                    list.change(&listed.denial, Action::Unblock)?;
+                    unblocked += 1;
+                }
+            }
+            Ok(unblocked)
+        })
+    }
+
+    /// Returns how many entries the label had.
+    pub fn reset_label(&self, label: &[u8], name: Option<&[u8]>, clock: Option<Micros>) -> Result<usize, Failure> {
+        self.with_list(clock, |list| {
+            let denials = list.entries_of(label, name)?;
+            for denial in &denials {
+                // In this order, so that a reset that fails can be repeated.
+                list.change(denial, Action::Reset)?;
+                list.remove(denial)?;
+            }
+            if !denials.is_empty() {
+                list.on_host.unclaim_all();
+            }
+            Ok(denials.len())
+        })
+    }
+
+    pub(super) fn redis_list<'a>(&'a self, host: &'a Host, insists: bool) -> Option<DenialList<'a>> {
+        Some(DenialList::new(self.route(host, insists)?, &self.prefix, self.budget()))
+    }
+
+    /// A look by the wrong Unix user must not leave a segment behind, which the next look would take for the right one.
+    fn with_list<T: Default>(
+        &self,
+        clock: Option<Micros>,
+        work: impl FnOnce(&List) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let is_local = self.redis.is_none();
+        if is_local && self.host.path.as_ref().is_some_and(|path| !path.exists()) {
+            return self.host.foresee_problem().map_or(Ok(T::default()), Err);
+        }
+        let host = self.host.get()?;
+        match &host.problem {
+            // The list would be this process's own.
+            Some(problem) if is_local => Err(problem.clone()),
+            _ => work(&List::of(self, &host, clock, true)),
+        }
+    }
+
+    #[inline(always)]
+    fn denials_on<'a>(&self, host: &'a Host) -> Denials<'a> {
+        host.denials(self.tag(host), self.timeout)
+    }
+
+    #[cold]
+    fn denial_of(&self, part: &[Outcome], label: &[u8]) -> Denial {
+        let mut outcomes: Vec<_> = part.iter().filter(|outcome| !outcome.is_shadow()).collect();
+        if outcomes.len() > Denial::MOST_STATES {
+            outcomes.sort_by_key(|outcome| outcome.verdict.allowed);
+            outcomes.truncate(Denial::MOST_STATES);
+        }
+        let end_of = |outcome: &&Outcome| {
+            let Verdict { now, retry_after, .. } = outcome.verdict;
+            outcome.locked_until.max(now + retry_after.unwrap_or(0))
+        };
+        let state_of = |outcome: &&Outcome| {
+            let limit = outcome.limit()?;
+            let place = match self.redis {
+                Some(_) => {
+                    StatePlace::Redis { state_name: limit.state_name().to_owned(), key: outcome.key.borrowed().kept() }
+                }
+                None => StatePlace::Segment { id: outcome.id },
+            };
+            Some(DeniedState { place, rule: limit.rule_at(Some(outcome.verdict.now)), cost: outcome.cost })
+        };
+        Denial {
+            label: label.to_vec(),
+            name: part[0].limit().and_then(|limit| limit.name.clone()).unwrap_or_default().into_bytes(),
+            denied_at: part[0].verdict.now,
+            ends_at: outcomes.iter().map(end_of).max().unwrap_or(0),
+            is_lockout: outcomes.iter().any(|outcome| outcome.locked_until > 0),
+            states: outcomes.iter().filter_map(state_of).collect(),
+        }
+    }
+}
+
+impl<'a> List<'a> {
+    #[cold]
+    fn of(store: &'a Store, host: &'a Host, clock: Option<Micros>, insists: bool) -> Self {
+        Self { store, host, clock, on_host: store.denials_on(host), in_redis: store.redis_list(host, insists) }
+    }
+
+    /// False if it is worth trying again soon.
+    #[cold]
+    fn write(&mut self, denial: &Denial) -> bool {
+        let life = self.store.context(self.host, self.clock).real_life(denial.expires_at() - denial.denied_at);
+        match &mut self.in_redis {
+            Some(list) => list.write(denial, life),
+            None => self.on_host.put(self.tag(denial), denial.rank(), &denial.encode(), time::unix_now(), life).is_ok(),
+        }
+    }
+
+    fn read(&self, is_wanted: impl Fn(&[u8]) -> bool) -> Result<Vec<Denial>, Failure> {
+        let mut denials = match &self.in_redis {
+            Some(list) => list.read()?,
+            None => self.on_host.entries()?.iter().filter_map(|entry| Denial::decode(entry)).collect(),
+        };
+        let (now, mut seen) = (self.clock.unwrap_or_else(time::unix_now), HashSet::new());
+        denials
+            .retain(|denial| is_wanted(&denial.label) && denial.expires_at() > now && seen.insert(denial.identity()));
+        Ok(denials)
+    }
+
+    fn entries_of(&self, label: &[u8], name: Option<&[u8]>) -> Result<Vec<Denial>, Failure> {
+        let mut denials = self.read(|listed| listed == cut_label(label))?;
+        denials.retain(|denial| name.is_none_or(|name| denial.name == name));
+        Ok(denials)
+    }
+
+    fn remove(&self, denial: &Denial) -> Result<(), Failure> {
+        match &self.in_redis {
+            Some(list) => list.remove(denial),
+            None => self.on_host.remove(self.tag(denial)),
+        }
+    }
+
+    fn tag(&self, denial: &Denial) -> u64 {
+        self.host.segment.seed.tag(&[&denial.identity()])
+    }
+
+    fn look_up(&self, denial: Denial) -> Result<Listed, Failure> {
+        let (mut is_locked_out, mut retry_after) = (false, Some(0));
+        for state in &denial.states {
+            let answer = match self.ask(state, Action::Peek) {
+                // One key that holds foreign data must not hide the whole list.
+                Err(failure) if matches!(failure.reach, Reach::One(_)) => continue,
+                answer => answer?,
+            };
+            let verdict = answer.reading.verdict(&state.rule, state.cost, answer.fits);
+            is_locked_out |= answer.reading.is_locked();
+            retry_after = retry_after.zip(verdict.retry_after).map(|(longest, wait)| longest.max(wait));
+        }
+        Ok(Listed { denial, is_locked_out, retry_after })
+    }
+
+    fn change(&self, denial: &Denial, action: Action) -> Result<(), Failure> {
+        denial.states.iter().try_for_each(|state| self.ask(state, action).map(drop))
+    }
+
+    /// One state at a time, which is right even behind a proxy that the operator doesn't know of.
+    fn ask(&self, state: &DeniedState, action: Action) -> Result<Answer, Failure> {
+        let Self { store, host, clock, .. } = *self;
+        let (state_name, key) = match &state.place {
+            StatePlace::Segment { .. } => ("", Key::Whole(b"")),
+            StatePlace::Redis { state_name, key } => (state_name.as_str(), key.borrowed()),
+        };
+        let limit = Limit::of_state(&store.prefix, state_name, state.rule);
+        let id = match (&state.place, key) {
+            (StatePlace::Segment { id }, _) => *id,
+            // A digest misses what this host remembers of the key, so the host follows as any other does.
+            (_, Key::Whole(key) | Key::Digest(key)) => limit.local_id(host.segment.seed, key) ^ store.salt(host),
+        };
+        let cost = if action == Action::Peek { state.cost } else { 0 };
+        let (requests, mut answers) =
+            ([Request { limit: &limit, rule: state.rule, key, id, cost, holder: 0 }], [Answer::default()]);
+        store.with_backend(host, clock, true, |backend| backend.decide(&requests, action, &mut answers))?;
+        Ok(answers[0])
+    }
+}
