@@ -1,0 +1,175 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Tests\Extension;
+
+use PHPUnit\Framework\Attributes\TestWith;
+use Weir\SlidingWindowLimiter;
+use Weir\Tests\Support\Host;
+use Weir\Tests\Support\Process;
+use Weir\Tests\Support\Redis;
+use Weir\Tests\Support\Scratch;
+use Weir\Tests\Support\WeirTestCase;
+
+/** The program `weir`. */
+final class ProgramTest extends WeirTestCase
+{
+    private const PROGRAM = __DIR__ . '/../../../php/bin/weir';
+
+    /** Where the program runs. */
+    private Host $host;
+    private array $environment = ['WEIR_URL' => ' ', 'WEIR_PREFIX' => ' '];
+
+    protected function setUp(): void
+    {
+        $this->host = new Host('2M');
+    }
+
+    #[TestWith(['local'])]
+    #[TestWith(['redis'])]
+    public function testItListsAndFreesAClient(string $kind): void
+    {
+        [$url, $prefix] = [$kind === 'local' ? 'local://' : Redis::shared()->url(), Scratch::name() . ':'];
+        $this->environment = ['WEIR_URL' => " {$url} ", 'WEIR_PREFIX' => $prefix, 'TMPDIR' => Scratch::folder()];
+        $webHost = $kind === 'local' ? $this->host : new Host('2M');
+        $store = $webHost->store($url, $prefix, timeoutSeconds: 10, denialCacheSeconds: 0);
+        $login = new SlidingWindowLimiter($store, 1, 600, 'login', lockoutSeconds: 86_400);
+        $api = new SlidingWindowLimiter($store, 1, 3600, 'api');
+        foreach ([[$login, 'user 42'], [$api, 'user 42'], [$api, 'user 421']] as [$limiter, $label]) {
+            $limiter->allow("secret {$label}");
+            $limiter->attempt("secret {$label}")->report($label);
+        }
+
+        $table = $this->weir(0, ['denied']);
+        self::assertMatchesRegularExpression('/^\d+ s ago +locked out for 24 h +login +user 42$/m', $table);
+        self::assertMatchesRegularExpression('/^\d+ s ago +must wait (59|60) min +api +user 421$/m', $table);
+        self::assertStringNotContainsString('secret', $table);
+        self::assertSame(['user 421'], array_column($this->json(0, ['denied', '421'])['denied'], 'label'));
+        self::assertSame([true], array_column($this->json(0, ['denied', '--name=login'])['denied'], 'lockedOut'));
+        self::assertStringContainsString('the latest 2.', $this->weir(0, ['denied', '--count', '2']));
+        self::assertStringContainsString("Nobody like that is listed in {$url}", $this->weir(0, ['denied', 'bob']));
+
+        self::assertStringContainsString('No such entry', $this->weir(1, ['reset', 'user 4', '--force']));
+        self::assertStringContainsString('Nothing was changed', $this->weir(1, ['unblock', 'user 42']));
+        self::assertStringContainsString('Nothing was changed', $this->weir(1, ['reset', 'user 42'], answer: 'n'));
+        self::assertStringContainsString('--force', $this->json(2, ['reset', 'user 42'])['error']);
+        self::assertTrue($login->peek('secret user 42')->lockedOut);
+
+        $unblocked = $this->weir(0, ['unblock', 'user 42'], answer: 'Y');
+        self::assertMatchesRegularExpression(
+            '/login +user 42\n.*\[y\/N\] Lock-outs lifted: 1\n.*weir reset/s',
+            $unblocked,
+        );
+        self::assertFalse($login->peek('secret user 42')->lockedOut);
+        self::assertSame(1, $this->json(0, ['reset', 'user 42', '--name', 'login', '--force'])['changed']);
+        self::assertSame([true, false], [$login->allow('secret user 42'), $api->allow('secret user 42')]);
+
+        $status = $this->json(0, ['status']);
+        self::assertSame([$prefix, $kind === 'local' ? 4 : 0], [$status['prefix'], $status['stats']['admitted']]);
+        self::assertSame($store->diagnose(), $status['warnings']);
+        self::assertMatchesRegularExpression('/^Ping: [\d.]+ ms$/m', $this->weir(0, ['status']));
+        if ($kind === 'redis') {
+            $left = [...glob("{$this->host->directory}/*"), ...glob("{$this->environment['TMPDIR']}/*")];
+            self::assertSame([], $left, 'it leaves no segment');
+        }
+    }
+
+    public function testLabelsStayTextInATerminal(): void
+    {
+        $limiter = new SlidingWindowLimiter($this->host->store(), 0, 60);
+        foreach (["a\e[2J\nb", "c\u{9b}\u{202e}é", "d\xff\x9b", '--force'] as $label) {
+            $limiter->attempt('key')->report($label);
+        }
+        $table = $this->weir(0, ['denied']);
+        foreach (['a\x1b[2J\x0ab', 'c\xc2\x9b\xe2\x80\xaeé', 'd\xff\x9b'] as $shown) {
+            self::assertStringContainsString("  {$shown}\n", $table);
+        }
+        self::assertMatchesRegularExpression('/^[ -~\n]+$/D', $this->weir(0, ['denied', '--json']));
+        self::assertStringContainsString('Limits reset: 1', $this->weir(0, ['reset', '--force', "a\e[2J\nb"]));
+        self::assertStringContainsString('Nothing was changed', $this->weir(1, ['reset', '--', '--force']));
+    }
+
+    public function testTheWrongUserOrPrefixIsAnErrorThatSaysWhoseSegmentThereIs(): void
+    {
+        touch("{$this->host->directory}/weir-54321-default");
+        foreach ([['status'], ['denied'], ['unblock', 'ada', '--force'], ['reset', 'ada', '--force']] as $command) {
+            self::assertMatchesRegularExpression('/There is no segment .*-default\..*The user #54321 has such a segment/', $this->weir(
+                1,
+                $command,
+            ));
+        }
+        self::assertCount(1, glob("{$this->host->directory}/*"), 'it made none');
+
+        (new SlidingWindowLimiter($this->host->store(prefix: 'app:'), 1, 60))->allow('key');
+        self::assertStringContainsString('Nothing has been limited', $this->json(1, ['denied'])['error']);
+        self::assertMatchesRegularExpression('~Nobody is listed in local://default, under the prefix app:, as the Unix user \S+\.~', $this->weir(0, [
+            'denied',
+            '--prefix=app:',
+        ]));
+    }
+
+    public function testAStoreThatCannotBeUsedIsAnErrorWithoutThePassword(): void
+    {
+        $redis = new Redis(password: 'right');
+        $this->environment['WEIR_URL'] = "redis://:hunter2@127.0.0.1:{$redis->port}";
+        foreach (['login refused', 'cannot connect'] as $cause) {
+            foreach ([['status'], ['denied'], ['reset', 'ada', '--force']] as $command) {
+                self::assertStringContainsString($cause, $said = $this->weir(1, $command));
+                self::assertStringNotContainsString('hunter2', $said);
+            }
+            self::assertArrayNotHasKey('denied', $this->json(1, ['denied']));
+            $redis->kill();
+        }
+    }
+
+    public function testBeingAskedWrongly(): void
+    {
+        $url = 'redis://:hunter2@127.0.0.1:' . Redis::shared()->port;
+        foreach ([
+            ['Give a command', []],
+            ['Give a command', [$url]],
+            ['one label', ['reset']],
+            ['in quotes', ['reset', 'user', '42']],
+            ['no argument', ['status', $url]],
+            ['no option --ur.', ['denied', "--ur={$url}"]],
+            ['--url needs a value', ['denied', '--url']],
+            ['--force takes no value', ['reset', 'ada', '--force=no']],
+            ['--count', ['denied', '--count=0', "--url={$url}"]],
+            ['NAME=VALUE', ['denied', '--tls', 'hunter2']],
+            ['needs a rediss:// URL', ['denied', '--tls=verify_peer=false', "--url={$url}"]],
+            ['$url', ['denied', '--url=mysql://:hunter2@127.0.0.1']],
+            ['one process', ['denied', '--url=memory://']],
+        ] as [$cause, $arguments]) {
+            self::assertStringContainsString($cause, $said = $this->weir(2, $arguments));
+            self::assertStringNotContainsString('hunter2', $said);
+        }
+    }
+
+    public function testWithoutTheExtensionItStillHelps(): void
+    {
+        self::assertStringContainsString('weir reset LABEL', Process::run([PHP_BINARY, '-n', self::PROGRAM, '--help']));
+        $process = new Process([PHP_BINARY, '-n', self::PROGRAM, 'denied']);
+        self::assertSame(1, $process->wait());
+        self::assertStringContainsString('does not load Weir', $process->output());
+    }
+
+    private function weir(int $status, array $arguments, ?string $answer = null): string
+    {
+        $command = [PHP_BINARY, "-dweir.local_directory={$this->host->directory}", self::PROGRAM, ...$arguments];
+        $typing = $answer === null ? [] : ['sh', '-c', 'echo "$0" | "$@"', $answer];
+        $process = new Process([...$typing, ...$command], $this->environment);
+        self::assertSame($status, $process->wait(), $process->output());
+
+        return $process->output();
+    }
+
+    private function json(int $status, array $arguments): array
+    {
+        return json_decode(
+            $this->weir($status, [...$arguments, '--json']),
+            associative: true,
+            flags: JSON_THROW_ON_ERROR,
+        );
+    }
+}
