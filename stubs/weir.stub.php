@@ -450,7 +450,24 @@ final class CombinedLimit
 
     public function peek(): Decision {}
 
+    /** Those who wait for one part are served in turn if its first limiter is a ReservingLimiter. */
     public function wait(float $timeoutSeconds): Decision {}
+
+    /**
+     * Records each part's cost, whether or not there is room for it.
+     *
+     * @throws \ValueError If a part is a ConcurrencyLimiter.
+     */
+    public function charge(): Decision {}
+
+    /** @throws StoreException If the store cannot be reached, whatever the failure policy. So do the next two. */
+    public function reset(): void {}
+
+    /** @throws StoreException */
+    public function block(float $seconds): void {}
+
+    /** @throws StoreException */
+    public function unblock(): void {}
 }
 
 /** For a combined limit, it describes the denier with the longest wait or else the part with the least remaining. */

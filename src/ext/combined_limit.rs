@@ -1,6 +1,7 @@
 //! `Weir\CombinedLimit`.
 
 use std::cell::{OnceCell, RefCell};
+use std::ops::Range;
 use std::rc::Rc;
 
 use smallvec::SmallVec;
@@ -9,19 +10,21 @@ use super::clock::Clock;
 use super::decision::{self, DECISION};
 use super::limiter::{COST, KEY, LIMITER, PhpLimiter, TIMEOUT, wait_for};
 use super::store::log_notices;
-use super::zend::signature::Parameter;
+use super::zend::signature::{FLOAT, Parameter, VOID};
 use super::zend::value::HeldString;
 use super::zend::{Call, Class, Native, Result, Shape, Zval, method};
 use crate::backend::Action;
+use crate::failure::Failure;
 use crate::input::{self, Invalid};
-use crate::limiter::{self, Decision, Limiter, Part, Roster};
+use crate::limiter::{self, Awaited, Decision, Limiter, NamedStates, Part};
+use crate::time::Micros;
 
 static COMBINED_LIMIT: Class = Class::named("Weir\\CombinedLimit");
 
 #[derive(Default)]
 struct PhpCombinedLimit {
     parts: RefCell<Vec<HeldPart>>,
-    roster: RefCell<Roster>,
+    states: RefCell<NamedStates>,
     /// That of the parts' store, once there is a part.
     clock: OnceCell<Clock>,
 }
@@ -59,10 +62,13 @@ impl PhpCombinedLimit {
         Ok(self.clock.get().ok_or_else(|| limiter::part_count(0))?)
     }
 
-    fn decide(&self, action: Action) -> Result<Decision> {
+    /// Reads the clock first, as that may run PHP code, which may add a part.
+    fn with_parts<T>(
+        &self,
+        work: impl FnOnce(&[Part], Option<Micros>) -> std::result::Result<T, Failure>,
+    ) -> Result<T> {
         let now = self.clock()?.now()?;
-        let parts = self.parts.borrow();
-        Ok(limiter::decide(&parts.iter().map(HeldPart::borrowed).collect::<SmallVec<[_; 4]>>(), action, now)?)
+        Ok(work(&borrowed(&self.parts.borrow()), now)?)
     }
 
     fn answer(&self, decision: Decision) -> Result<Zval> {
@@ -76,14 +82,22 @@ impl HeldPart {
     }
 }
 
+fn borrowed(parts: &[HeldPart]) -> SmallVec<[Part<'_>; 4]> {
+    parts.iter().map(HeldPart::borrowed).collect()
+}
+
 pub fn declare() {
     let part = [Parameter::new(c"limiter", LIMITER.kind()), KEY, COST];
     let methods = [
         method(c"add", &part, COMBINED_LIMIT.kind(), |call, this| add(call, this, false)),
         method(c"also", &part, COMBINED_LIMIT.kind(), |call, this| add(call, this, true)),
-        method(c"attempt", &[], DECISION.kind(), attempt),
-        method(c"peek", &[], DECISION.kind(), peek),
+        method(c"attempt", &[], DECISION.kind(), |_, this| decide(this, Action::Attempt)),
+        method(c"peek", &[], DECISION.kind(), |_, this| decide(this, Action::Peek)),
         method(c"wait", &[TIMEOUT], DECISION.kind(), wait),
+        method(c"charge", &[], DECISION.kind(), charge),
+        method(c"reset", &[], VOID, |_, this| administer(this, Action::Reset)),
+        method(c"block", &[Parameter::new(c"seconds", FLOAT)], VOID, block),
+        method(c"unblock", &[], VOID, |_, this| administer(this, Action::Unblock)),
     ];
     COMBINED_LIMIT.declare::<PhpCombinedLimit>(&methods, None);
 }
@@ -96,21 +110,36 @@ fn add(call: &Call, this: &PhpCombinedLimit, is_joined: bool) -> Result<Zval> {
     if is_joined && parts.is_empty() {
         return Err(Invalid::new("also()", "needs a part to join: call add() first").into());
     }
-    this.roster.borrow_mut().add(parts.first().map(|first| &*first.limiter), part.borrowed())?;
+    this.states.borrow_mut().add(parts.first().map(|first| &*first.limiter), part.borrowed())?;
     parts.push(part);
     this.clock.get_or_init(|| clock.clone());
     Ok(call.this_again())
 }
 
-fn attempt(_: &Call, this: &PhpCombinedLimit) -> Result<Zval> {
-    this.answer(this.decide(Action::Attempt)?)
-}
-
-fn peek(_: &Call, this: &PhpCombinedLimit) -> Result<Zval> {
-    this.answer(this.decide(Action::Peek)?)
+fn decide(this: &PhpCombinedLimit, action: Action) -> Result<Zval> {
+    this.answer(this.with_parts(|parts, now| limiter::decide(parts, action, now))?)
 }
 
 fn wait(call: &Call, this: &PhpCombinedLimit) -> Result<Zval> {
-    let queues = matches!(this.parts.borrow().as_slice(), [only] if only.limiter.takes_bookings());
-    this.answer(wait_for(call, 0, queues, |action| this.decide(action))?)
+    this.clock()?;
+    let awaited = Awaited::of(&borrowed(&this.parts.borrow()));
+    let decide =
+        |states: Range<usize>, action| this.with_parts(|parts, now| limiter::decide(&parts[states], action, now));
+    this.answer(wait_for(call, 0, awaited, decide)?)
+}
+
+fn charge(_: &Call, this: &PhpCombinedLimit) -> Result<Zval> {
+    if this.parts.borrow().iter().any(|part| part.borrowed().holds_slots()) {
+        return Err(Invalid::new("charge()", "cannot take a ConcurrencyLimiter's slots: leave that part out").into());
+    }
+    decide(this, Action::Force)
+}
+
+fn block(call: &Call, this: &PhpCombinedLimit) -> Result<Zval> {
+    administer(this, Action::Block(input::span("$seconds", call.float(0, 0.0)?, 0)?))
+}
+
+fn administer(this: &PhpCombinedLimit, action: Action) -> Result<Zval> {
+    this.with_parts(|parts, now| limiter::administer(parts, action, now))?;
+    Ok(Zval::null())
 }

@@ -1,5 +1,6 @@
 //! `Weir\Limiter` and the interfaces that extend it, with their methods as Weir's limiters implement them.
 
+use std::ops::Range;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -8,10 +9,11 @@ use super::decision::{self, DECISION};
 use super::store::log_notices;
 use super::zend::signature::{BOOL, FLOAT, INT, Method, Parameter, Type, VOID};
 use super::zend::value::boolean;
-use super::zend::{Call, Class, Native, Result, Shape, Zval, engine, method};
+use super::zend::{Call, Class, Error, Native, Result, Shape, Zval, engine, method};
 use crate::backend::Action;
 use crate::input;
-use crate::limiter::{self, Decision, Limiter, Part};
+use crate::limiter::{self, Awaited, Decision, Limiter, Part, Waiter};
+use crate::time::Micros;
 
 pub static LIMITER: Class = Class::named("Weir\\Limiter");
 static MANAGED: Class = Class::named("Weir\\ManagedLimiter");
@@ -110,20 +112,32 @@ fn decide(call: &Call, this: &PhpLimiter, action: Action) -> Result<Zval> {
 fn wait(call: &Call, this: &PhpLimiter) -> Result<Zval> {
     let digits = &mut itoa::Buffer::new();
     let part = this.part(call, 2, digits)?;
-    let decision = wait_for(call, 1, this.limiter.takes_bookings(), |action| {
-        Ok(limiter::decide(&[part], action, this.clock.now()?)?)
-    })?;
-    Ok(decision::to_php(decision, &this.clock))
+    let decide = |_, action| Ok(limiter::decide(&[part], action, this.clock.now()?)?);
+    Ok(decision::to_php(wait_for(call, 1, Awaited::of(&[part]), decide)?, &this.clock))
 }
 
 pub fn wait_for(
     call: &Call,
     timeout_index: usize,
-    queues: bool,
-    attempt: impl FnMut(Action) -> Result<Decision>,
+    awaited: Awaited,
+    decide: impl FnMut(Range<usize>, Action) -> Result<Decision>,
 ) -> Result<Decision> {
     let timeout = input::span("$timeoutSeconds", call.float(timeout_index, 0.0)?, 0)?;
-    limiter::wait(timeout, queues, attempt, |pause| engine::sleep(Duration::from_micros(pause)))
+    limiter::wait(&mut PhpWaiter(decide), awaited, timeout)
+}
+
+struct PhpWaiter<Decide>(Decide);
+
+impl<Decide: FnMut(Range<usize>, Action) -> Result<Decision>> Waiter for PhpWaiter<Decide> {
+    type Error = Error;
+
+    fn decide(&mut self, states: Range<usize>, action: Action) -> Result<Decision> {
+        self.0(states, action)
+    }
+
+    fn sleep(&mut self, pause: Micros) -> Result<()> {
+        engine::sleep(Duration::from_micros(pause))
+    }
 }
 
 fn reserve(call: &Call, this: &PhpLimiter) -> Result<Zval> {

@@ -28,7 +28,8 @@ impl<'a> Counters<'a> {
 /// `allowed` is none if the call threw.
 #[inline(always)]
 pub fn count(host: &Host, parts: &[Part], answers: &[Answer], action: Action, allowed: Option<bool>) {
-    if action == Action::Peek {
+    // A call that begins with a joined state is the rest of one that has been counted.
+    if action == Action::Peek || parts[0].is_joined {
         return;
     }
     let store = parts[0].limiter.store.tag(host);

@@ -292,6 +292,30 @@ impl Decision {
         (!is_locked).then(|| Self { waited: self.delay(), ..self })
     }
 
+    /// One decision that takes over the charges of this one and of the states joined to it, which were decided later.
+    pub(super) fn followed_by(&self, joined: &Self) -> Self {
+        let taken_over = |decision: &Self, index: usize| {
+            let outcome = &decision.outcomes[index];
+            let (verdict, charge) = (Self { shown: index, ..decision.clone() }.verdict(), outcome.charge.take());
+            let (limiter, key) = (outcome.limiter.clone(), outcome.key.borrowed().kept());
+            Outcome { limiter, key, verdict, delay: 0, charge: Cell::new(charge), ..*outcome }
+        };
+        let outcomes: Rc<[Outcome]> = [self, joined]
+            .into_iter()
+            .flat_map(|decision| decision.covered.clone().map(move |index| taken_over(decision, index)))
+            .collect();
+        let whole = Self::covering(outcomes.clone(), 0..outcomes.len(), 0);
+        let slots = whole.covered().filter(|outcome| outcome.holds_slots());
+        if let Some(hold) = slots.filter_map(|outcome| Some(outcome.limiter.as_ref()?.limit.rule().span())).max() {
+            held::keep(&whole, hold);
+        }
+        whole
+    }
+
+    pub(super) fn describes_first_state(&self) -> bool {
+        self.shown == 0
+    }
+
     /// Equal for copies of one decision or view.
     pub(super) fn identity(&self) -> (usize, Range<usize>) {
         (self.outcomes.as_ptr().addr(), self.covered.clone())

@@ -20,12 +20,12 @@ pub use denials::Listed;
 pub use held::release_all;
 use smallvec::{SmallVec, smallvec};
 pub use store::{Settings, Store};
-pub use wait::wait;
+pub use wait::{Awaited, Waiter, wait};
 
 use crate::algorithm::{METER_CEILING, Rule};
 use crate::backend::cached::HOLDER_BITS;
-use crate::backend::{Action, Answer, Key, Limit, Options, Request};
-use crate::failure::Failure;
+use crate::backend::{Action, Answer, Key, Limit, MOST_AT_ONCE, Options, Request};
+use crate::failure::{Failure, Reach};
 use crate::host::{Host, Seed};
 use crate::input::Invalid;
 use crate::time::Micros;
@@ -70,16 +70,13 @@ impl Limiter {
     }
 
     /// Whether waiting for it can be a booking, and so first come, first served.
-    pub fn takes_bookings(&self) -> bool {
+    fn takes_bookings(&self) -> bool {
         self.limit.rule().takes_bookings() && !self.limit.is_shadow
     }
 
-    /// Resets, blocks or unblocks a key. No failure policy applies, and an open breaker is no excuse not to try.
-    pub fn administer(&self, key: &[u8], action: Action, clock: Option<Micros>) -> Result<(), Failure> {
-        let host = self.store.host.get()?;
-        let request = self.request(&host, key, 0, action, clock);
-        self.store
-            .with_backend(&host, clock, true, |backend| backend.decide(&[request], action, &mut [Answer::default()]))
+    /// Resets, blocks or unblocks a key.
+    pub fn administer(self: &Rc<Self>, key: &[u8], action: Action, clock: Option<Micros>) -> Result<(), Failure> {
+        administer(&[Part::new(self, key, 0)], action, clock)
     }
 
     #[inline(always)]
@@ -117,10 +114,14 @@ impl<'a> Part<'a> {
         Self { limiter, key, cost, is_joined: false }
     }
 
+    pub fn holds_slots(self) -> bool {
+        self.limiter.limit.rule().holds_slots()
+    }
+
     /// An attempt that spares the work of a `Decision`, unless one has to keep its slots.
     #[inline(always)]
     pub fn allow(self, clock: Option<Micros>) -> Result<bool, Failure> {
-        if self.limiter.limit.rule().holds_slots() {
+        if self.holds_slots() {
             return decide(&[self], Action::Attempt, clock).map(|decision| decision.is_allowed());
         }
         let (host, answers) = (self.limiter.store.host.get()?, &mut [Answer::NONE]);
@@ -129,7 +130,7 @@ impl<'a> Part<'a> {
     }
 }
 
-/// Decides all parts or none. There must be one at least, and several must have passed a `Roster`.
+/// Decides all parts or none. There must be one at least, and several must have passed `NamedStates`.
 pub fn decide(parts: &[Part], action: Action, clock: Option<Micros>) -> Result<Decision, Failure> {
     let limiter = parts[0].limiter;
     // A shadow limiter holds nobody up.
@@ -142,15 +143,39 @@ pub fn decide(parts: &[Part], action: Action, clock: Option<Micros>) -> Result<D
     Ok(Decision::new(parts, &requests, &answers, action, allowed))
 }
 
-/// The states that the parts of one decision name.
+/// Resets, blocks or unblocks all parts. No failure policy applies, and an open breaker is no excuse not to try.
+/// It goes on after a failure, as the host's own memory of each state takes the change too.
+pub fn administer(parts: &[Part], action: Action, clock: Option<Micros>) -> Result<(), Failure> {
+    let store = &parts[0].limiter.store;
+    let host = store.host.get()?;
+    let mut requests: SmallVec<[Request; 3]> =
+        parts.iter().map(|part| part.limiter.request(&host, part.key, 0, action, clock)).collect();
+    store.with_backend(&host, clock, true, |backend| {
+        requests.sort_by_cached_key(|request| backend.group_of(request));
+        let groups: Vec<_> = requests.chunk_by(|one, next| backend.group_of(one) == backend.group_of(next)).collect();
+        let mut apply = |step: &[Request]| backend.decide(step, action, &mut vec![Answer::default(); step.len()]);
+        let mut outcome = Ok(());
+        for step in groups.into_iter().flat_map(|group| group.chunks(MOST_AT_ONCE)) {
+            outcome = outcome.and(match apply(step) {
+                Err(failure) if step.len() > 1 && failure.reach != Reach::All => {
+                    step.chunks(1).map(&mut apply).collect::<Vec<_>>().into_iter().collect()
+                }
+                result => result,
+            });
+        }
+        outcome
+    })
+}
+
+/// The states that the parts of one decision name. None may be named twice.
 #[derive(Default)]
-pub struct Roster {
+pub struct NamedStates {
     hasher: RandomState,
     /// Each state's part, by two hashes of its name.
     parts: HashMap<[u64; 2], usize>,
 }
 
-impl Roster {
+impl NamedStates {
     /// Takes `part` in, if it may join those that began with `first`.
     pub fn add(&mut self, first: Option<&Limiter>, part: Part) -> Result<(), Invalid> {
         if self.parts.len() == MOST_PARTS {
