@@ -15,6 +15,8 @@ use Weir\Tests\Support\Scratch;
 final class Release
 {
     private const ALGORITHMS = ['log', 'counter', 'fixed window', 'bucket'];
+    /** The worker's other calls, each an `attempt` and a `report`. */
+    private const REPORTED = ['admitted', 'a flood on one key', 'a flood of new labels'];
     private const OLD = 'the last release';
 
     public static function isAtHand(): bool
@@ -27,40 +29,36 @@ final class Release
         [$server, $deploy] = [new Redis(), new Deploy()];
         // One PHP cannot load both, so each is a worker of its own.
         $sides = ['this build' => [], self::OLD => $deploy->environment(Deploy::LAST)];
-        self::time($report, $server, $sides);
+        self::time($report, 'An admitted call on Redis', $server->url(), self::ALGORITHMS, $sides);
+        self::time($report, '`attempt` and `report` on Redis', $server->url(), self::REPORTED, $sides);
+        self::time($report, '`attempt` and `report` on local://', 'local://', self::REPORTED, $sides);
         self::instructions($report, $server, $sides);
     }
 
-    private static function time(Report $report, Redis $server, array $sides): void
+    private static function time(Report $report, string $title, string $url, array $kinds, array $sides): void
     {
         $sides['the same again (noise)'] = $sides[self::OLD];
-        $workers = array_map(static fn(array $environment): Closure => self::worker($server, $environment), $sides);
+        $workers = array_map(static fn(array $environment): Closure => self::worker($url, $environment), $sides);
         $contenders = [];
-        foreach (self::ALGORITHMS as $algorithm) {
+        foreach ($kinds as $kind) {
             foreach ($workers as $side => $worker) {
-                $contenders["{$algorithm}, {$side}"] = static fn(): float => $worker($algorithm);
+                $contenders["{$kind}, {$side}"] = static fn(): float => $worker($kind);
             }
         }
 
         $samples = Sample::race($contenders, rounds: 401);
-        $report->table(
-            'An admitted call on Redis',
-            'µs a call',
-            $samples,
-            self::OLD,
-            self::peer(...),
-        );
+        $report->table($title, 'µs a call', $samples, self::OLD, self::peer(...));
     }
 
-    /** @return Closure(string): float Times a batch of that algorithm's calls. The worker ends with the closure. */
-    private static function worker(Redis $server, array $environment): Closure
+    /** @return Closure(string): float Times a batch of that kind of call. The worker ends with the closure. */
+    private static function worker(string $url, array $environment): Closure
     {
         $listener = stream_socket_server($address = 'unix://' . Scratch::folder() . '/worker.sock');
-        $process = new Process([PHP_BINARY, __DIR__ . '/worker.php', $server->url(), $address], $environment);
+        $process = new Process([PHP_BINARY, __DIR__ . '/worker.php', $url, $address], $environment);
         $stream = stream_socket_accept($listener, 30);
 
-        return static function (string $algorithm) use ($process, $stream): float {
-            fwrite($stream, "{$algorithm}\n");
+        return static function (string $kind) use ($process, $stream): float {
+            fwrite($stream, "{$kind}\n");
             $micros = fgets($stream);
 
             return $micros === false ? throw new RuntimeException($process->output()) : (float) $micros;
@@ -69,25 +67,31 @@ final class Release
 
     private static function instructions(Report $report, Redis $server, array $sides): void
     {
-        foreach (['`allow` on local://' => 'local://', '`attempt` on Redis' => $server->url()] as $title => $url) {
+        foreach ([['local://', 'local://', '`allow`'], ['Redis', $server->url(), '`attempt`']] as [
+            $store,
+            $url,
+            $call,
+        ]) {
             $counts = array_map(static fn(array $environment): array => self::count($url, $environment), $sides);
-            $figures = [];
-            foreach (self::ALGORITHMS as $index => $algorithm) {
-                foreach ($counts as $side => $count) {
-                    $figures["{$algorithm}, {$side}"] = $count[$index];
+            foreach ([$call => self::ALGORITHMS, '`attempt` and `report`' => self::REPORTED] as $title => $kinds) {
+                $figures = [];
+                foreach ($kinds as $kind) {
+                    foreach ($counts as $side => $count) {
+                        $figures["{$kind}, {$side}"] = $count[$kind];
+                    }
                 }
+                $report->table(
+                    "Instructions for {$title} on {$store}",
+                    'in PHP\'s process',
+                    Sample::once($figures),
+                    self::OLD,
+                    self::peer(...),
+                );
             }
-            $report->table(
-                "Instructions for {$title}",
-                'in PHP\'s process',
-                Sample::once($figures),
-                self::OLD,
-                self::peer(...),
-            );
         }
     }
 
-    /** @return list<float> For one call of each algorithm, the loop around it included. */
+    /** @return array<string, float> For one call of each kind, the loop around it included. */
     private static function count(string $url, array $environment): array
     {
         $file = Scratch::folder() . '/counts';
@@ -101,13 +105,15 @@ final class Release
         ], $environment);
 
         // The worker calls getppid before and after each batch, so every second dump is one.
-        return array_map(
+        $kinds = [...self::ALGORITHMS, ...self::REPORTED];
+
+        return array_combine($kinds, array_map(
             static fn(int $dump): float => preg_match('/^totals: (\d+)/m', file_get_contents("{$file}.{$dump}"), $total)
                 === 1
                     ? $total[1] / $calls
                     : throw new RuntimeException('Callgrind wrote no total.'),
-            range(2, 2 * count(self::ALGORITHMS), 2),
-        );
+            range(2, 2 * count($kinds), 2),
+        ));
     }
 
     private static function peer(string $row): string

@@ -18,6 +18,7 @@ $sections = [
     'Leases',
     'LocalCalls',
     'Metering',
+    'Denials',
     'Middleware',
     'Symfony',
     'RedisLoad',
