@@ -454,6 +454,14 @@ final class CombinedLimit
     public function wait(float $timeoutSeconds): Decision {}
 
     /**
+     * Books each joined state's earliest moment, all or none, and returns at once with the longest `delay`. That is exact
+     * where one state is always the strictest. If a state takes no bookings, it admits now or denies.
+     *
+     * @throws \ValueError If there are several parts.
+     */
+    public function reserve(float $timeoutSeconds): Decision {}
+
+    /**
      * Records each part's cost, whether or not there is room for it.
      *
      * @throws \ValueError If a part is a ConcurrencyLimiter.

@@ -94,6 +94,7 @@ pub fn declare() {
         method(c"attempt", &[], DECISION.kind(), |_, this| decide(this, Action::Attempt)),
         method(c"peek", &[], DECISION.kind(), |_, this| decide(this, Action::Peek)),
         method(c"wait", &[TIMEOUT], DECISION.kind(), wait),
+        method(c"reserve", &[TIMEOUT], DECISION.kind(), reserve),
         method(c"charge", &[], DECISION.kind(), charge),
         method(c"reset", &[], VOID, |_, this| administer(this, Action::Reset)),
         method(c"block", &[Parameter::new(c"seconds", FLOAT)], VOID, block),
@@ -126,6 +127,14 @@ fn wait(call: &Call, this: &PhpCombinedLimit) -> Result<Zval> {
     let decide =
         |states: Range<usize>, action| this.with_parts(|parts, now| limiter::decide(&parts[states], action, now));
     this.answer(wait_for(call, 0, awaited, decide)?)
+}
+
+/// Each state is booked for its own earliest moment, so limits that are independent would not hold at the latest one.
+fn reserve(call: &Call, this: &PhpCombinedLimit) -> Result<Zval> {
+    if this.parts.borrow().iter().skip(1).any(|part| !part.is_joined) {
+        return Err(Invalid::new("reserve()", "books one part only: wait() for several").into());
+    }
+    decide(this, Action::Reserve(input::span("$timeoutSeconds", call.float(0, 0.0)?, 0)?))
 }
 
 fn charge(_: &Call, this: &PhpCombinedLimit) -> Result<Zval> {

@@ -139,7 +139,8 @@ impl Decision {
     }
 
     pub fn delay(&self) -> Micros {
-        self.outcomes[self.shown].delay.saturating_sub(self.waited)
+        let longest = self.covered().map(|outcome| outcome.delay).max().filter(|_| self.is_allowed());
+        longest.unwrap_or(0).saturating_sub(self.waited)
     }
 
     pub fn store(&self) -> Option<&Store> {

@@ -134,7 +134,10 @@ impl<'a> Part<'a> {
 pub fn decide(parts: &[Part], action: Action, clock: Option<Micros>) -> Result<Decision, Failure> {
     let limiter = parts[0].limiter;
     // A shadow limiter holds nobody up.
-    let action = if matches!(action, Action::Reserve(_)) && !limiter.takes_bookings() { Action::Admit } else { action };
+    let action = match action {
+        Action::Reserve(_) if !parts.iter().all(|part| part.limiter.takes_bookings()) => Action::Admit,
+        action => action,
+    };
     let host = limiter.store.host.get()?;
     let requests: SmallVec<[Request; 3]> =
         parts.iter().map(|part| part.limiter.request(&host, part.key, part.cost, action, clock)).collect();

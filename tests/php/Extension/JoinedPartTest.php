@@ -20,6 +20,27 @@ use Weir\Tests\Support\WeirTestCase;
 final class JoinedPartTest extends WeirTestCase
 {
     #[DataProvider('stores')]
+    public function testJoinedStatesAreBookedAllOrNone(string $kind): void
+    {
+        $store = $this->store($kind);
+        [$bucket, $log] = [self::limiter('bucket', $store, 2, 60), self::limiter('sliding', $store, 2, 60)];
+        $part = (new CombinedLimit())->add($bucket, 'key')->also($log, 'key');
+        self::assertSame([0.0, 0.0], [$part->reserve(0)->delay, $part->reserve(0)->delay]);
+
+        // The bucket alone could book this.
+        $refused = $part->reserve(45);
+        self::assertSame([false, 0.0, 60.0], [$refused->allowed, $refused->delay, $refused->retryAfter]);
+        self::assertSame([2, 2], [self::used($bucket), self::used($log)]);
+        $booking = $part->reserve(60);
+        self::assertSame([60.0, 3, 3], [$booking->delay, self::used($bucket), self::used($log)]);
+        $booking->refund();
+        self::assertSame([2, 2], [self::used($bucket), self::used($log)]);
+
+        self::assertFalse($part->also(self::limiter('counter', $store, 9, 60), 'key')->reserve(60)->allowed);
+        self::assertThrows(ValueError::class, 'one part only', static fn() => self::combine($bucket, $log)->reserve(1));
+    }
+
+    #[DataProvider('stores')]
     public function testChargeBlockUnblockAndResetReachEveryState(string $kind): void
     {
         $store = $this->store($kind);
