@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::clock::Clock;
 use super::settings;
 use super::zend::signature::{ARRAY, BOOL, CALLABLE, FLOAT, INT, NULLABLE_STRING, Parameter, STRING, VOID};
-use super::zend::value::{bytes, count, list, map, type_name, value};
+use super::zend::value::{bytes, count, list, map, pairs, type_name, value};
 use super::zend::{Call, Class, Native, Result, Shape, Zval, constructor, engine, method};
 use crate::backend::location::Login;
 use crate::backend::redis::TlsOptions;
@@ -116,13 +116,13 @@ fn tls_options(call: &Call, index: usize) -> Result<TlsOptions> {
         text.ok_or_else(|| Invalid::range("$tls", "an array of strings and booleans", type_name(given)))
     };
     let mut options = TlsOptions::default();
-    for (name, given) in call.array(index)?.into_iter().flatten() {
+    for (name, given) in call.array(index)?.into_iter().flat_map(pairs) {
         match given.dereference().array() {
             Some(entries) => {
-                let entries = entries.iter().map(|(key, entry)| Ok((key.to_string(), text(entry)?)));
-                options.set_array(&name.to_string(), &entries.collect::<Result<Vec<_>>>()?)?;
+                let entries = pairs(entries).map(|(key, entry)| Ok((text(&key)?, text(entry)?)));
+                options.set_array(&text(&name)?, &entries.collect::<Result<Vec<_>>>()?)?;
             }
-            None => options.set(&name.to_string(), &text(given)?)?,
+            None => options.set(&text(&name)?, &text(given)?)?,
         }
     }
     Ok(options)

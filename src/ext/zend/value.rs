@@ -67,10 +67,14 @@ pub fn list(entries: impl IntoIterator<Item = Zval>) -> Zval {
     value(array)
 }
 
-/// An array's values. ext-php-rs's own iterator panics at a key that is not UTF-8.
-pub fn entries(array: &ZendHashTable) -> impl Iterator<Item = &Zval> {
+/// An array's keys and values. ext-php-rs's own iterator panics at a key that is not UTF-8.
+pub fn pairs(array: &ZendHashTable) -> impl Iterator<Item = (Zval, &Zval)> {
     let mut pairs = array.iter();
-    std::iter::from_fn(move || pairs.next_zval().map(|(_key, entry)| entry))
+    std::iter::from_fn(move || pairs.next_zval())
+}
+
+pub fn entries(array: &ZendHashTable) -> impl Iterator<Item = &Zval> {
+    pairs(array).map(|(_key, entry)| entry)
 }
 
 /// As PHP's own messages name it.

@@ -321,6 +321,17 @@ final class TlsTest extends WeirTestCase
         }
     }
 
+    public function testANameThatIsNoTextIsRefused(): void
+    {
+        foreach ([["\xff" => true], ['peer_fingerprint' => ["\xff" => 'abc']]] as $options) {
+            self::assertThrows(
+                ValueError::class,
+                '$tls',
+                static fn() => new Store('rediss://127.0.0.1', tls: $options),
+            );
+        }
+    }
+
     public function testACipherListHasNoSayOverTls13(): void
     {
         $this->captureLog();
@@ -338,7 +349,10 @@ final class TlsTest extends WeirTestCase
         $this->captureLog();
         $files = self::filledIn(['cafile' => 'ca.crt', 'local_cert' => 'client.crt', 'local_pk' => 'client.key']);
         foreach (array_keys($files) as $option) {
-            $store = new Store('rediss://127.0.0.1:' . self::$servers['server'][1], tls: [$option => 'sesame'] + $files);
+            $store = new Store(
+                'rediss://127.0.0.1:' . self::$servers['server'][1],
+                tls: [$option => 'sesame'] + $files,
+            );
             try {
                 $store->ping();
                 self::fail("{$option} was read");
@@ -371,9 +385,13 @@ final class TlsTest extends WeirTestCase
             ping($second);';
         $ports = ["{$first->port}", "{$second->port}"];
 
-        self::assertSame('trusted refused trusted ', Process::run(
-            [PHP_BINARY, '-derror_log=/dev/null', '-r', $script, ...$ports, "{$second->folder}/ca.crt"],
-            ['SSL_CERT_FILE' => $roots],
-        ));
+        self::assertSame('trusted refused trusted ', Process::run([
+            PHP_BINARY,
+            '-derror_log=/dev/null',
+            '-r',
+            $script,
+            ...$ports,
+            "{$second->folder}/ca.crt",
+        ], ['SSL_CERT_FILE' => $roots]));
     }
 }
