@@ -1,4 +1,5 @@
 # To build for another PHP: make PHP_CONFIG=/path/to/php-config
+# For a machine without OpenSSL: make OPENSSL=vendored
 CARGO ?= scripts/cargo
 STORE ?= local://
 
@@ -21,7 +22,7 @@ RELEASES := 24e2371 177b2b0
 RELEASE_LIBRARIES := $(RELEASES:%=build/release-%/$(EXTENSION))
 WITH_RELEASES := WEIR_RELEASE_LIBRARY=$(EXTENSION)
 
-.PHONY: all demo test test-rust test-loom test-php test-symfony test-wordpress test-install test-release test-platforms chaos bench lint install uninstall dist clean
+.PHONY: all demo test test-rust test-loom test-php test-symfony test-wordpress test-install test-deb test-release test-platforms chaos bench lint install uninstall dist dist-composer clean
 .NOTPARALLEL:
 
 all: $(EXTENSION)
@@ -29,7 +30,7 @@ all: $(EXTENSION)
 $(EXTENSION): $(SOURCES)
 	@scripts/need build
 	@scripts/check-php
-	$(CARGO) build --release --locked --target-dir $(TARGET)
+	$(CARGO) build --release --locked --target-dir $(TARGET)$(if $(filter vendored,$(OPENSSL)), --features vendored-openssl)
 	@test -s $@ || { echo 'The build made no library at $@.' >&2; exit 1; }
 	@touch $@
 
@@ -69,7 +70,12 @@ test-wordpress:
 
 # Builds Weir from scratch twice, so it is not part of `test`.
 test-install: dist
-	@$(MAKE) --no-print-directory test-php ARGS='--testsuite install'
+	@$(MAKE) --no-print-directory test-php ARGS='--testsuite install $(ARGS)'
+
+# Installs, upgrades and removes the .deb in a chroot. It needs root and the repository's history.
+test-deb: dist $(lastword $(RELEASE_LIBRARIES))
+	@scripts/need deb
+	@scripts/test-deb $(lastword $(RELEASE_LIBRARIES))
 
 # Needs the repository's history, so it is not part of `test`.
 test-release: $(RELEASE_LIBRARIES)
@@ -104,13 +110,17 @@ lint:
 	CARGO='$(CARGO)' scripts/lint
 
 install: $(EXTENSION)
-	@DESTDIR='$(DESTDIR)' packaging/install $(EXTENSION)
+	@DESTDIR='$(DESTDIR)' packaging/install $(EXTENSION) php/bin/weir
 
 uninstall:
 	@DESTDIR='$(DESTDIR)' packaging/install --remove
 
-dist: $(EXTENSION)
+dist: $(EXTENSION) dist-composer
+	@scripts/need dist
 	@packaging/dist $(EXTENSION)
+
+# The Symfony and PSR-15 packages, which need no compiler.
+dist-composer:
 	@packaging/dist-composer
 
 clean:

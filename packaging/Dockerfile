@@ -13,4 +13,4 @@ COPY --from=build /weir/dist/ /
 
 FROM ${PHP_IMAGE}
 COPY --from=build /stage/ /
-RUN php --ri weir
+RUN php --ri weir && weir --help

@@ -9,6 +9,7 @@ use PHPUnit\Framework\TestCase;
 use Weir\Tests\Support\Http;
 use Weir\Tests\Support\LaravelApp;
 use Weir\Tests\Support\Process;
+use Weir\Tests\Support\Redis;
 use Weir\Tests\Support\Scratch;
 
 /** Each way to install, from outside the checkout, into a staging folder. Clones get what is committed. */
@@ -25,14 +26,19 @@ final class InstallTest extends TestCase
         [$this->root, $this->work] = [dirname(__DIR__, 3), Scratch::folder()];
     }
 
-    /** Without the settings of the make and the PHP that run these tests. */
+    /** Without the settings of the make and the PHP that run these tests. Only `make dist` takes the time to optimise. */
     private function shell(string $commands, string $folder = '.'): string
     {
         $clean = 'unset MAKEFLAGS MAKELEVEL ARGS PHP_INI_SCAN_DIR';
 
         return Process::run(
             ['sh', '-ec', "{$clean}; {$commands}"],
-            ['ROOT' => $this->root, 'STAGE' => "{$this->work}/stage"],
+            [
+                'ROOT' => $this->root,
+                'STAGE' => "{$this->work}/stage",
+                'CARGO_PROFILE_RELEASE_OPT_LEVEL' => '0',
+                'CARGO_PROFILE_RELEASE_LTO' => 'off',
+            ],
             "{$this->work}/{$folder}",
         );
     }
@@ -44,6 +50,13 @@ final class InstallTest extends TestCase
         self::assertSame('[true,false]', Process::run($command, [
             'PHP_INI_SCAN_DIR' => $stage . PHP_CONFIG_FILE_SCAN_DIR,
         ]));
+        self::assertTheProgramRuns("{$stage}/usr/local/bin/weir");
+    }
+
+    private static function assertTheProgramRuns(string $program): void
+    {
+        $url = Redis::shared()->url();
+        self::assertStringContainsString("Store: {$url}", Process::run([$program, 'status', '--url', $url]));
     }
 
     public function testFromAGitUrlOnAMachineWithoutRust(): void
@@ -102,6 +115,93 @@ final class InstallTest extends TestCase
         $this->assertStagedPhpGetsLimited();
     }
 
+    /** A PHP whose php.ini is in this test's folder, as is all else that the installer writes. */
+    private function onItsOwnPhp(string $commands): string
+    {
+        file_put_contents("{$this->work}/php.ini", "extension_dir={$this->work}/pecl\n");
+
+        return $this->shell('export PHPRC="$PWD" BINDIR="$PWD/bin" PHP_INI_SCAN_DIR="$PWD/conf.d"; ' . $commands);
+    }
+
+    public function testItGoesWherePhpIniHasMovedTheExtensions(): void
+    {
+        $this->unpackThePackage();
+        $output = $this->onItsOwnPhp('package/install; package/install; php --ri weir');
+        self::assertStringContainsString("Installed {$this->work}/pecl/weir.so", $output);
+        self::assertStringContainsString('Weir rate limiting => enabled', $output);
+        self::assertStringNotContainsString('Warning', $output);
+        self::assertTheProgramRuns("{$this->work}/bin/weir");
+
+        $this->onItsOwnPhp('package/install --remove');
+        self::assertSame('', $this->shell('find bin conf.d pecl ! -type d'));
+    }
+
+    public function testItFailsUnlessPhpThenLoadsWeir(): void
+    {
+        $this->unpackThePackage();
+        // This PHP is told to read no INI file.
+        file_put_contents("{$this->work}/php", "#!/bin/sh\nexec php -n -d extension_dir={$this->work}/pecl \"\$@\"\n");
+        file_put_contents("{$this->work}/php-config", "#!/bin/sh\necho {$this->work}/php\n");
+        $output = $this->onItsOwnPhp('chmod +x php php-config; ! PHP_CONFIG=./php-config package/install');
+        self::assertStringContainsString('does not load it', $output);
+        self::assertStringNotContainsString('Installed', $output);
+    }
+
+    public function testThePrebuiltArchiveHasTheNameAndFileThatPieLooksFor(): void
+    {
+        $processor = ['aarch64' => 'arm64'][php_uname('m')] ?? php_uname('m');
+        $php = PHP_MAJOR_VERSION . '.' . PHP_MINOR_VERSION;
+        $name = 'php_weir-v' . phpversion('weir') . "_php{$php}-{$processor}-linux-glibc.zip";
+        $this->shell("unzip \"\$ROOT\"/dist/{$name}");
+        $command = [PHP_BINARY, '-n', "-dextension={$this->work}/weir.so", '-r', self::SCRIPT];
+        self::assertSame('[true,false]', Process::run($command));
+    }
+
+    public function testTheDebHasTheLibraryAndTheProgramForThisPhp(): void
+    {
+        $php = PHP_MAJOR_VERSION . '.' . PHP_MINOR_VERSION;
+        $deb = "\"\$ROOT\"/dist/php{$php}-weir_" . phpversion('weir') . '_*.deb';
+        $needs = $this->shell("dpkg-deb --extract {$deb} stage; dpkg-deb --field {$deb} Depends");
+        self::assertStringContainsString('phpapi-' . basename(PHP_EXTENSION_DIR), $needs);
+        self::assertStringContainsString('libssl', $needs);
+        self::assertSame('[true,false]', Process::run([
+            PHP_BINARY,
+            '-d',
+            "extension_dir={$this->work}/stage" . PHP_EXTENSION_DIR,
+            '-r',
+            self::SCRIPT,
+        ], ['PHP_INI_SCAN_DIR' => "{$this->work}/stage/etc/php/{$php}/mods-available"]));
+        self::assertTheProgramRuns("{$this->work}/stage/usr/bin/weir{$php}");
+    }
+
+    /** Like Apple's sed, `sed --posix` refuses GNU's shorthands. */
+    public function testTheSymfonyAndPsr15PackagesNeedNeitherACompilerNorGnuSed(): void
+    {
+        $this->shell('git clone -q "file://$ROOT" weir; mkdir bin packages
+            for tool in make bash env awk tar gzip cp rm mkdir mktemp dirname find uname; do ln -s "$(command -v $tool)" bin; done
+            printf \'#!/bin/sh\nexec %s --posix "$@"\n\' "$(command -v sed)" >bin/sed; chmod +x bin/sed
+            PATH=$PWD/bin make -C weir dist-composer
+            for archive in weir/dist/*; do tar -xzf "$archive" -C packages; done');
+        $provided = [];
+        foreach (glob("{$this->work}/packages/*/composer.json") as $file) {
+            $needs = array_keys(json_decode(file_get_contents($file), associative: true)['require']);
+            $provided += array_fill_keys(preg_grep('~/~', $needs), '*');
+        }
+        file_put_contents("{$this->work}/composer.json", json_encode([
+            'repositories' => [['type' => 'path', 'url' => 'packages/weir-*'], ['packagist.org' => false]],
+            'provide' => $provided,
+        ]));
+        $output = Process::run(
+            ['composer', 'require', '--no-interaction', '--no-audit', 'weir/symfony', 'weir/psr15'],
+            ['COMPOSER_HOME' => "{$this->work}/composer", 'COMPOSER_ALLOW_SUPERUSER' => '1'],
+            $this->work,
+        );
+        foreach (['symfony', 'psr15'] as $name) {
+            self::assertStringContainsString("Installing weir/{$name} (" . phpversion('weir') . ')', $output);
+            self::assertDirectoryExists("{$this->work}/vendor/weir/{$name}/src");
+        }
+    }
+
     #[TestWith(['/^php[\d.]+/', 'php7.4'])]
     #[TestWith(['/nts/', 'zts'])]
     #[TestWith(['/linux-\w+/', 'linux-riscv64'])]
@@ -127,7 +227,7 @@ final class InstallTest extends TestCase
 
     public function testWithPhpize(): void
     {
-        $source = 'php_weir-' . phpversion('weir') . '-src';
+        $source = 'php_weir-v' . phpversion('weir') . '-src';
         $this->shell(
             "tar -xzf \"\$ROOT\"/dist/{$source}.tgz; cd {$source}; phpize && ./configure && make && make install INSTALL_ROOT=\"\$STAGE\"",
         );
@@ -143,6 +243,10 @@ final class InstallTest extends TestCase
         $manifest = json_decode(file_get_contents("{$this->work}/{$source}/composer.json"), associative: true);
         self::assertSame(['php-ext', 'weir'], [$manifest['type'], $manifest['php-ext']['extension-name']]);
         self::assertSame(phpversion('weir'), $manifest['version']);
+
+        self::assertTheProgramRuns("{$this->work}/stage" . PHP_PREFIX . '/bin/weir');
+        $this->shell('make uninstall INSTALL_ROOT="$STAGE"', $source);
+        self::assertSame('', $this->shell('find "$STAGE" ! -type d'));
     }
 
     public function testTheLaravelPackageFromAGitUrl(): void

@@ -14,7 +14,7 @@ final class MuslTest extends TestCase
     public function testPhpizeSetsTheFlagsByItself(): void
     {
         $work = Scratch::folder();
-        $source = dirname(__DIR__, 3) . '/dist/php_weir-' . phpversion('weir') . '-src.tgz';
+        $source = dirname(__DIR__, 3) . '/dist/php_weir-v' . phpversion('weir') . '-src.tgz';
         Process::run(['tar', '--strip-components=1', '-xzf', $source], folder: $work);
         // Spares compiling the standard library and the dependencies again.
         symlink(PHP_PREFIX . '/target', "{$work}/target");
