@@ -52,6 +52,7 @@ final class TlsTest extends WeirTestCase
         $files->issue('v1-nickname', 'Server!', 'ca');
         $files->issue('common-name', 'redis.test', 'ca', ['basicConstraints=CA:FALSE']);
         $files->issue('named', 'server', 'ca', ['subjectAltName=DNS:redis.test']);
+        $files->issue('short', 'server', 'ca', ['subjectAltName=DNS:*.internal,DNS:*.my_app.test,DNS:dotted.test.']);
         $files->issue('uri', 'redis.test', 'ca', ['subjectAltName=URI:spiffe://test/other']);
         $files->issue('authority', '127.0.0.1', 'ca', [self::AUTHORITY]);
         $files->issue('for-clients', 'server', 'ca', [self::HERE, 'extendedKeyUsage=clientAuth']);
@@ -155,6 +156,12 @@ final class TlsTest extends WeirTestCase
         yield "a name that is no host's" => ['usual', $ca + ['peer_name' => 'Server!'], 'not valid for name'];
         yield 'a common name beside a URI' => ['uri', $ca + ['peer_name' => 'redis.test'], 'not valid for name'];
         yield 'a parent domain' => ['named', $ca + ['peer_name' => '.test'], 'not valid for name'];
+        foreach (['redis.internal', 'redis.my_app.test', 'dotted.test'] as $name) {
+            yield "{$name} in an unusual form" => ['short', $ca + ['peer_name' => $name]];
+        }
+        foreach (['internal', 'a.redis.internal', 'other.test'] as $name) {
+            yield "{$name} is none of those" => ['short', $ca + ['peer_name' => $name], 'not valid for name'];
+        }
         yield 'a wildcard' => ['v1-wildcard', $ca + ['peer_name' => 'a.redis.test']];
         yield 'a wildcard is one label' => ['v1-wildcard', $ca + ['peer_name' => 'a.b.redis.test'], 'name'];
         yield 'the name alone' => ['v1', ['verify_peer_name' => true] + $off];

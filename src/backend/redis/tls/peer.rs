@@ -49,6 +49,12 @@ fn has_name(certificate: &X509Ref, name: &str) -> bool {
     // OpenSSL ignores the common name beside a DNS name. PHP also does beside a URI.
     let has_uri = certificate.subject_alt_names().is_some_and(|names| names.iter().any(|name| name.uri().is_some()));
     let flags = if has_uri { X509CheckFlags::NEVER_CHECK_SUBJECT } else { X509CheckFlags::empty() };
-    // To OpenSSL, a leading dot stands for every subdomain.
-    !name.starts_with('.') && ffi::is_for(certificate, name, flags)
+    let has = |name: &str| ffi::is_for(certificate, name, flags);
+    match name.split_once('.') {
+        // To OpenSSL, a leading dot stands for every subdomain.
+        Some(("", _)) => false,
+        // PHP takes `*.internal` for a wildcard and ignores a final dot. OpenSSL compares both letter for letter.
+        Some((_, parent)) => has(name) || has(&format!("*.{parent}")) || has(&format!("{name}.")),
+        None => has(name),
+    }
 }
