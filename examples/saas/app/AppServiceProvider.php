@@ -13,6 +13,9 @@ use Weir\Laravel\Limit;
 
 final class AppServiceProvider extends RouteServiceProvider
 {
+    /** The biller's, not the customer's: in another zone, a month could renew days before it is paid for. */
+    private const BILLING_ZONE = 'Europe/Berlin';
+
     public function boot(): void
     {
         RateLimiter::for('ip', static fn(): Limit => Limit::perMinute(100)->byIp());
@@ -34,7 +37,8 @@ final class AppServiceProvider extends RouteServiceProvider
             ];
         });
 
-        // The tokens are an estimate, which the answer settles.
+        // The tokens are an estimate, which the answer settles. Months run from the first payment: the latest one's day
+        // drifts after a short month.
         RateLimiter::for('ai', static function (Request $request): array {
             /** @var User $user */
             $user = $request->user();
@@ -42,7 +46,11 @@ final class AppServiceProvider extends RouteServiceProvider
 
             return [
                 Limit::perMinute($user->plan->tokensPerMinute())->by($user->id)->named('tokens')->cost($estimate),
-                Limit::perMonth($user->plan->tokensPerMonth(), timezone: $user->timezone, anchor: $user->billed_at)
+                Limit::perMonth(
+                    $user->plan->tokensPerMonth(),
+                    timezone: self::BILLING_ZONE,
+                    anchor: $user->first_paid_at,
+                )
                     ->by($user->id)
                     ->named('tokens')
                     ->cost($estimate),

@@ -10,8 +10,7 @@ use Illuminate\Foundation\Auth\User as Authenticatable;
 /**
  * @property int $id
  * @property Plan $plan
- * @property string $timezone
- * @property DateTimeInterface $billed_at
+ * @property DateTimeInterface $first_paid_at
  */
 final class User extends Authenticatable
 {
@@ -19,5 +18,5 @@ final class User extends Authenticatable
 
     protected $guarded = [];
 
-    protected $casts = ['plan' => Plan::class, 'billed_at' => 'datetime'];
+    protected $casts = ['plan' => Plan::class, 'first_paid_at' => 'datetime'];
 }

@@ -17,8 +17,7 @@ return new class extends Migration {
             $table->string('password');
             $table->string('api_token')->unique();
             $table->string('plan');
-            $table->string('timezone');
-            $table->timestamp('billed_at');
+            $table->timestamp('first_paid_at');
         });
         $password = password_hash('correct-horse', PASSWORD_BCRYPT);
         foreach (array_column(Plan::cases(), 'value') as $plan) {
@@ -27,8 +26,7 @@ return new class extends Migration {
                 'password' => $password,
                 'api_token' => "{$plan}-token",
                 'plan' => $plan,
-                'timezone' => 'Europe/Berlin',
-                'billed_at' => '2026-01-15 08:00:00',
+                'first_paid_at' => '2026-01-15 08:00:00',
             ]);
         }
     }
