@@ -33,8 +33,9 @@ final class LaravelTest extends TestCase
                 'WEIR_TIMEOUT_SECONDS' => '30',
                 'WEIR_ON_FAILURE' => 'throw',
             ] + ($store === 'redis' ? ['WEIR_URL' => Redis::shared()->url()] : []);
+        $routes = 'require ' . var_export(__DIR__ . '/routes.php', return: true) . ';';
         [$old, $new] = array_map(static fn($side) => Site::onBuiltInServers(
-            self::application($side, $store === 'the cache connection') . '/public/index.php',
+            self::application($side, $routes, $store === 'the cache connection') . '/public/index.php',
             $environment + $deploy->environment($side),
             2,
         ), [$release, 'new']);
@@ -67,7 +68,8 @@ final class LaravelTest extends TestCase
         ]), $counts);
     }
 
-    private static function application(string $side, bool $cachesInRedis): string
+    /** @param string $routes The code of its routes file. */
+    public static function application(string $side, string $routes, bool $cachesInRedis = false): string
     {
         $folder = Scratch::folder();
         Process::run(['cp', '-R', Deploy::source('0.1') . '/examples/saas/.', $folder]);
@@ -82,7 +84,7 @@ final class LaravelTest extends TestCase
 
         $files = [
             '.env' => '',
-            'routes/api.php' => "<?php require {$php(__DIR__ . '/routes.php')};",
+            'routes/api.php' => "<?php {$routes}",
             'vendor/composer/installed.json' => "[{$package}]",
             'vendor/autoload.php' => "<?php
                 spl_autoload_register(function (\$class) {
