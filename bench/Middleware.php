@@ -16,6 +16,7 @@ use Illuminate\Routing\Middleware\ThrottleRequestsWithRedis;
 use Symfony\Component\HttpFoundation\Response;
 use Weir\Laravel\Limit as WeirLimit;
 use Weir\Laravel\Middleware\RateLimit;
+use Weir\SlidingWindowLimiter;
 use Weir\Tests\Support\LaravelApp;
 use Weir\Tests\Support\Redis;
 
@@ -24,6 +25,8 @@ final class Middleware
 {
     private const LARAVEL = 'throttle';
     private const LARAVEL_REDIS = "throttle's Redis variant";
+    private const OWN = "one of Weir's limits";
+    private const BARE = 'a bare SlidingWindowLimiter';
 
     public static function run(Report $report): void
     {
@@ -35,6 +38,9 @@ final class Middleware
         ));
         $limiters = [
             'one limit' => static fn(Request $request): Limit => Limit::perMinute(Workload::LIMIT)->by($client(
+                $request,
+            )),
+            self::OWN => static fn(Request $request): Limit => WeirLimit::perMinute(Workload::LIMIT)->by($client(
                 $request,
             )),
             'three limits' => static fn(Request $request): array => [
@@ -58,6 +64,9 @@ final class Middleware
             ],
         );
         $title = sprintf("Laravel %d's middleware", Application::VERSION);
+        $own = $calls(self::OWN);
+        $report->table("{$title}, " . self::OWN, 'µs a request', Workload::race($own, clients: 2), self::LARAVEL_REDIS);
+        self::timeInRedis($report, $server, $own['Weir']);
         foreach (['one limit', 'three limits'] as $limiter) {
             $report->table(
                 "{$title}, {$limiter}",
@@ -76,6 +85,24 @@ final class Middleware
             ...array_map($timed, $calls('busy')),
         ]);
         $report->table("{$title}, a busy key", 'µs a request', $samples, self::LARAVEL);
+    }
+
+    /** By Redis's own account. The bare limiter's keys are as long as the middleware's digests. */
+    private static function timeInRedis(Report $report, Redis $server, Closure $middleware): void
+    {
+        $bare = new SlidingWindowLimiter(Workload::store($server), Workload::LIMIT, Workload::WINDOW);
+        $timed = static fn(Closure $call): Closure => static function () use ($server, $call): float {
+            $server->call('CONFIG', 'RESETSTAT');
+            Workload::time($call, Workload::keys(2));
+            [$calls, $micros] = sscanf($server->info('cmdstat_evalsha', 'commandstats'), 'calls=%d,usec=%d');
+
+            return $micros / $calls;
+        };
+        $samples = Sample::race([
+            'Weir' => $timed($middleware),
+            self::BARE => $timed(static fn(string $key): bool => $bare->attempt(md5($key))->allowed),
+        ]);
+        $report->table("Redis's time for " . self::OWN, 'µs a request', $samples, self::BARE);
     }
 
     private static function call(object $middleware, string $limiter): Closure
@@ -107,6 +134,7 @@ final class Middleware
                 'client' => 'phpredis',
                 'default' => ['host' => '127.0.0.1', 'port' => $server->port, 'persistent' => true],
             ],
+            'weir.legacy_counts' => false,
             'weir.on_failure' => 'throw',
             'weir.timeout_seconds' => 30,
         ]));

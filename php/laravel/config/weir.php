@@ -2,12 +2,23 @@
 
 declare(strict_types=1);
 
+// `php artisan weir:install` sets what a new application needs. docs/reference/laravel.md describes each setting.
 return [
     // Runs every `throttle` route on Weir.
     'replace_throttle' => env('WEIR_REPLACE_THROTTLE', false),
 
     // Runs Laravel's own RateLimiter on Weir: logins, RateLimiter::attempt() and Laravel's job middleware.
     'replace_rate_limiter' => env('WEIR_REPLACE_RATE_LIMITER', false),
+
+    // With both of those on, `throttle` routes count in the RateLimiter, with Laravel's keys and fixed windows.
+    // False keeps them on Weir's own counts and sliding windows.
+    'share_counts' => env('WEIR_SHARE_COUNTS', true),
+
+    // Also counts where Weir 0.1 did. Switch it off once your longest window has passed since 0.1 last ran.
+    'legacy_counts' => env('WEIR_LEGACY_COUNTS', true),
+
+    // Counts apart for each tenant, which Weir tells by a cache prefix or connection that was changed at run time.
+    'tenants' => env('WEIR_TENANTS', true),
 
     // Where counts are kept. The first of these that is set applies:
     //   1. url: local://, redis://, rediss://, unix://, redis+sentinel:// or redis+cluster://
@@ -46,6 +57,12 @@ return [
 
     // Answers a denial with an RFC 9457 body, instead of throwing ThrottleRequestsException.
     'problem_json' => env('WEIR_PROBLEM_JSON', false),
+
+    // Sends the X-RateLimit headers.
+    'headers' => env('WEIR_HEADERS', true),
+
+    // Notes denied clients' labels, such as "user 42", in the store, for `php artisan weir:denied`.
+    'list_denials' => env('WEIR_LIST_DENIALS', true),
 
     // The log channel for denials, if any, and the most lines that each host writes to it in a minute.
     'log_channel' => env('WEIR_LOG_CHANNEL'),

@@ -64,6 +64,12 @@ final class Limit extends LaravelLimit
     /** @internal */
     public bool $isShadow = false;
 
+    /** @internal */
+    public bool $sendsHeaders = true;
+
+    /** @internal True if it was made with no number of units, which a limiter might compute anew for each call. */
+    public bool $hasConstantWindow = false;
+
     /**
      * @param int $maxAttempts
      * @param int|float $decaySeconds
@@ -77,7 +83,34 @@ final class Limit extends LaravelLimit
         // @mago-expect analysis:invalid-property-assignment-value(2)
         $limit->{$property} = $decaySeconds / $unit;
 
-        return $limit;
+        return $limit->madeWith(func_num_args());
+    }
+
+    /**
+     * @param int $maxAttempts
+     * @param int $decayMinutes
+     */
+    public static function perMinute(mixed $maxAttempts, mixed $decayMinutes = 1): static
+    {
+        return parent::perMinute($maxAttempts, $decayMinutes)->madeWith(func_num_args());
+    }
+
+    /**
+     * @param int $maxAttempts
+     * @param int $decayHours
+     */
+    public static function perHour(mixed $maxAttempts, mixed $decayHours = 1): static
+    {
+        return parent::perHour($maxAttempts, $decayHours)->madeWith(func_num_args());
+    }
+
+    /**
+     * @param int $maxAttempts
+     * @param int $decayDays
+     */
+    public static function perDay(mixed $maxAttempts, mixed $decayDays = 1): static
+    {
+        return parent::perDay($maxAttempts, $decayDays)->madeWith(func_num_args());
     }
 
     /** A quota for each calendar month. See `perPeriod`. */
@@ -219,6 +252,21 @@ final class Limit extends LaravelLimit
     public function lease(float $seconds): static
     {
         $this->leaseSeconds = $seconds;
+
+        return $this;
+    }
+
+    /** Keeps this limit out of the X-RateLimit headers, as for a form that must not tell how many guesses are left. */
+    public function withoutHeaders(): static
+    {
+        $this->sendsHeaders = false;
+
+        return $this;
+    }
+
+    private function madeWith(int $arguments): static
+    {
+        $this->hasConstantWindow = $arguments === 1;
 
         return $this;
     }

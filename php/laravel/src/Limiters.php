@@ -9,16 +9,17 @@ use Illuminate\Container\Container;
 use Illuminate\Http\Request;
 use UnitEnum;
 use ValueError;
+use Weir\CombinedLimit;
 use Weir\Decision;
-use Weir\Laravel\Events\RateLimitDegraded;
-use Weir\Laravel\Limits\Admissions;
-use Weir\Laravel\Limits\Arguments;
-use Weir\Laravel\Limits\Check;
+use Weir\Laravel\Events\RecordedDecision;
+use Weir\Laravel\Limits\Definition;
 use Weir\Laravel\Limits\Outcome;
-use Weir\Laravel\Limits\Resolver;
-use Weir\Laravel\Limits\Scope;
-use Weir\Laravel\Limits\StateNames;
-use Weir\Laravel\Store\CurrentStore;
+use Weir\Laravel\Limits\Part;
+use Weir\Laravel\Limits\States;
+use Weir\Laravel\Limits\UnitOfWork;
+use Weir\Laravel\Log\Announcer;
+use Weir\Laravel\Store\Stores;
+use Weir\Laravel\Support\Settings;
 use Weir\Laravel\Testing\TestControls;
 use Weir\OnFailure;
 use Weir\StoreException;
@@ -32,27 +33,20 @@ use Weir\StoreException;
  */
 class Limiters
 {
-    /** @internal */
-    public function __construct(
-        private readonly Resolver $resolver,
-        private readonly CurrentStore $stores,
-        private readonly TestControls $tests,
-    ) {}
-
     public function attempt(string|UnitEnum $limiter, mixed $request = null): Decision
     {
-        $request ??= self::request();
-        $arguments = $this->arguments($limiter);
-        $checks = $this->checks($arguments, $request);
-        $admissions = Scope::current();
-        if ($checks === []) {
-            $admissions->forget($arguments);
+        $subject = $request ?? self::request();
+        $definition = Definition::of($limiter);
+        $parts = $definition->forSubject($subject);
+        $unit = UnitOfWork::current();
+        if ($parts === []) {
+            $unit->forget($definition->label);
 
             return Decision::unlimited();
         }
-        $outcome = Outcome::attempt($checks);
-        $admissions->add($arguments, $outcome, $request instanceof Request && Admissions::of($request) === $admissions);
-        $outcome->announce($arguments->label, $request instanceof Request ? $request : null);
+        $outcome = Outcome::attempt($definition, $parts);
+        $unit->add($outcome, isOwn: !$unit->isJob && $unit->serves($subject));
+        $outcome->announce($subject);
 
         return $outcome->decision;
     }
@@ -60,27 +54,24 @@ class Limiters
     /** What `attempt` would say. It charges nothing. */
     public function peek(string|UnitEnum $limiter, mixed $request = null, ?string $only = null): Decision
     {
-        $checks = $this->tests->forPeeking(fn(): mixed => $this->checks($this->arguments($limiter), $request));
-        $checks = Check::named($checks, $only);
+        $find = /** @return list<Part> */ static fn(): array => self::parts($limiter, $request, $only);
+        $parts = Settings::limitsAreOff() ? app(TestControls::class)->asUnused($find) : $find();
 
-        return $checks === [] ? Decision::unlimited() : Outcome::peek($checks)->decision;
+        return $parts === [] ? Decision::unlimited() : Part::combine($parts)->peek();
     }
 
     /** Records use, whether or not there is room for it. Concurrent limits are left out. */
     public function charge(string|UnitEnum $limiter, int $cost, mixed $request = null, ?string $only = null): void
     {
         self::requireCost($cost);
-        $arguments = $this->arguments($limiter);
-        $degraded = null;
-        foreach (Check::named($this->checks($arguments, $request), $only) as $check) {
-            foreach ($check->charge($cost) as $decision) {
-                $degraded = $decision->degraded ? $decision : $degraded;
-            }
-        }
-        if ($degraded !== null) {
-            Outcome::dispatch(
-                new RateLimitDegraded($arguments->label, $request instanceof Request ? $request : null, $degraded),
-            );
+        $parts = array_filter(
+            self::parts($limiter, $request, $only),
+            static fn(Part $part): bool => !$part->holdsSlots,
+        );
+        if ($parts !== []) {
+            $decision = Part::combine($parts, $cost)->charge();
+            $label = Definition::of($limiter)->label;
+            app(Announcer::class)->degradation($label, $request instanceof Request ? $request : null, $decision);
         }
     }
 
@@ -92,12 +83,11 @@ class Limiters
      */
     public function reset(string|UnitEnum $limiter, mixed $request = null, ?string $only = null): bool
     {
-        $request ??= self::request();
-        $arguments = $this->arguments($limiter);
-        $charged = $request instanceof Request ? Admissions::of($request)?->checksOf($arguments->label) ?? [] : [];
-        $checks = $charged === [] ? $this->checks($arguments, $request) : $charged;
+        $unit = UnitOfWork::current();
+        $charged = $unit->serves($request ?? self::request()) ? $unit->partsOf(Definition::of($limiter)->label) : [];
+        $parts = $charged === [] ? self::parts($limiter, $request, $only) : Part::named($charged, $only);
 
-        return $this->change($checks, $only, static fn(Check $check): mixed => $check->reset());
+        return self::change($parts, static fn(CombinedLimit $limit): mixed => $limit->reset());
     }
 
     /**
@@ -107,9 +97,9 @@ class Limiters
      */
     public function block(string|UnitEnum $limiter, float $seconds, mixed $request = null, ?string $only = null): bool
     {
-        $checks = $this->checks($this->arguments($limiter), $request);
+        $parts = self::parts($limiter, $request, $only);
 
-        return $this->change($checks, $only, static fn(Check $check): mixed => $check->block($seconds));
+        return self::change($parts, static fn(CombinedLimit $limit): mixed => $limit->block($seconds));
     }
 
     /**
@@ -119,16 +109,25 @@ class Limiters
      */
     public function unblock(string|UnitEnum $limiter, mixed $request = null, ?string $only = null): bool
     {
-        $checks = $this->checks($this->arguments($limiter), $request);
+        $parts = self::parts($limiter, $request, $only);
 
-        return $this->change($checks, $only, static fn(Check $check): mixed => $check->unblock());
+        return self::change($parts, static fn(CombinedLimit $limit): mixed => $limit->unblock());
     }
 
     /** Replaces what this request or job was charged by its true cost, once, in each limit that has this `named()`. */
     public function settle(string $name, int $cost): void
     {
         self::requireCost($cost);
-        if (!Scope::current()->settle($name, $cost) && !$this->tests->limitsAreOff) {
+        $isFound = false;
+        foreach (UnitOfWork::current()->outcomes() as $outcome) {
+            foreach ($outcome->decisionsNamed($name) as $place => $decision) {
+                if (!$outcome->parts[$place]->holdsSlots) {
+                    $isFound = true;
+                    $decision->settle($cost);
+                }
+            }
+        }
+        if (!$isFound && !Settings::limitsAreOff()) {
             throw new ConfigurationException("No limit of this request or job is named [{$name}].");
         }
     }
@@ -136,13 +135,20 @@ class Limiters
     /** This request's or job's latest decision, or its part for the limit with this `named()`. Null if there is none. */
     public function decision(?string $name = null): ?Decision
     {
-        return Scope::current()->decision($name);
+        foreach (UnitOfWork::current()->outcomes() as $outcome) {
+            $decisions = $name === null ? [$outcome->decision] : array_values($outcome->decisionsNamed($name));
+            if ($decisions !== []) {
+                return $decisions[0];
+            }
+        }
+
+        return null;
     }
 
     /** The `named()` of the limit that a decision, or one of its parts, describes. */
-    public function nameOf(Decision $decision): ?string
+    public function nameOf(Decision|RecordedDecision $decision): ?string
     {
-        return StateNames::givenIn($decision->name ?? '');
+        return States::givenIn($decision->name ?? '');
     }
 
     private static function request(): Request
@@ -157,30 +163,27 @@ class Limiters
         }
     }
 
-    private function arguments(string|UnitEnum $limiter): Arguments
+    /** @return list<Part> */
+    private static function parts(string|UnitEnum $limiter, mixed $subject, ?string $only): array
     {
-        return $this->resolver->argumentsOf(Arguments::nameOf($limiter));
-    }
-
-    /** @return list<Check> */
-    private function checks(Arguments $arguments, mixed $subject): array
-    {
-        return $this->resolver->forSubject($arguments, $subject ?? self::request());
+        return Part::named(Definition::of($limiter)->forSubject($subject ?? self::request()), $only);
     }
 
     /**
-     * @param list<Check> $checks
-     * @param Closure(Check): mixed $change
+     * Each by itself, as each has its own failure policy.
+     *
+     * @param list<Part> $parts
+     * @param Closure(CombinedLimit): mixed $change
      */
-    private function change(array $checks, ?string $only, Closure $change): bool
+    private static function change(array $parts, Closure $change): bool
     {
         $isDone = true;
-        foreach (Check::named($checks, $only) as $check) {
+        foreach ($parts as $part) {
             try {
-                $change($check);
+                $change(Part::combine([$part]));
             } catch (StoreException $failure) {
-                $this->stores->logWarnings();
-                $isDone = $check->rule->onFailure === OnFailure::Throw ? throw $failure : false;
+                app(Stores::class)->logWarnings();
+                $isDone = $part->onFailure === OnFailure::Throw ? throw $failure : false;
             }
         }
 

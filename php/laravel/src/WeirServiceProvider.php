@@ -8,129 +8,148 @@ use Illuminate\Cache\RateLimiter;
 use Illuminate\Contracts\Container\Container;
 use Illuminate\Contracts\Events\Dispatcher;
 use Illuminate\Contracts\Http\Kernel as HttpKernel;
-use Illuminate\Foundation\Application;
+use Illuminate\Foundation\Console\AboutCommand;
+use Illuminate\Foundation\Exceptions\Handler;
 use Illuminate\Foundation\Http\Kernel;
 use Illuminate\Http\Request;
 use Illuminate\Queue\Events\JobExceptionOccurred;
 use Illuminate\Queue\Events\JobProcessed;
 use Illuminate\Queue\Events\JobProcessing;
+use Illuminate\Queue\Events\JobTimedOut;
 use Illuminate\Routing\Middleware\ThrottleRequests;
 use Illuminate\Routing\Middleware\ThrottleRequestsWithRedis;
 use Illuminate\Routing\Router;
 use Illuminate\Support\Facades\Facade;
 use Illuminate\Support\ServiceProvider;
-use WeakReference;
+use Illuminate\Support\Testing\Fakes\EventFake;
 use Weir\Laravel\Cache\ReplacedRateLimiter;
 use Weir\Laravel\Fallback\FallbackServiceProvider;
-use Weir\Laravel\Http\Gate;
 use Weir\Laravel\Http\ReplacedRedisThrottle;
 use Weir\Laravel\Http\ReplacedThrottle;
-use Weir\Laravel\Limits\Admissions;
-use Weir\Laravel\Limits\CheckFactory;
-use Weir\Laravel\Limits\Resolver;
-use Weir\Laravel\Limits\Scope;
+use Weir\Laravel\Limits\UnitOfWork;
 use Weir\Laravel\Middleware\RateLimit;
 use Weir\Laravel\Middleware\RateLimitEarly;
-use Weir\Laravel\Store\CurrentStore;
+use Weir\Laravel\Store\Stores;
 use Weir\Laravel\Support\Settings;
-use Weir\Laravel\Testing\TestControls;
+use Weir\Store;
+use Weir\StoreException;
 
 final class WeirServiceProvider extends ServiceProvider
 {
     private const CONFIG = __DIR__ . '/../config/weir.php';
+    private const OCTANE = 'Laravel\Octane\Events\\';
+    private const COMMANDS = [
+        Console\Install::class,
+        Console\Status::class,
+        Console\Denied::class,
+        Console\Top::class,
+        Console\Inspect::class,
+        Console\Reset::class,
+        Console\Block::class,
+        Console\Unblock::class,
+    ];
 
     public function register(): void
     {
         $this->mergeConfigFrom(self::CONFIG, 'weir');
-        $this->app->bind(Settings::class, static fn(): Settings => Settings::current());
-        $this->app->register(StoreServiceProvider::class);
+        // Made now, before any provider boots and picks a tenant.
+        $stores = new Stores(Settings::config());
+        $this->app->instance(Stores::class, $stores);
+        $this->app->bind(Store::class, static fn(): Store => $stores->configured());
+        $this->app->singleton(RateLimit::class);
+        $this->app->singleton(RateLimitEarly::class);
+        $this->app->singleton(Log\Announcer::class);
+        $this->app->singleton(Log\DenialLog::class);
+        $this->app->singleton(Testing\TestControls::class);
+        $this->followUnitsOfWork();
         if (!extension_loaded('weir')) {
             $this->app->register(FallbackServiceProvider::class);
         }
-        // Spelled out, as under FPM each request makes them, and autowiring takes longer than a decision's PHP.
-        $this->app->singleton(TestControls::class, static fn(Application $app): TestControls => new TestControls($app));
-        $this->app->singleton(
-            Resolver::class,
-            static fn(Container $app): Resolver => new Resolver(
-                new CheckFactory($app->make(CurrentStore::class), $app->make(TestControls::class), Settings::current()),
-            ),
-        );
-        $this->app->bind(
-            Gate::class,
-            static fn(Container $app): Gate => new Gate($app->make(Resolver::class), Settings::current()),
-        );
-        $this->app->singleton(RateLimit::class);
-        $this->app->singleton(RateLimitEarly::class);
     }
 
     public function boot(): void
     {
-        [$router, $settings] = [$this->app->make(Router::class), Settings::current()];
+        $router = $this->app->make(Router::class);
         $router->aliasMiddleware('weir', RateLimit::class);
         $router->aliasMiddleware('weir.early', RateLimitEarly::class);
-        $this->callAfterResolving(HttpKernel::class, static fn(Kernel $kernel): mixed => self::sortEarlyFirst(
-            $kernel,
-            $router,
+        $this->callAfterResolving(HttpKernel::class, static fn(Kernel $kernel): mixed => self::join($kernel, $router));
+        $this->callAfterResolving(Handler::class, static fn(Handler $handler): mixed => $handler->reportable(
+            static fn(StoreException $_): mixed => app(Stores::class)->logWarnings(),
         ));
+        $this->replaceLaravels(Settings::current());
+
+        if ($this->app->runningInConsole()) {
+            $this->publishes([self::CONFIG => $this->app->configPath('weir.php')], 'weir-config');
+            $this->commands(self::COMMANDS);
+            AboutCommand::add('Weir', Console\About::class);
+        }
+    }
+
+    private function replaceLaravels(Settings $settings): void
+    {
         if ($settings->flag('replace_throttle')) {
             $this->app->singletonIf(ThrottleRequests::class, ReplacedThrottle::class);
             $this->app->singletonIf(ThrottleRequestsWithRedis::class, ReplacedRedisThrottle::class);
         }
-        if ($settings->flag('replace_rate_limiter') && !FallbackServiceProvider::applies()) {
-            $this->app->extend(RateLimiter::class, static fn(
-                RateLimiter $laravel,
-                Container $app,
-            ): RateLimiter => $app->make(ReplacedRateLimiter::class, ['laravel' => $laravel]));
+        if (
+            $settings->flag('replace_rate_limiter')
+            && (extension_loaded('weir') || !FallbackServiceProvider::applies())
+        ) {
+            $replace = static fn(RateLimiter $laravel): RateLimiter => new ReplacedRateLimiter($laravel);
+            $this->app->extend(RateLimiter::class, $replace);
             Facade::clearResolvedInstance(RateLimiter::class);
         }
-        $this->followScopes();
-
-        if ($this->app->runningInConsole()) {
-            $this->publishes([self::CONFIG => $this->app->configPath('weir.php')], 'weir-config');
-        }
     }
 
-    /** In closures, so that a request that has no use for Scope does not load it. */
-    private function followScopes(): void
+    /** Before any provider boots, so that these listeners come first. */
+    private function followUnitsOfWork(): void
     {
-        $events = $this->app->make(Dispatcher::class);
-        $events->listen(JobProcessing::class, static fn(JobProcessing $event): mixed => Scope::startJob($event->job));
-        $events->listen(
-            [JobProcessed::class, JobExceptionOccurred::class],
-            static fn(JobProcessed|JobExceptionOccurred $event): mixed => Scope::endJob($event->job),
+        $this->app->singleton(
+            UnitOfWork::class,
+            static fn(Container $app): UnitOfWork => new UnitOfWork(
+                $app->bound('request') ? $app->make(Request::class) : null,
+            ),
         );
-        // For slots that were taken without the middleware, which frees its own.
-        $this->app->terminating(static function (Request $request): void {
-            $admissions = Admissions::of($request);
-            $admissions?->release();
-            if ($admissions !== null && $admissions->outer !== null) {
-                Scope::endOuter($admissions->outer);
+        // For slots that are taken after the middleware has been terminated, or where it is switched off.
+        $this->app->terminating(static fn(): mixed => UnitOfWork::current()->releaseIfIdle());
+
+        $events = $this->app->make(Dispatcher::class);
+        $events->listen(JobProcessing::class, static function (JobProcessing $event): void {
+            // A fake may swallow the event that ends it.
+            if (!app(Dispatcher::class) instanceof EventFake) {
+                UnitOfWork::beginJob($event->job);
             }
         });
-
-        /** @var Application $app */
-        $app = $this->app;
-        // The router binds each request again, which must cost no more than this comparison.
-        $main = WeakReference::create($app->bound('request') ? $app->make('request') : $this);
-        $app->rebinding('request', static function (Container $_, object $request) use (&$main): void {
-            $known = $main->get();
-            if (
-                $request !== $known
-                && $request instanceof Request
-                && !Scope::nest($request, $known instanceof Request ? $known : null)
-            ) {
-                $main = WeakReference::create($request);
-            }
+        $events->listen(
+            [JobProcessed::class, JobExceptionOccurred::class, JobTimedOut::class],
+            static fn(JobProcessed|JobExceptionOccurred|JobTimedOut $event): mixed => UnitOfWork::endJob($event->job),
+        );
+        $events->listen([
+            self::OCTANE . 'RequestReceived',
+            self::OCTANE . 'TaskReceived',
+            self::OCTANE . 'TickReceived',
+        ], static function (object $event): void {
+            /** @var object{request?: Request} $event */
+            (new UnitOfWork($event->request ?? null))->run();
+        });
+        $events->listen([
+            self::OCTANE . 'RequestTerminated',
+            self::OCTANE . 'TaskTerminated',
+            self::OCTANE . 'TickTerminated',
+            self::OCTANE . 'WorkerErrorOccurred',
+        ], static function (): void {
+            UnitOfWork::current()->end();
         });
     }
 
-    /** Without a place in the priority list, `auth` would be sorted ahead of `weir.early`. */
-    private static function sortEarlyFirst(Kernel $kernel, Router $router): void
+    private static function join(Kernel $kernel, Router $router): void
     {
+        $kernel->prependMiddleware(UnitOfWork::class);
         /** @var array<string, array<mixed>> $groups */
         $groups = $router->getMiddlewareGroups();
         /** @var array<string, string> $aliases */
         $aliases = $router->getMiddleware();
+        // Without a place in the priority list, `auth` would be sorted ahead of `weir.early`.
         $kernel->prependToMiddlewarePriority(RateLimitEarly::class);
         // The kernel has just overwritten what other packages told the router.
         foreach ($groups as $name => $middleware) {

@@ -51,7 +51,7 @@ final class JoinedPartTest extends WeirTestCase
         );
         $all = new CombinedLimit();
         foreach ($limiters as $index => $limiter) {
-            $index % 2 === 0 ? $all->add($limiter, 'key', 7) : $all->also($limiter, 'key', 7);
+            ($index % 2) === 0 ? $all->add($limiter, 'key', 7) : $all->also($limiter, 'key', 7);
         }
         $each = static fn(callable $read) => array_values(array_unique(array_map($read, $limiters)));
         $wait = static fn($limiter) => $limiter->peek('key', 0)->retryAfter;
@@ -111,7 +111,10 @@ final class JoinedPartTest extends WeirTestCase
         $first = new SlidingWindowLimiter($store, 10, 0.05, 'vendor');
         $joined = new TallyLimiter($store, 100, 600, 'joined');
         $first->allow('key', 10);
-        $decision = (new CombinedLimit())->add($first, 'key', 10)->also($joined, 'key', 10)->wait(30);
+        $decision = (new CombinedLimit())
+            ->add($first, 'key', 10)
+            ->also($joined, 'key', 10)
+            ->wait(30);
         $this->now = 0.06;
         $used = static fn() => [self::used($first), self::used($joined)];
 
@@ -134,7 +137,10 @@ final class JoinedPartTest extends WeirTestCase
         });
         [$first, $joined] = [new SlidingWindowLimiter($store, 1, 0.05), new TallyLimiter($store, 1, 600)];
         $first->allow('key');
-        $decision = (new CombinedLimit())->add($first, 'key')->also($joined, 'key')->wait(30);
+        $decision = (new CombinedLimit())
+            ->add($first, 'key')
+            ->also($joined, 'key')
+            ->wait(30);
 
         self::assertSame([false, 600.0], [$decision->allowed, $decision->retryAfter]);
         self::assertSame([1, 1], [self::used($first), self::used($joined)]);

@@ -142,7 +142,7 @@ final class ConnectionTest extends LaravelTestCase
         self::assertSame($expected, array_intersect_key($arguments, $expected));
     }
 
-    #[TestWith(['security_level', 4])]
+    #[TestWith(['security_level', 6])]
     #[TestWith(['verify_pear', true])]
     public function testATlsOptionThatWeirCannotKeepIsRefused(string $option, mixed $value): void
     {

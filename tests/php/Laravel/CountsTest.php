@@ -74,6 +74,19 @@ final class CountsTest extends LaravelTestCase
         self::assertSame([200, 200, 200], $this->statuses($path, 3));
     }
 
+    public function testAConstantWindowIsNeverHeldToAnothers(): void
+    {
+        $path = $this->limitedBy(static fn(Request $request) => $request->isMethod('POST')
+            ? Limit::perDay(5)->by(7)
+            : Limit::perSecond(10)->by(7));
+        $this->post($path)->assertOk();
+        foreach (range(1, 4) as $_) {
+            self::assertSame(5, $this->admitted(5, fn() => $this->get($path)));
+            $this->travel(1)->seconds();
+        }
+        self::assertSame(4, $this->admitted(9, fn() => $this->post($path)));
+    }
+
     public function testALockOutOutlastsAComputedWindow(): void
     {
         $minutes = 3;

@@ -187,6 +187,50 @@ final class JobsTest extends LaravelTestCase
         self::assertSame(4, Weir::peek('vendor')->used());
     }
 
+    public function testAJobThatWaitedItsTurnRefundsEveryState(): void
+    {
+        $this->travelBack();
+        RateLimiter::for('vendor', static fn() => Limit::perSecond(1, 0.5));
+        $middleware = new RateLimited('vendor', waitSeconds: 30);
+        $middleware->handle(self::job(), static fn() => null);
+        $middleware->handle(self::job(), static fn() => Weir::decision()->refund());
+        self::assertTrue(Weir::peek('vendor')->allowed);
+    }
+
+    public function testAJobThatIsEndedForItsTimeoutFreesItsSlot(): void
+    {
+        $app = new LaravelApp(['WEIR_URL' => Redis::shared()->url(), 'WEIR_TIMEOUT_SECONDS' => '5']);
+        $app->write('app/Slow.php', '<?php namespace App;
+            class Slow implements \Illuminate\Contracts\Queue\ShouldQueue {
+                use \Illuminate\Queue\InteractsWithQueue;
+                function middleware() { return [new \Weir\Laravel\Jobs\RateLimited("one")]; }
+                function handle() {
+                    \Illuminate\Support\Facades\Artisan::call("weir:inspect one --ip=::1");
+                    echo \Illuminate\Support\Facades\Artisan::output();
+                    pcntl_alarm(1);
+                    sleep(60);
+                }
+            }');
+        $app->boot(
+            '
+            config([
+                "queue.default" => "jobs",
+                "queue.failed.driver" => "null",
+                "queue.connections.jobs" => ["driver" => "database", "table" => "jobs", "queue" => "default"],
+            ]);
+            Illuminate\Support\Facades\RateLimiter::for("one", fn () => \Weir\Laravel\Limit::concurrent(1));
+            Illuminate\Support\Facades\Artisan::command("push", fn () => app("queue")->push(new App\Slow()) * 0);',
+        );
+        (new PDO("sqlite:{$app->folder}/database/database.sqlite"))->exec(
+            'create table jobs (id integer primary key, queue, payload, attempts int, reserved_at int, available_at int, created_at int)',
+        );
+        $app->mustRun('push');
+        [$status, $output] = $app->artisan('queue:work', '--stop-when-empty');
+        self::assertNotSame(0, $status);
+        self::assertMatchesRegularExpression('/1 of 1 used; DENIES until .* within (29\d|300)/', $output);
+        self::assertStringContainsString('0 of 1 used', $app->mustRun('weir:inspect', 'one', '--ip=::1'));
+    }
+
     public function testACostlyJobIsNotStarvedByCheapOnes(): void
     {
         $app = new LaravelApp(['WEIR_URL' => Redis::shared()->url(), 'WEIR_TIMEOUT_SECONDS' => '5']);

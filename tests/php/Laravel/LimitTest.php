@@ -162,7 +162,6 @@ final class LimitTest extends LaravelTestCase
         self::assertEqualsCanonicalizing(
             [
                 $key('address:127.0.0.1', '1s:60@api#1'),
-                $key('address:127.0.0.1', '1t@api#1'),
                 $key('key:sk-secret', '1b@api/daily~86400000'),
                 $key('key:x|guest||127.0.0.1', '1s:60@10%257C60,#1'),
             ],

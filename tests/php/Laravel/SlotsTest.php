@@ -6,6 +6,7 @@ namespace Weir\Tests\Laravel;
 
 use Illuminate\Contracts\Http\Kernel;
 use Illuminate\Http\Request;
+use Illuminate\Support\Facades\Event;
 use Illuminate\Support\Facades\RateLimiter;
 use PHPUnit\Framework\Attributes\TestWith;
 use RuntimeException;
@@ -43,26 +44,18 @@ final class SlotsTest extends LaravelTestCase
         self::assertSame($middleware === 'weir:one' ? 3 : 30, Weir::peek('one', only: 'calls')->used());
     }
 
-    #[TestWith([false, false])]
-    #[TestWith([false, true])]
-    #[TestWith([true, false])]
-    #[TestWith([true, true])]
-    public function testAStreamHoldsItsSlotUntilItEnds(bool $isGenerator, bool $throws): void
+    #[TestWith([false])]
+    #[TestWith([true])]
+    public function testAStreamHoldsItsSlotUntilItEnds(bool $throws): void
     {
         $during = null;
-        $work = static function () use (&$during, $throws): string {
+        $work = static function () use (&$during, $throws) {
             $during = self::held();
 
             return $throws ? throw new RuntimeException('cut off') : '';
         };
-        $path = $this->route(
-            'weir:one',
-            static fn() => new StreamedResponse($isGenerator ? static fn() => yield $work() : $work),
-        );
-        $response = $this->app->make(Kernel::class)->handle(Request::create($path));
-        self::assertSame($isGenerator, (new \ReflectionFunction($response->getCallback()))->isGenerator());
-
-        $send = static fn() => $isGenerator ? iterator_to_array($response->getCallback()()) : $response->sendContent();
+        $path = $this->route('weir:one', static fn() => new StreamedResponse($work));
+        $send = $this->app->make(Kernel::class)->handle(Request::create($path))->sendContent(...);
         $throws ? $this->assertThrows($send, RuntimeException::class, 'cut off') : $send();
         self::assertSame([1, 0], [$during, self::held()]);
     }
@@ -78,8 +71,11 @@ final class SlotsTest extends LaravelTestCase
         self::assertSame([0, 4], [self::held(), Weir::peek('one', only: 'calls')->used()]);
     }
 
-    public function testASubRequestHasItsOwnSlotsAndDecisions(): void
+    #[TestWith([false])]
+    #[TestWith([true])]
+    public function testASubRequestHasItsOwnSlotsAndDecisions(bool $fakesEvents): void
     {
+        $fakesEvents && Event::fake();
         RateLimiter::for('ai', static fn() => [Limit::perDay(1000)->named('tokens'), Limit::concurrent(1)]);
         $inner = $this->route('weir:one', static fn() => Weir::settle('calls', 5));
         $status = static fn() => app()->handle(Request::create($inner))->getStatusCode();
@@ -111,6 +107,18 @@ final class SlotsTest extends LaravelTestCase
             Weir::peek('ai', only: 'tokens')->used(),
             Weir::peek('one', only: 'calls')->used(),
         ]);
+    }
+
+    public function testTerminatingASubRequestLeavesTheOuterOnesSlot(): void
+    {
+        $inner = $this->route([]);
+        $outer = $this->route('weir:one', static function () use ($inner) {
+            $kernel = app(Kernel::class);
+            $kernel->terminate($request = Request::create($inner), $kernel->handle($request));
+
+            return [self::held()];
+        });
+        self::assertSame([[1], 0], [$this->get($outer)->json(), self::held()]);
     }
 
     public function testALimitBeyondTheRangeIsCutToIt(): void

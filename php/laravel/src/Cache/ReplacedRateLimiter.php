@@ -13,14 +13,13 @@ use SensitiveParameter;
 use Throwable;
 use Weir\Decision;
 use Weir\Laravel\ConfigurationException;
-use Weir\Laravel\Events\RateLimitDegraded;
-use Weir\Laravel\Limits\Keys;
-use Weir\Laravel\Limits\Outcome;
-use Weir\Laravel\Limits\Rule;
-use Weir\Laravel\Log\Denied;
-use Weir\Laravel\Store\CurrentStore;
+use Weir\Laravel\Limit;
+use Weir\Laravel\Limits\Part;
+use Weir\Laravel\Limits\States;
+use Weir\Laravel\Log\Announcer;
+use Weir\Laravel\Store\Stores;
+use Weir\Laravel\Support\Internals;
 use Weir\Laravel\Support\Settings;
-use Weir\Laravel\Testing\TestControls;
 use Weir\OnFailure;
 use Weir\Store;
 use Weir\StoreException;
@@ -36,14 +35,8 @@ class ReplacedRateLimiter extends RateLimiter
     /** In events and the store's counters, and part of the stored format. */
     public const NAME = 'RateLimiter';
 
-    private ?OnFailure $onFailure = null;
-
-    public function __construct(
-        RateLimiter $laravel,
-        private readonly CurrentStore $stores,
-        private readonly TestControls $tests,
-        private readonly Settings $settings,
-    ) {
+    public function __construct(RateLimiter $laravel)
+    {
         if ($laravel::class !== RateLimiter::class) {
             throw new ConfigurationException(
                 'Weir cannot replace '
@@ -60,8 +53,8 @@ class ReplacedRateLimiter extends RateLimiter
     {
         return new TallyLimiter(
             $store,
-            Rule::size($limit),
-            max($seconds, Rule::SHORTEST_WINDOW),
+            Part::size($limit),
+            max($seconds, Part::SHORTEST_WINDOW),
             self::NAME,
             $onFailure,
         );
@@ -69,7 +62,7 @@ class ReplacedRateLimiter extends RateLimiter
 
     public function digest(#[SensitiveParameter] mixed $key): string
     {
-        return Keys::digest($this->cleanRateLimiterKey((string) $key));
+        return States::digest($this->cleanRateLimiterKey((string) $key));
     }
 
     /** Laravel counts once the callback has returned. This counts first, so that parallel calls cannot overrun. */
@@ -81,7 +74,7 @@ class ReplacedRateLimiter extends RateLimiter
         mixed $decaySeconds = 60,
     ): mixed {
         $seconds = $this->seconds($decaySeconds);
-        if ($seconds <= 0 || $this->tests->limitsAreOff) {
+        if ($seconds <= 0 || Settings::limitsAreOff()) {
             return parent::attempt((string) $key, self::limit($maxAttempts), $callback, 0);
         }
         // Laravel admits the call that opens a window, whatever the limit.
@@ -89,7 +82,7 @@ class ReplacedRateLimiter extends RateLimiter
             $key,
         )));
         if (!$decision->allowed) {
-            Denied::reportCurrent($decision);
+            $this->announceDenial($key, $decision, $seconds);
 
             return false;
         }
@@ -104,18 +97,21 @@ class ReplacedRateLimiter extends RateLimiter
 
     public function tooManyAttempts(#[SensitiveParameter] mixed $key, mixed $maxAttempts): bool
     {
-        if ($this->tests->limitsAreOff) {
+        if (Settings::limitsAreOff()) {
             return false;
         }
         $decision = $this->noted($this->counter(self::limit($maxAttempts))->peek($this->digest($key)));
 
-        if ($decision->isOutage() && self::wouldDropAJob()) {
+        // Laravel's `dontRelease()` deletes a denied job, and cannot be told that the denial is only an outage's.
+        $caller = $decision->isOutage() ? Internals::caller() : null;
+        if ($caller instanceof RateLimited && !$caller->shouldRelease) {
             throw new StoreException('The rate limit cannot be checked just now, so the job is not dropped.');
         }
         // Laravel denies only while a window is open.
         $isDenied = !$decision->allowed && ($decision->resetAfter > 0 || $decision->isOutage());
         if ($isDenied) {
-            Denied::reportCurrent($decision);
+            // Its window is not given, so the event has what is left of it.
+            $this->announceDenial($key, $decision, $decision->resetAfter);
         }
 
         return $isDenied;
@@ -128,23 +124,25 @@ class ReplacedRateLimiter extends RateLimiter
 
     public function increment(#[SensitiveParameter] mixed $key, mixed $decaySeconds = 60, mixed $amount = 1): int
     {
-        if ($this->tests->limitsAreOff) {
+        if (Settings::limitsAreOff()) {
             return 0;
         }
         $seconds = $this->seconds($decaySeconds);
         $decision = $this->noted($this->counter(seconds: $seconds)->add($this->digest($key), (int) $amount));
         // A hit of no length counts in a window that is open, but opens none.
-        if ($seconds <= 0 && $decision->resetAfter <= Rule::SHORTEST_WINDOW) {
+        if ($seconds <= 0 && $decision->resetAfter <= Part::SHORTEST_WINDOW) {
             $this->clear($key);
         }
 
         // The host counts a hit under every policy, but only one of them goes by that count.
-        return $decision->degraded && $this->onFailure === OnFailure::Allow ? (int) $amount : self::count($decision);
+        return $decision->degraded && Settings::current()->onFailure() === OnFailure::Allow
+            ? (int) $amount
+            : self::count($decision);
     }
 
     public function attempts(#[SensitiveParameter] mixed $key): int
     {
-        return $this->tests->limitsAreOff ? 0 : self::count($this->read($key));
+        return Settings::limitsAreOff() ? 0 : self::count($this->read($key));
     }
 
     /** @param int $maxAttempts */
@@ -153,7 +151,7 @@ class ReplacedRateLimiter extends RateLimiter
         $left = parent::remaining((string) $key, $maxAttempts);
 
         // Laravel 10 would go below 0 for an outage's count, and that passes for true.
-        return $left <= ($maxAttempts - Rule::LARGEST_LIMIT) ? 0 : $left;
+        return $left <= ($maxAttempts - Part::LARGEST_LIMIT) ? 0 : $left;
     }
 
     public function availableIn(#[SensitiveParameter] mixed $key): int
@@ -168,9 +166,9 @@ class ReplacedRateLimiter extends RateLimiter
         try {
             $this->counter()->reset($this->digest($key));
         } catch (StoreException $failure) {
-            $this->stores->logWarnings();
+            app(Stores::class)->logWarnings();
 
-            return $this->onFailure === OnFailure::Throw ? throw $failure : false;
+            return Settings::current()->onFailure() === OnFailure::Throw ? throw $failure : false;
         }
 
         return true;
@@ -181,30 +179,22 @@ class ReplacedRateLimiter extends RateLimiter
         $this->resetAttempts($key);
     }
 
-    /** Laravel's `dontRelease()` deletes a denied job, and cannot be told that the denial is only an outage's. */
-    private static function wouldDropAJob(): bool
-    {
-        $caller = debug_backtrace(DEBUG_BACKTRACE_PROVIDE_OBJECT | DEBUG_BACKTRACE_IGNORE_ARGS, 3)[2]['object'] ?? null;
-
-        return $caller instanceof RateLimited && !$caller->shouldRelease;
-    }
-
     private static function limit(mixed $maxAttempts): int
     {
-        return (int) min(max(ceil((float) $maxAttempts), 0), Rule::LARGEST_LIMIT);
+        return (int) min(max(ceil((float) $maxAttempts), 0), Part::LARGEST_LIMIT);
     }
 
     /** Applications compare it with their own limit, so a policy that denies has to pass them all. */
     private static function count(Decision $decision): int
     {
-        return $decision->isOutage() ? Rule::LARGEST_LIMIT : $decision->used();
+        return $decision->isOutage() ? Part::LARGEST_LIMIT : $decision->used();
     }
 
     private function seconds(mixed $decay): float
     {
         $decay = $decay instanceof Closure ? $decay() : $decay;
 
-        return Rule::window(match (true) {
+        return Part::window(match (true) {
             // To Laravel's cache, that is for ever.
             $decay === null => INF,
             is_numeric($decay) => (float) $decay,
@@ -223,17 +213,23 @@ class ReplacedRateLimiter extends RateLimiter
     }
 
     /** A question needs no window, and a hit no limit. */
-    private function counter(int $limit = Rule::LARGEST_LIMIT, float $seconds = 60): TallyLimiter
+    private function counter(int $limit = Part::LARGEST_LIMIT, float $seconds = 60): TallyLimiter
     {
-        return self::tally($this->stores->get(), $limit, $seconds, $this->onFailure ??= $this->settings->onFailure());
+        return self::tally(Stores::current(), $limit, $seconds, Settings::current()->onFailure());
     }
 
     private function noted(Decision $decision): Decision
     {
         if ($decision->degraded) {
-            Outcome::dispatch(new RateLimitDegraded(self::NAME, null, $decision));
+            app(Announcer::class)->degradation(self::NAME, null, $decision);
         }
 
         return $decision;
+    }
+
+    private function announceDenial(#[SensitiveParameter] mixed $key, Decision $decision, float $seconds): void
+    {
+        $limit = Limit::perSecond($decision->limit, $seconds)->by($this->digest($key));
+        app(Announcer::class)->rateLimiterDenial($limit, $decision);
     }
 }

@@ -5,13 +5,14 @@ declare(strict_types=1);
 namespace Weir\Laravel\Console;
 
 use InvalidArgumentException;
-use Weir\Laravel\Limits\Check;
+use Weir\Laravel\Limits\Part;
 use Weir\Store;
 
 /** @internal */
 final class Block extends ClientCommand
 {
-    protected $signature = 'weir:block' . self::CLIENT . ' {--seconds=3600 : How long the lock-out lasts}';
+    protected $signature =
+        'weir:block' . self::LIMITER . self::CLIENT . ' {--seconds=3600 : How long the lock-out lasts}';
     protected $description = 'Lock a client out of a limiter';
 
     protected function act(Store $store): array
@@ -21,14 +22,14 @@ final class Block extends ClientCommand
         if ($seconds <= 0) {
             throw new InvalidArgumentException('Give --seconds as a number above 0.');
         }
+        $block = function (Part $part) use ($seconds): string {
+            $limit = Part::combine([$part]);
+            $limit->block($seconds);
+            $limit->peek()->report($this->clientLabel() ?? "key {$part->key}");
 
-        return (
-            ['seconds' => $seconds]
-            + $this->changeEach(static function (Check $check) use ($seconds): string {
-                $check->block($seconds);
+            return "blocked for {$seconds} s";
+        };
 
-                return "blocked for {$seconds} s";
-            })
-        );
+        return ['seconds' => $seconds] + $this->changeEach($block);
     }
 }

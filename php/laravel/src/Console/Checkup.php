@@ -6,46 +6,41 @@ namespace Weir\Laravel\Console;
 
 use Illuminate\Contracts\Config\Repository as Config;
 use Weir\FixedWindowLimiter;
-use Weir\Laravel\Store\CurrentStore;
 use Weir\Laravel\Store\RedisConnection;
-use Weir\Laravel\Store\StoreFactory;
+use Weir\Laravel\Store\Stores;
+use Weir\Laravel\Store\Tenant;
 use Weir\Laravel\Support\Settings;
 use Weir\OnFailure;
 use Weir\Store;
 
 /**
- * Finds what works today and will hurt later.
+ * Finds what works today and will hurt later, of what only Laravel knows.
  *
  * @internal
  */
 final readonly class Checkup
 {
-    private const NEARLY_FULL = 0.8;
-
     public function __construct(
         private Config $config,
-        private Settings $settings,
-        private CurrentStore $stores,
+        private Stores $stores,
     ) {}
 
     /** The line for `.env` that keeps today's counts, unless it is there. */
     public function prefixAdvice(): ?string
     {
-        return $this->settings->text('prefix') === null
-            ? "Set WEIR_PREFIX={$this->stores
-                ->factory()
-                ->prefix()} to keep today's counts when APP_KEY or APP_NAME changes."
+        return Settings::current()->text('prefix') === null
+            ? "Set WEIR_PREFIX={$this->stores->prefix()} to keep today's counts when APP_KEY or APP_NAME changes."
             : null;
     }
 
     public function rotatedKey(): ?string
     {
         $previous = array_values(array_filter((array) $this->config->get('app.previous_keys')));
-        if ($previous === [] || $this->settings->text('prefix') !== null) {
+        if ($previous === [] || Settings::current()->text('prefix') !== null) {
             return null;
         }
         $prefixes = array_map(
-            fn(mixed $key): string => 'WEIR_PREFIX=' . $this->stores->factory()->prefixOfKey(trim((string) $key)),
+            fn(mixed $key): string => 'WEIR_PREFIX=' . $this->stores->prefixOfKey(trim((string) $key)),
             $previous,
         );
 
@@ -56,46 +51,18 @@ final readonly class Checkup
         );
     }
 
-    /** @return list<string> */
-    public function ofHost(Store $store): array
+    public function sharedDatabase(Store $store): ?string
     {
-        [$about, $stats] = [$store->describe(), $store->stats()];
-
-        return array_values(array_filter([
-            $about['hostOnly']
-                ? 'This store covers this host only. With several hosts, each admits the whole limit.'
-                : null,
-            $about['segmentProblem'] === null
-                ? null
-                : "Shared memory cannot be used, so in an outage each process counts by itself: {$about['segmentProblem']}",
-            $stats['bytesTotal'] > 0 && $stats['bytesUsed'] >= (self::NEARLY_FULL * $stats['bytesTotal'])
-                ? 'Shared memory is nearly full, and new clients will soon share counters. Raise weir.local_size.'
-                : null,
-        ]));
-    }
-
-    /** @return list<string> */
-    public function ofRedis(Store $store): array
-    {
-        $policy = $store->evictionPolicy();
-
-        return array_values(array_filter([
-            match ($policy) {
-                'noeviction' => null,
-                null => 'Redis did not tell its eviction policy (INFO is not allowed). Check that it is noeviction.',
-                default => "Redis's maxmemory-policy is {$policy}, so it drops live limits when it is full. Use noeviction.",
-            },
-            $this->sharesDatabaseWithCache($store)
-                ? 'Weir shares a Redis database with the cache, so cache:clear erases every count, quota and lock-out. '
-                . 'Give it another, with WEIR_CONNECTION or WEIR_URL.'
-                : null,
-        ]));
+        return !$store->describe()['hostOnly'] && $this->sharesDatabaseWithCache($store)
+            ? 'Weir shares a Redis database with the cache, so cache:clear erases every count, quota and lock-out. '
+            . 'Give it another, with WEIR_CONNECTION or WEIR_URL.'
+            : null;
     }
 
     /** One database has many spellings, so this leaves a mark through Weir's connection and looks through the cache's. */
     private function sharesDatabaseWithCache(Store $store): bool
     {
-        $cache = StoreFactory::cache($this->config->all(), '');
+        $cache = Tenant::cache($this->config->all(), '');
         if (($cache['driver'] ?? null) !== 'redis') {
             return false;
         }

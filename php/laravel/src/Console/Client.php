@@ -33,7 +33,7 @@ final readonly class Client
         private ?string $address,
         private array $headers,
         private array $input,
-        private ?string $domain,
+        private Route $route,
     ) {}
 
     /** A client that differs in all that names this one. A key that both have is not this client's own. */
@@ -55,7 +55,7 @@ final readonly class Client
             $this->address === null ? null : self::NO_ADDRESS,
             array_map($other, $this->headers),
             array_map($other, $this->input),
-            $this->domain,
+            $this->route,
         );
     }
 
@@ -88,14 +88,29 @@ final readonly class Client
         }
     }
 
+    /** The route's parameters are taken from the input. */
+    private function path(): string
+    {
+        $value = /** @param array<string> $found */ fn(array $found): string => rawurlencode(
+            $this->input[$found[1]] ?? '',
+        );
+
+        return '/' . trim((string) preg_replace_callback('/\{(\w+)\??}/', $value, $this->route->uri()), '/');
+    }
+
     private function request(): Request
     {
-        $request = Request::create('/', 'POST', Arr::undot($this->input), server: [
-            'REMOTE_ADDR' => $this->address ?? self::NO_ADDRESS,
-        ]);
+        $request = Request::create(
+            $this->path(),
+            (string) $this->route->methods()[0],
+            Arr::undot($this->input),
+            server: [
+                'REMOTE_ADDR' => $this->address ?? self::NO_ADDRESS,
+            ],
+        );
         $request->query->add($request->request->all());
         $request->headers->add($this->headers);
-        $route = (new Route('POST', '/', ['domain' => $this->domain]))->bind($request);
+        $route = (clone $this->route)->bind($request);
 
         return $request->setRouteResolver(static fn(): Route => $route);
     }

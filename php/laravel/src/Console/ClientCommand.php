@@ -8,14 +8,16 @@ use Closure;
 use Illuminate\Auth\AuthManager;
 use Illuminate\Contracts\Auth\Authenticatable;
 use Illuminate\Http\Request;
+use Illuminate\Routing\Route;
+use Illuminate\Routing\Router;
 use InvalidArgumentException;
 use RuntimeException;
 use Stringable;
 use Symfony\Component\HttpFoundation\Response;
-use Weir\Laravel\Limits\Arguments;
-use Weir\Laravel\Limits\Check;
 use Weir\Laravel\Limits\ClientAddress;
-use Weir\Laravel\Limits\Resolver;
+use Weir\Laravel\Limits\Definition;
+use Weir\Laravel\Limits\Part;
+use Weir\Laravel\Log\Announcer;
 
 use function Weir\ip_key;
 
@@ -26,13 +28,14 @@ use function Weir\ip_key;
  */
 abstract class ClientCommand extends Command
 {
+    protected const LIMITER = ' {limiter : What follows "throttle:" or "weir:" on the route, such as api or 60,1}';
     protected const CLIENT = '
-        {limiter : What follows "throttle:" or "weir:" on the route, such as api or 60,1}
         {--user= : The id of the signed-in user}
         {--guard= : The guard whose provider has that user}
         {--ip= : The address of the client}
         {--header=* : A header, as "Name: value"}
         {--input=* : A field of the request, as name=value}
+        {--route= : The name or path pattern of the route; --input sets its parameters}
         {--domain= : The domain of the route, if it has one}
         {--job= : For a limiter of jobs, the class of one; --input sets its properties}
         {--only= : Just the limit with this name}
@@ -40,17 +43,18 @@ abstract class ClientCommand extends Command
 
     protected const NEEDS_ADDRESS = 'it goes by the address: pass --ip';
 
-    /** @return list<Check> */
-    protected function checks(): array
+    /** @return list<Part> */
+    protected function parts(): array
     {
-        [$resolver, $limiter, $job] = [$this->laravel->make(Resolver::class), $this->limiter(), $this->text('job')];
+        $limiter = $this->limiter();
+        $job = $this->text('job');
         if ($job !== null) {
-            $checks = $resolver->forSubject($limiter, Job::make($job, $this->pairs('input', '=')));
+            $parts = $limiter->forSubject(Job::make($job, $this->pairs('input', '=')));
 
-            return Check::named($checks, $this->text('only'));
+            return Part::named($parts, $this->text('only'));
         }
         $isRouted = $this->laravel->make(RouteCheck::class)->confirm($limiter);
-        $callback = $resolver->callbackOf($limiter->label);
+        $callback = Definition::callbackOf($limiter->label);
         if (!$isRouted && $callback !== null && Job::isTakenBy($callback) && !$this->takesUser($this->user())) {
             throw new InvalidArgumentException(
                 "The limiter [{$limiter->label}] takes a job, not a request. Name its class with --job, and the "
@@ -58,19 +62,17 @@ abstract class ClientCommand extends Command
             );
         }
 
-        return Check::named($this->limitsOf($this->client()), $this->text('only'));
+        return Part::named($this->limitsOf($this->client()), $this->text('only'));
     }
 
-    protected static function label(Check $check): string
+    protected static function label(Part $part): string
     {
-        return (
-            "{$check->name} (" . (is_string($check->rule->span) ? $check->rule->span : "{$check->rule->window} s") . ')'
-        );
+        return "{$part->name} (" . (is_string($part->span) ? $part->span : "{$part->window} s") . ')';
     }
 
-    protected function lacksAddress(Check $check): bool
+    protected function lacksAddress(Part $part): bool
     {
-        $key = $check->limit->key;
+        $key = $part->limit->key;
 
         return (
             $this->text('ip') === null
@@ -85,13 +87,13 @@ abstract class ClientCommand extends Command
     /**
      * Does something to each limit that is this client's own.
      *
-     * @param Closure(Check): string $change Says what it did.
+     * @param Closure(Part): string $change Says what it did.
      * @return array<string, mixed>
      */
     protected function changeEach(Closure $change): array
     {
-        $checks = $this->checks();
-        $state = static fn(Check $check): string => "{$check->name} {$check->rule->window} {$check->key}";
+        $parts = $this->parts();
+        $state = static fn(Part $part): string => "{$part->name} {$part->window} {$part->key}";
         // A limiter that cannot run for a made-up client shows no key to be shared.
         $shared =
             $this->text('only') === null && $this->text('job') === null
@@ -103,25 +105,35 @@ abstract class ClientCommand extends Command
                 : [];
 
         $limits = [];
-        foreach ($checks as $check) {
+        foreach ($parts as $part) {
             $skipped = match (true) {
-                $this->lacksAddress($check) => self::NEEDS_ADDRESS,
-                in_array($state($check), $shared, strict: true)
+                $this->lacksAddress($part) => self::NEEDS_ADDRESS,
+                in_array($state($part), $shared, strict: true)
                     => 'other clients seem to have the same key: name the client more fully, or the limit with --only',
                 default => null,
             };
-            $result = $skipped === null ? $change($check) : "skipped, as {$skipped}";
+            $result = $skipped === null ? $change($part) : "skipped, as {$skipped}";
             $limits[] = [
-                'name' => $check->name,
-                'window_seconds' => $check->rule->window,
+                'name' => $part->name,
+                'window_seconds' => $part->window,
                 'skipped' => $skipped,
                 'result' => $result,
             ];
-            $this->say(self::label($check) . ": {$result}");
+            $this->say(self::label($part) . ": {$result}");
         }
         $changedAny = in_array(null, array_column($limits, 'skipped'), strict: true);
 
         return ['limits' => $limits] + ($changedAny ? [] : ['error' => 'No limit applies to this client alone.']);
+    }
+
+    /** As its own denials would have it. Null for a client that has neither a user nor an address. */
+    protected function clientLabel(): ?string
+    {
+        return (
+            $this->text('job') === null && ($this->text('user') ?? $this->text('ip')) !== null
+                ? $this->client()->send($this->laravel, Announcer::label(...))
+                : null
+        );
     }
 
     private function client(): Client
@@ -135,35 +147,50 @@ abstract class ClientCommand extends Command
             ip_key($address);
         }
 
-        return new Client($user, $this->text('guard'), $address, $headers, $input, $this->text('domain'));
+        return new Client($user, $this->text('guard'), $address, $headers, $input, $this->route());
     }
 
-    private function limiter(): Arguments
+    private function route(): Route
+    {
+        $given = $this->text('route');
+        if ($given === null) {
+            return new Route('POST', '/', ['domain' => $this->text('domain')]);
+        }
+        foreach ($this->laravel->make(Router::class)->getRoutes()->getRoutes() as $route) {
+            if ($route->getName() === $given || trim($route->uri(), '/') === trim($given, '/')) {
+                return $route;
+            }
+        }
+
+        throw new InvalidArgumentException("There is no route [{$given}]. See route:list.");
+    }
+
+    private function limiter(): Definition
     {
         /** @var string $limiter */
         $limiter = $this->argument('limiter');
 
-        return $this->laravel->make(Resolver::class)->argumentsOf(trim($limiter));
+        return Definition::of(trim($limiter));
     }
 
-    /** @return list<Check> */
+    /** @return list<Part> */
     private function limitsOf(Client $client): array
     {
-        [$resolver, $limiter] = [$this->laravel->make(Resolver::class), $this->limiter()];
-        $checks = $client->send($this->laravel, fn(Request $request): mixed => $this->takesUser($client->user)
-            ? $resolver->forSubject($limiter, $client->user)
-            : $resolver->forRequest($limiter, $request));
+        $limiter = $this->limiter();
+        $parts = $client->send($this->laravel, fn(Request $request): mixed => $this->takesUser($client->user)
+            ? $limiter->forSubject($client->user)
+            : $limiter->forRequest($request));
 
-        return $checks instanceof Response
+        return $parts instanceof Response
             ? throw new RuntimeException(
-                "The limiter answers this client itself, with status {$checks->getStatusCode()}.",
+                "The limiter answers this client itself, with status {$parts->getStatusCode()}.",
             )
-            : $checks;
+            : $parts;
     }
 
     private function takesUser(?Authenticatable $user): bool
     {
-        $callback = $this->laravel->make(Resolver::class)->callbackOf($this->limiter()->label);
+        $callback = Definition::callbackOf($this->limiter()->label);
 
         return (
             $user !== null
@@ -173,7 +200,7 @@ abstract class ClientCommand extends Command
         );
     }
 
-    private function text(string $option): ?string
+    protected function text(string $option): ?string
     {
         $value = $this->option($option);
 

@@ -10,6 +10,7 @@ use RuntimeException;
 use Symfony\Component\Console\Output\OutputInterface;
 use Throwable;
 use ValueError;
+use Weir\Laravel\Store\Stores;
 use Weir\Store;
 
 /**
@@ -27,7 +28,7 @@ abstract class Command extends LaravelCommand
     {
         $heading = [];
         try {
-            $store = $this->laravel->make(Store::class);
+            $store = $this->store();
             $about = $store->describe();
             $heading = [
                 'store' => $about['url'],
@@ -37,7 +38,7 @@ abstract class Command extends LaravelCommand
             ];
             $this->say('Store: ' . self::describe($store) . ", as the Unix user {$heading['unix_user']}");
             $heading += $this->introduce($store);
-            self::refuseUnusedSegment($store);
+            $this->refuseUnusedSegment($store);
             $report = $this->act($store);
             $status = isset($report['error']) ? self::FAILURE : self::SUCCESS;
         } catch (Throwable $problem) {
@@ -66,6 +67,36 @@ abstract class Command extends LaravelCommand
         $about = $store->describe();
 
         return $about['url'] . ($about['hostOnly'] ? ' (this host only)' : '');
+    }
+
+    protected function store(): Store
+    {
+        return Stores::current();
+    }
+
+    protected function count(): int
+    {
+        $count = filter_var($this->option('count'), FILTER_VALIDATE_INT, ['options' => ['min_range' => 1]]);
+
+        return is_int($count) ? $count : throw new InvalidArgumentException('Give --count as a whole number above 0.');
+    }
+
+    /** @param list<array{label: string, name: ?string, deniedAt: float, lockedOut: bool, retryAfter: ?float}> $rows */
+    protected function sayDenied(array $rows): void
+    {
+        foreach ($rows as $row) {
+            $state = match (true) {
+                $row['retryAfter'] === null => 'costs more than the limit',
+                $row['retryAfter'] <= 0 => 'free',
+                default => sprintf(
+                    '%s for %d s',
+                    $row['lockedOut'] ? 'locked out' : 'denied',
+                    ceil($row['retryAfter']),
+                ),
+            };
+            $when = date('Y-m-d H:i:s', (int) $row['deniedAt']);
+            $this->say(sprintf('%s  %-26s  %-20s  %s', $when, $state, $row['name'] ?? '', $row['label']));
+        }
     }
 
     /** @return array<string, mixed> What is worth saying even of a store that has not been used. */
@@ -97,7 +128,7 @@ abstract class Command extends LaravelCommand
     }
 
     /** Each Unix user has a segment of their own, so the wrong user would see no counts and unblock nobody. */
-    private static function refuseUnusedSegment(Store $store): void
+    protected function refuseUnusedSegment(Store $store): void
     {
         $about = $store->describe();
         if (!$about['hostOnly'] || $about['segment'] === null) {

@@ -5,20 +5,20 @@ declare(strict_types=1);
 namespace Weir\Laravel\Console;
 
 use RuntimeException;
-use Weir\Laravel\Limits\Check;
+use Weir\Laravel\Limits\Part;
 use Weir\Store;
 
 /** @internal */
 final class Inspect extends ClientCommand
 {
-    protected $signature = 'weir:inspect' . self::CLIENT;
+    protected $signature = 'weir:inspect' . self::LIMITER . self::CLIENT;
     protected $description = 'Show where a client stands with each limit, without charging anything';
 
     protected function act(Store $store): array
     {
-        $checks = $this->checks();
+        $parts = $this->parts();
         $store->ping();
-        $limits = array_map($this->inspect(...), $checks);
+        $limits = array_map($this->inspect(...), $parts);
         if ($limits !== [] && array_column($limits, 'allowed') === []) {
             return ['limits' => $limits, 'error' => 'No limit could be checked.'];
         }
@@ -33,18 +33,18 @@ final class Inspect extends ClientCommand
     }
 
     /** @return array<string, mixed> */
-    private function inspect(Check $check): array
+    private function inspect(Part $part): array
     {
-        $row = ['name' => $check->name, 'window_seconds' => $check->rule->window];
-        $label = self::label($check);
-        if ($this->lacksAddress($check)) {
+        $row = ['name' => $part->name, 'window_seconds' => $part->window];
+        $label = self::label($part);
+        if ($this->lacksAddress($part)) {
             $this->say("{$label}: not checked, as " . self::NEEDS_ADDRESS);
 
             return $row + ['skipped' => self::NEEDS_ADDRESS];
         }
-        $decision = $check->peek($check->cost);
+        $decision = Part::combine([$part])->peek();
         // Only a lock-out denies a call that costs nothing.
-        $free = $check->peek(0);
+        $free = Part::combine([$part], cost: 0)->peek();
         if ($decision->degraded || $free->degraded) {
             throw new RuntimeException("The store gave no answer for {$label}. PHP's error log has the cause.");
         }
@@ -53,7 +53,11 @@ final class Inspect extends ClientCommand
             "{$label}: {$decision->used()} of {$decision->limit} used; " . match (true) {
                 $decision->wouldDeny => 'would deny, but is a shadow limit',
                 $decision->allowed => 'has room',
-                $decision->retryAfter === null => "DENIES a cost of {$check->cost} for good",
+                $decision->retryAfter === null => "DENIES a cost of {$part->cost} for good",
+                $part->holdsSlots && $free->allowed => sprintf(
+                    'DENIES until a slot is released; the holds end within %.1f s',
+                    $decision->resetAfter,
+                ),
                 default => sprintf('DENIES for %.1f s', $decision->retryAfter),
             }
             . ($free->allowed ? '' : sprintf('; locked out for %.1f s', $free->retryAfter ?? 0)),
@@ -70,7 +74,7 @@ final class Inspect extends ClientCommand
             'retry_after' => $decision->retryAfter,
             'reset_after' => $decision->resetAfter,
             'locked_out_for' => $free->retryAfter,
-            'key' => $check->key,
+            'key' => $part->key,
         ];
     }
 }

@@ -4,22 +4,26 @@ declare(strict_types=1);
 
 namespace Weir\Laravel\Console;
 
-use Weir\Laravel\Limits\Check;
+use Weir\Laravel\Limits\Part;
 use Weir\Store;
 
 /** @internal */
-final class Reset extends ClientCommand
+final class Reset extends FreeingCommand
 {
-    protected $signature = 'weir:reset' . self::CLIENT;
-    protected $description = "Forget a client's use of a limiter, and lift any lock-out";
+    protected $signature = 'weir:reset' . self::LABEL_OR_CLIENT;
+    protected $description = "Forget a client's use of its limits, and lift any lock-out";
 
-    protected function act(Store $store): array
+    protected function freePart(Part $part): string
     {
-        return $this->changeEach(static function (Check $check): string {
-            $before = $check->peek(0);
-            $check->reset();
+        $limit = Part::combine([$part], cost: 0);
+        $before = $limit->peek();
+        $limit->reset();
 
-            return $before->allowed && $before->used() === 0 ? 'reset, but nothing was in use' : 'reset';
-        });
+        return $before->allowed && $before->used() === 0 ? 'reset, but nothing was in use' : 'reset';
+    }
+
+    protected function freeLabel(Store $store, string $label, ?string $name): int
+    {
+        return $store->resetLabel($label, $name);
     }
 }

@@ -9,14 +9,12 @@ use Illuminate\Contracts\Http\Kernel;
 use Illuminate\Routing\Middleware\ThrottleRequests;
 use Illuminate\Routing\Router;
 use InvalidArgumentException;
-use Weir\Laravel\Cache\ReplacedRateLimiter;
 use Weir\Laravel\ConfigurationException;
 use Weir\Laravel\Http\ReplacedRedisThrottle;
-use Weir\Laravel\Limits\Arguments;
-use Weir\Laravel\Limits\Resolver;
+use Weir\Laravel\Limits\Definition;
+use Weir\Laravel\Limits\States;
 use Weir\Laravel\Middleware\RateLimit;
-use Weir\Laravel\Store\CurrentStore;
-use Weir\Laravel\Support\Services;
+use Weir\Laravel\Store\Stores;
 
 /**
  * Keeps a command from reporting success on counts that the routes don't use.
@@ -31,20 +29,21 @@ final readonly class RouteCheck
     ) {}
 
     /** @return bool False for a limiter that no route names, which jobs or application code may use. */
-    public function confirm(Arguments $asked): bool
+    public function confirm(Definition $asked): bool
     {
         $problem = null;
+        $byLabel = ' For a subclass of it, set WEIR_REPLACE_RATE_LIMITER=true, and use weir:denied and --label.';
         foreach ($this->throttles() as [$class, $parameters]) {
             $isAlias = is_a($class, RateLimit::class, allow_string: true);
             // Options are read only for this limiter's routes: another's may be wrong.
             $isPositional = static fn(string $parameter): bool => !str_contains($parameter, '=');
             $positional = $isAlias ? array_map(trim(...), array_filter($parameters, $isPositional)) : $parameters;
-            if ((new Arguments(array_slice(array_values($positional), 0, 3)))->label !== $asked->label) {
+            if ((new Definition(array_slice(array_values($positional), 0, 3)))->label !== $asked->label) {
                 continue;
             }
-            $used = $isAlias ? Arguments::withOptions($parameters) : new Arguments($parameters);
+            $used = $isAlias ? Definition::parse($parameters) : new Definition($parameters);
             if (!$isAlias && !$this->app->make($class) instanceof RateLimit) {
-                $problem ??= "The routes run [{$asked->label}] on Laravel's own throttle, whose counts Weir cannot see. Set WEIR_REPLACE_THROTTLE=true.";
+                $problem ??= "The routes run [{$asked->label}] on Laravel's own throttle, whose counts Weir cannot see. Set WEIR_REPLACE_THROTTLE=true.{$byLabel}";
             } elseif ($used->algorithm !== $asked->algorithm) {
                 $problem =
                     'The routes use this limiter with another algorithm. Name it as they do: '
@@ -64,7 +63,7 @@ final readonly class RouteCheck
         foreach ($this->throttles() as [$class, $parameters]) {
             try {
                 if (is_a($class, RateLimit::class, allow_string: true)) {
-                    Arguments::withOptions($parameters);
+                    Definition::parse($parameters);
                 }
             } catch (ConfigurationException $fault) {
                 $faults[] = 'Routes with weir:' . implode(',', $parameters) . " fail. {$fault->getMessage()}";
@@ -78,13 +77,11 @@ final readonly class RouteCheck
     public function doubled(): array
     {
         $uses = [];
-        foreach (Services::rateLimiter() instanceof ReplacedRateLimiter ? $this->throttles() : [] as [
-            $class,
-            $parameters,
-        ]) {
+        $isShared = States::sharesCounts(new Definition([], Definition::THROTTLE));
+        foreach ($isShared ? $this->throttles() : [] as [$class, $parameters]) {
             $uses[(int) is_a($class, RateLimit::class, allow_string: true)][] = trim($parameters[0] ?? '');
         }
-        $isNamed = fn(string $name): bool => $this->app->make(Resolver::class)->callbackOf($name) !== null;
+        $isNamed = static fn(string $name): bool => Definition::callbackOf($name) !== null;
 
         return array_values(array_map(
             static fn(string $name): string => "Routes use both throttle:{$name} and weir:{$name}. Each counts Laravel's own Limits by itself, so a client gets them twice.",
@@ -97,7 +94,7 @@ final readonly class RouteCheck
     {
         foreach ($this->throttles() as [$class]) {
             if ($this->app->make($class) instanceof ReplacedRedisThrottle) {
-                $this->app->make(CurrentStore::class)->forRedisThrottle();
+                Stores::current(forRedisThrottle: true);
             }
         }
     }

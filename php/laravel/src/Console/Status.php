@@ -5,14 +5,14 @@ declare(strict_types=1);
 namespace Weir\Laravel\Console;
 
 use Illuminate\Http\Request;
-use Weir\Laravel\Http\Gate;
-use Weir\Laravel\Limits\Arguments;
-use Weir\Laravel\Limits\Resolver;
+use Weir\Laravel\Limits\Definition;
+use Weir\Laravel\Store\Stores;
+use Weir\Laravel\Support\Settings;
 use Weir\Store;
 use Weir\StoreException;
 
 /** @internal */
-final class Status extends Command
+class Status extends Command
 {
     protected $signature = 'weir:status {--json : Print JSON}';
     protected $description = "Ping Weir's store, and show this host's counters and what may hurt";
@@ -21,17 +21,22 @@ final class Status extends Command
     {
         $checkup = $this->laravel->make(Checkup::class);
         $advice = $checkup->prefixAdvice();
-        $this->say(rtrim("Prefix: {$store->describe()['prefix']}  {$advice}"));
+        $reason = $this->laravel->make(Stores::class)->explainPrefix($store);
+        $this->say(rtrim("Prefix: {$store->describe()['prefix']} ({$reason})  {$advice}"));
 
-        return ['prefix_advice' => $advice, 'warnings' => $this->warnOf(array_filter([$checkup->rotatedKey()]))];
+        return [
+            'prefix_reason' => $reason,
+            'prefix_advice' => $advice,
+            'warnings' => $this->warnOf(array_filter([$checkup->rotatedKey()])),
+        ];
     }
 
     protected function act(Store $store): array
     {
         [$checkup, $routes] = [$this->laravel->make(Checkup::class), $this->laravel->make(RouteCheck::class)];
         // These read the other settings, and throw for one that would fail every request.
-        $this->laravel->make(Gate::class);
-        $this->laravel->make(Resolver::class)->forRequest(new Arguments([]), Request::create('/'));
+        array_map(Settings::current()->flag(...), ['problem_json', 'headers', 'share_counts']);
+        (new Definition([]))->forRequest(Request::create('/'));
         $routes->makeMiddleware();
 
         $report = $this->ping($store);
@@ -47,10 +52,9 @@ final class Status extends Command
                 . ($counts['wouldDeny'] > 0 ? ", {$counts['wouldDeny']} would be denied" : ''),
             );
         }
-        $asksRedis = !isset($report['error']) && !$store->describe()['hostOnly'];
         $warnings = $this->warnOf([
-            ...$checkup->ofHost($store),
-            ...($asksRedis ? $checkup->ofRedis($store) : []),
+            ...$store->diagnose(),
+            ...array_filter([isset($report['error']) ? null : $checkup->sharedDatabase($store)]),
             ...$routes->faults(),
             ...$routes->doubled(),
         ]);

@@ -4,7 +4,6 @@ declare(strict_types=1);
 
 namespace Weir\Laravel\Console;
 
-use InvalidArgumentException;
 use Weir\Store;
 
 /** @internal */
@@ -15,10 +14,7 @@ final class Top extends Command
 
     protected function act(Store $store): array
     {
-        $count = filter_var($this->option('count'), FILTER_VALIDATE_INT, ['options' => ['min_range' => 1]]);
-        $top = $store->top(
-            is_int($count) ? $count : throw new InvalidArgumentException('Give --count as a whole number above 0.'),
-        );
+        $top = $store->top($this->count());
         foreach ($top as $row) {
             $this->say(sprintf('%8d  %-32s  %s', $row['denied'], $row['label'], $row['name'] ?? ''));
         }

@@ -4,22 +4,26 @@ declare(strict_types=1);
 
 namespace Weir\Laravel\Console;
 
-use Weir\Laravel\Limits\Check;
+use Weir\Laravel\Limits\Part;
 use Weir\Store;
 
 /** @internal */
-final class Unblock extends ClientCommand
+final class Unblock extends FreeingCommand
 {
-    protected $signature = 'weir:unblock' . self::CLIENT;
+    protected $signature = 'weir:unblock' . self::LABEL_OR_CLIENT;
     protected $description = "Lift a client's lock-out, and keep what it has used";
 
-    protected function act(Store $store): array
+    protected function freePart(Part $part): string
     {
-        return $this->changeEach(static function (Check $check): string {
-            $before = $check->peek(0);
-            $check->unblock();
+        $limit = Part::combine([$part], cost: 0);
+        $before = $limit->peek();
+        $limit->unblock();
 
-            return $before->allowed ? 'unblocked, but it was not locked out' : 'unblocked';
-        });
+        return $before->lockedOut ? 'unblocked' : 'unblocked, but it was not locked out';
+    }
+
+    protected function freeLabel(Store $store, string $label, ?string $name): int
+    {
+        return $store->unblockLabel($label, $name);
     }
 }

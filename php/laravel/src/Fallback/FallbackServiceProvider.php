@@ -30,8 +30,8 @@ final class FallbackServiceProvider extends ServiceProvider
             return;
         }
         $this->app->singleton(WeirLimiters::class, Limiters::class);
-        $this->app->extend(RateLimiter::class, function (RateLimiter $limiter): RateLimiter {
-            if ($this->app->make(Settings::class)->flag('replace_rate_limiter')) {
+        $this->app->extend(RateLimiter::class, static function (RateLimiter $limiter): RateLimiter {
+            if (Settings::current()->flag('replace_rate_limiter')) {
                 MissingExtension::warnOnce();
             }
 

@@ -8,8 +8,8 @@ use Closure;
 use Illuminate\Queue\Middleware\RateLimited as LaravelRateLimited;
 use Illuminate\Support\InteractsWithTime;
 use Weir\Laravel\Jobs\RateLimited;
-use Weir\Laravel\Limits\Arguments;
-use Weir\Laravel\Testing\TestControls;
+use Weir\Laravel\Limits\Definition;
+use Weir\Laravel\Support\Settings;
 
 /**
  * Runs a job's limiter on Laravel's own job middleware.
@@ -21,10 +21,10 @@ final class JobThrottle extends LaravelRateLimited
     use InteractsWithTime;
 
     public function __construct(
-        private readonly Arguments $arguments,
+        private readonly Definition $definition,
         private readonly RateLimited $asked,
     ) {
-        parent::__construct($arguments->label);
+        parent::__construct($definition->label);
         $this->shouldRelease = $asked->shouldRelease;
     }
 
@@ -32,9 +32,7 @@ final class JobThrottle extends LaravelRateLimited
     {
         MissingExtension::warnOnce();
 
-        return $this->arguments->isShadow || app(TestControls::class)->limitsAreOff
-            ? $next($job)
-            : $this->handle($job, $next);
+        return $this->definition->isShadow || Settings::limitsAreOff() ? $next($job) : $this->handle($job, $next);
     }
 
     /**

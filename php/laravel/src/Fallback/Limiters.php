@@ -9,10 +9,10 @@ use Illuminate\Cache\RateLimiting\Unlimited;
 use Illuminate\Support\Arr;
 use UnitEnum;
 use Weir\Decision as WeirDecision;
+use Weir\Laravel\Events\RecordedDecision;
 use Weir\Laravel\Limit;
 use Weir\Laravel\Limiters as WeirLimiters;
-use Weir\Laravel\Limits\Arguments;
-use Weir\Laravel\Limits\Resolver;
+use Weir\Laravel\Limits\Definition;
 
 /**
  * The facade: it allows everything, and changes nothing. Not final, as tests mock it.
@@ -21,9 +21,8 @@ use Weir\Laravel\Limits\Resolver;
  */
 class Limiters extends WeirLimiters
 {
-    public function __construct(
-        private readonly Resolver $definitions,
-    ) {
+    public function __construct()
+    {
         MissingExtension::warnOnce();
     }
 
@@ -35,7 +34,7 @@ class Limiters extends WeirLimiters
     /** With a part for each limit, as code that shows usage expects. */
     public function peek(string|UnitEnum $limiter, mixed $request = null, ?string $only = null): WeirDecision
     {
-        $callback = $this->definitions->callbackOf(Arguments::nameOf($limiter));
+        $callback = Definition::callbackOf(Definition::nameOf($limiter));
         $given = $callback === null ? [] : $callback($request ?? request());
         $parts = [];
         foreach (is_iterable($given) ? $given : Arr::wrap($given) as $limit) {
@@ -74,7 +73,7 @@ class Limiters extends WeirLimiters
         return WeirDecision::unlimited();
     }
 
-    public function nameOf(WeirDecision $decision): ?string
+    public function nameOf(WeirDecision|RecordedDecision $decision): ?string
     {
         return $decision->name;
     }

@@ -5,7 +5,6 @@ declare(strict_types=1);
 namespace Weir\Laravel\Fallback;
 
 use Weir\Laravel\ConfigurationException;
-use Weir\TallyLimiter;
 
 /**
  * What is said where the extension is not loaded, or is older than this package.
@@ -18,20 +17,13 @@ final class MissingExtension
 
     public static function refusal(): ConfigurationException
     {
-        return new ConfigurationException('The weir PHP extension is not loaded. ' . self::advice());
-    }
+        $problem = extension_loaded('weir')
+            ? 'weir/laravel needs version 0.3 or later of the weir PHP extension, and '
+            . (string) phpversion('weir')
+            . ' is loaded.'
+            : 'The weir PHP extension is not loaded.';
 
-    public static function refuseOutdated(): void
-    {
-        // The class came with 0.2.
-        if (extension_loaded('weir') && !class_exists(TallyLimiter::class, false)) {
-            throw new ConfigurationException(
-                'weir/laravel needs version 0.2 or later of the weir PHP extension, and '
-                    . (string) phpversion('weir')
-                    . ' is loaded. '
-                    . self::advice(),
-            );
-        }
+        return new ConfigurationException("{$problem} " . self::advice());
     }
 
     /** A file remembers it, as the cache may end with the request. */

@@ -13,10 +13,10 @@ use SensitiveParameter;
 use Symfony\Component\HttpFoundation\Response;
 use UnitEnum;
 use Weir\Laravel\Limit;
-use Weir\Laravel\Limits\Arguments;
 use Weir\Laravel\Limits\ClientAddress;
-use Weir\Laravel\Limits\Keys;
-use Weir\Laravel\Testing\TestControls;
+use Weir\Laravel\Limits\Definition;
+use Weir\Laravel\Limits\States;
+use Weir\Laravel\Support\Settings;
 
 /**
  * Laravel's own limiter, which shows Laravel's middleware only the limits that it can keep. Not final, as
@@ -38,7 +38,7 @@ class PlainRateLimiter extends RateLimiter
     public function limiter(mixed $name): ?Closure
     {
         /** @var Closure|null $callback */
-        $callback = $this->limiters[Arguments::nameOf($name)] ?? null;
+        $callback = $this->limiters[Definition::nameOf($name)] ?? null;
         if ($callback === null) {
             return null;
         }
@@ -53,7 +53,7 @@ class PlainRateLimiter extends RateLimiter
     public function tooManyAttempts(#[SensitiveParameter] mixed $key, mixed $maxAttempts): bool
     {
         // @mago-expect analysis:mixed-argument
-        return !app(TestControls::class)->limitsAreOff && parent::tooManyAttempts((string) $key, $maxAttempts);
+        return !Settings::limitsAreOff() && parent::tooManyAttempts((string) $key, $maxAttempts);
     }
 
     private static function plain(mixed $given): mixed
@@ -79,9 +79,9 @@ class PlainRateLimiter extends RateLimiter
     {
         $fields = get_object_vars($limit);
         $key = match (true) {
-            $limit->key instanceof UnitEnum => Arguments::nameOf($limit->key),
+            $limit->key instanceof UnitEnum => Definition::nameOf($limit->key),
             $limit->key instanceof ClientAddress => (string) $limit->key,
-            default => Keys::text($limit->key),
+            default => States::text($limit->key),
         };
 
         return (clone $limit)->by(implode('|', [

@@ -7,8 +7,8 @@ namespace Weir\Laravel\Fallback;
 use Closure;
 use Illuminate\Http\Request;
 use Illuminate\Routing\Middleware\ThrottleRequests;
-use Weir\Laravel\Limits\Arguments;
-use Weir\Laravel\Testing\TestControls;
+use Weir\Laravel\Limits\Definition;
+use Weir\Laravel\Support\Settings;
 
 /**
  * Runs a route's limiter on Laravel's own middleware.
@@ -17,27 +17,24 @@ use Weir\Laravel\Testing\TestControls;
  */
 final class Throttle extends ThrottleRequests
 {
-    private ?Arguments $arguments = null;
+    private ?Definition $definition = null;
 
-    public function pass(Request $request, Closure $next, Arguments $arguments): mixed
+    public function pass(Request $request, Closure $next, Definition $definition): mixed
     {
         MissingExtension::warnOnce();
-        $this->arguments = $arguments;
+        $this->definition = $definition;
 
-        return $arguments->isShadow || app(TestControls::class)->limitsAreOff
+        return $definition->isShadow || Settings::limitsAreOff()
             ? $next($request)
-            : $this->handle($request, $next, ...$arguments->positional);
+            : $this->handle($request, $next, ...$definition->positional);
     }
 
     /** @param Request $request */
     protected function resolveRequestSignature(mixed $request): string
     {
-        $client = $this->arguments?->knowsUser === true ? parent::resolveRequestSignature($request) : $request->ip();
+        $client = $this->definition?->knowsUser === true ? parent::resolveRequestSignature($request) : $request->ip();
 
         // Unlike `throttle`'s, the numeric forms of `weir` count apart.
-        return (
-            ($this->arguments?->caller->isThrottle() === true ? '' : (string) $this->arguments?->label)
-            . (string) $client
-        );
+        return ($this->definition?->isThrottle === true ? '' : (string) $this->definition?->label) . (string) $client;
     }
 }

@@ -4,8 +4,7 @@ declare(strict_types=1);
 
 namespace Weir\Laravel\Http;
 
-use Weir\Laravel\Limits\Arguments;
-use Weir\Laravel\Limits\Caller;
+use Weir\Laravel\Limits\Definition;
 use Weir\Laravel\Middleware\RateLimit;
 
 /**
@@ -16,8 +15,8 @@ use Weir\Laravel\Middleware\RateLimit;
  */
 final class ReplacedThrottle extends RateLimit
 {
-    protected function read(array $arguments): Arguments
+    protected function read(array $arguments): Definition
     {
-        return new Arguments($arguments, caller: Caller::Throttle);
+        return new Definition($arguments, Definition::THROTTLE);
     }
 }

@@ -4,14 +4,12 @@ declare(strict_types=1);
 
 namespace Weir\Laravel\Http;
 
-use Generator;
 use ReflectionFunction;
 use Symfony\Component\HttpFoundation\StreamedResponse;
 use Weir\Decision;
 
 /**
- * Frees a stream's slots however it ends. One that throws skips Laravel's termination, and a long-lived worker's
- * script does not end with it.
+ * A stream that throws skips Laravel's termination. Octane has an event for that, but other long-lived workers don't.
  *
  * @internal
  */
@@ -21,28 +19,21 @@ final class StreamSlots
     {
         // Symfony has it from 6.3 on.
         $stream = method_exists($response, 'getCallback') ? $response->getCallback() : null;
-        if ($stream === null) {
+        $function = $stream === null ? null : new ReflectionFunction($stream);
+        // Octane goes by the function itself to send what it yields or returns, so only one that prints is wrapped.
+        if (
+            $stream === null
+            || $function?->isGenerator()
+            || (string) ($function?->getReturnType() ?? 'void') !== 'void'
+        ) {
             return;
         }
-        // Octane tells a generator by its function.
-        $response->setCallback(
-            (new ReflectionFunction($stream))->isGenerator()
-                ? static function () use ($stream, $decision): Generator {
-                    try {
-                        /** @var Generator $chunks */
-                        $chunks = $stream();
-                        yield from $chunks;
-                    } finally {
-                        $decision->release();
-                    }
-                }
-                : static function () use ($stream, $decision): mixed {
-                    try {
-                        return $stream();
-                    } finally {
-                        $decision->release();
-                    }
-                },
-        );
+        $response->setCallback(static function () use ($stream, $decision): mixed {
+            try {
+                return $stream();
+            } finally {
+                $decision->release();
+            }
+        });
     }
 }

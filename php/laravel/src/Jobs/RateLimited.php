@@ -7,20 +7,17 @@ namespace Weir\Laravel\Jobs;
 use Closure;
 use DateInterval;
 use DateTimeInterface;
-use Illuminate\Container\Container;
 use Illuminate\Support\Carbon;
 use Illuminate\Support\Sleep;
-use ReflectionProperty;
 use UnitEnum;
 use Weir\Laravel\ConfigurationException;
 use Weir\Laravel\Fallback\FallbackServiceProvider;
 use Weir\Laravel\Fallback\JobThrottle;
-use Weir\Laravel\Limits\Admissions;
-use Weir\Laravel\Limits\Arguments;
-use Weir\Laravel\Limits\Caller;
+use Weir\Laravel\Limits\Definition;
 use Weir\Laravel\Limits\Outcome;
-use Weir\Laravel\Limits\Resolver;
-use Weir\Laravel\Limits\Scope;
+use Weir\Laravel\Limits\Part;
+use Weir\Laravel\Limits\UnitOfWork;
+use Weir\Laravel\Support\Internals;
 
 /** Holds queued jobs to a named limiter, across workers. A release spends an attempt: give the job `retryUntil()`. */
 final class RateLimited
@@ -35,7 +32,7 @@ final class RateLimited
         string|UnitEnum $limiter,
         private readonly float $waitSeconds = 2.0,
     ) {
-        $this->limiter = Arguments::nameOf($limiter);
+        $this->limiter = Definition::nameOf($limiter);
     }
 
     /** Releases a denied job for this long, in place of the time until there is room. */
@@ -56,33 +53,35 @@ final class RateLimited
 
     public function handle(object $job, Closure $next): mixed
     {
-        if (FallbackServiceProvider::applies()) {
-            return (new JobThrottle(app(Resolver::class)->argumentsOf($this->limiter), $this))->pass($job, $next);
+        $definition = Definition::of($this->limiter, Definition::WEIR);
+        if (!extension_loaded('weir') && FallbackServiceProvider::applies()) {
+            return (new JobThrottle($definition, $this))->pass($job, $next);
         }
-
-        return Scope::duringJob($job, function (Admissions $admissions) use ($job, $next): mixed {
-            $resolver = Container::getInstance()->make(Resolver::class);
-            $arguments = $resolver->argumentsOf($this->limiter, Caller::Middleware);
-            $checks = $resolver->forSubject($arguments, $job);
-            if ($checks === []) {
+        // Several of these on one job share its unit.
+        $begins = !UnitOfWork::current()->isFor($job);
+        $unit = $begins ? UnitOfWork::beginJob($job) : UnitOfWork::current();
+        try {
+            $parts = $definition->forSubject($job);
+            if ($parts === []) {
                 return $next($job);
             }
-            $outcome = Outcome::wait($checks, self::isTimeFaked() ? 0 : $this->waitSeconds);
-            $admissions->add($arguments, $outcome);
-            $outcome->announce($this->limiter, null);
+            $decision = Part::combine($parts)->wait(self::isTimeFaked() ? 0 : $this->waitSeconds);
+            $outcome = new Outcome($definition, $parts, $decision);
+            $unit->add($outcome, isOwn: false);
+            $outcome->announce($job);
 
-            return $outcome->decision->allowed ? $next($job) : $this->turnAway($job, $outcome);
-        });
+            return $decision->allowed ? $next($job) : $this->turnAway($job, $outcome);
+        } finally {
+            if ($begins) {
+                UnitOfWork::endJob($job);
+            }
+        }
     }
 
     /** Then a sleep would be real, and yet bring no room. */
     private static function isTimeFaked(): bool
     {
-        return (
-            Carbon::hasTestNow()
-            || class_exists(Sleep::class)
-            && (new ReflectionProperty(Sleep::class, 'fake'))->getValue() === true
-        );
+        return Carbon::hasTestNow() || class_exists(Sleep::class) && Internals::read(Sleep::class, 'fake') === true;
     }
 
     private function turnAway(object $job, Outcome $outcome): mixed

@@ -11,7 +11,7 @@ use Throwable;
 use Weir\CombinedLimit;
 use Weir\Laravel\Events\RateLimitExceeded;
 use Weir\Laravel\Events\RateLimitWouldExceed;
-use Weir\Laravel\Store\CurrentStore;
+use Weir\Laravel\Store\Stores;
 use Weir\Laravel\Support\Settings;
 use Weir\Limiter;
 use Weir\SlidingWindowLimiter;
@@ -29,13 +29,10 @@ final readonly class DenialLog
     private Limiter $perHost;
     private Limiter $perClient;
 
-    public function __construct(
-        private LogManager $logs,
-        private Settings $settings,
-        CurrentStore $stores,
-    ) {
-        $store = $stores->factory()->makeForLog();
-        $lines = (int) min(max($settings->number('log_lines_per_minute', 120), 0), 1_000_000);
+    public function __construct(Stores $stores)
+    {
+        $store = $stores->forLog();
+        $lines = (int) min(max(Settings::current()->number('log_lines_per_minute', 120), 0), 1_000_000);
         $this->perHost = new SlidingWindowLimiter($store, $lines, 60, 'host');
         $this->perClient = new SlidingWindowLimiter($store, self::LINES_PER_CLIENT, 60, 'client');
     }
@@ -54,7 +51,7 @@ final readonly class DenialLog
 
     private function write(RateLimitExceeded|RateLimitWouldExceed $event, Request $request): void
     {
-        $user = Denied::userId();
+        $user = Announcer::userId();
         // A trial has lines of its own, and cannot use up those of real denials.
         $kind = $event instanceof RateLimitWouldExceed ? 'shadow' : '';
         // Colleagues behind one address, and so one key, still get lines of their own.
@@ -67,18 +64,20 @@ final readonly class DenialLog
         $peer = $request->server('REMOTE_ADDR');
         $message = $kind === '' ? 'Rate limit exceeded' : 'Rate limit would be exceeded';
 
-        $this->logs->channel($this->settings->text('log_channel'))->warning($message, [
-            'limiter' => $event->limiter,
-            'limit' => $event->decision->name,
-            'retry_after' => $event->decision->retryAfter,
-            // The pattern, not the path, which may hold a token.
-            'route' => $route?->getName() ?? $route?->uri(),
-            'user_id' => $user,
-            'address' => $request->ip(),
-            'proxy' => $peer === $request->ip() ? null : $peer,
-            'key' => $event->limit->key,
-            'degraded' => $event->decision->degraded,
-            'shadow' => $kind !== '',
-        ]);
+        app(LogManager::class)
+            ->channel(Settings::current()->text('log_channel'))
+            ->warning($message, [
+                'limiter' => $event->limiter,
+                'limit' => $event->decision->name,
+                'retry_after' => $event->decision->retryAfter,
+                // The pattern, not the path, which may hold a token.
+                'route' => $route?->getName() ?? $route?->uri(),
+                'user_id' => $user,
+                'address' => $request->ip(),
+                'proxy' => $peer === $request->ip() ? null : $peer,
+                'key' => $event->limit->key,
+                'degraded' => $event->decision->degraded,
+                'shadow' => $kind !== '',
+            ]);
     }
 }

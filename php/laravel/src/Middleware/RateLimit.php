@@ -7,25 +7,32 @@ namespace Weir\Laravel\Middleware;
 use Closure;
 use Illuminate\Http\Request;
 use Illuminate\Routing\Middleware\ThrottleRequests;
+use Symfony\Component\HttpFoundation\Response;
+use Symfony\Component\HttpFoundation\StreamedResponse;
+use Throwable;
 use UnitEnum;
 use Weir\Laravel\Algorithm;
-use Weir\Laravel\Http\Gate;
-use Weir\Laravel\Limits\Admissions;
-use Weir\Laravel\Limits\Arguments;
+use Weir\Laravel\Fallback\FallbackServiceProvider;
+use Weir\Laravel\Fallback\Throttle;
+use Weir\Laravel\Http\Refusal;
+use Weir\Laravel\Http\StreamSlots;
+use Weir\Laravel\Limits\Definition;
+use Weir\Laravel\Limits\Outcome;
+use Weir\Laravel\Limits\UnitOfWork;
+use Weir\Laravel\Support\Settings;
 
 /** The `weir` middleware. Extending Laravel's gives it the same place in the priority list. */
 class RateLimit extends ThrottleRequests
 {
     /** Routes have few forms, but code that calls `handle` itself may make up any number. */
     private const MOST_KNOWN = 256;
+    private const REMAINING = 'X-RateLimit-Remaining';
 
-    /** @var array<string, Arguments> */
+    /** @var array<string, Definition> */
     private array $known = [];
 
-    /** @internal */
-    public function __construct(
-        protected readonly Gate $gate,
-    ) {}
+    /** @internal It needs none of what Laravel's is given. */
+    public function __construct() {}
 
     /** `RateLimit::limiter('api', cost: 10)` is `weir:api,cost=10`. */
     public static function limiter(
@@ -34,7 +41,7 @@ class RateLimit extends ThrottleRequests
         ?Algorithm $algorithm = null,
         bool $shadow = false,
     ): string {
-        return self::spell([Arguments::nameOf($name)], $cost, $algorithm, $shadow);
+        return self::spell([Definition::nameOf($name)], $cost, $algorithm, $shadow);
     }
 
     /** `RateLimit::of(60, minutes: 1)` is `weir:60,1`. */
@@ -64,25 +71,98 @@ class RateLimit extends ThrottleRequests
         if (count($this->known) > self::MOST_KNOWN) {
             $this->known = [];
         }
-        $known =
+        $definition =
             $this->known[implode(',', $arguments)] ??= $this->read(array_map(strval(...), array_values($arguments)));
+        if (!extension_loaded('weir') && FallbackServiceProvider::applies()) {
+            return app(Throttle::class)->pass($request, $next, $definition);
+        }
+        $parts = $definition->forRequest($request);
+        if ($parts instanceof Response) {
+            return $parts;
+        }
 
-        return $this->gate->pass($request, $next, $known);
+        return $parts === [] ? $next($request) : self::pass($request, $next, Outcome::attempt($definition, $parts));
     }
 
     /** Laravel calls this once the response has been sent. */
     public function terminate(Request $request): void
     {
-        Admissions::of($request)?->release();
+        UnitOfWork::current()->terminate($request);
     }
 
     /**
      * @internal
      * @param list<string> $arguments
      */
-    protected function read(array $arguments): Arguments
+    protected function read(array $arguments): Definition
     {
-        return Arguments::withOptions($arguments);
+        return Definition::parse($arguments);
+    }
+
+    private static function pass(Request $request, Closure $next, Outcome $outcome): mixed
+    {
+        UnitOfWork::current()->add($outcome, isOwn: true);
+        try {
+            $outcome->announce($request);
+            $response = $outcome->decision->allowed ? $next($request) : throw Refusal::of($outcome, $request);
+            if ($response instanceof Response) {
+                self::putHeaders($response, self::judge($outcome, $response));
+            }
+        } catch (Throwable $failure) {
+            $outcome->decision->release();
+
+            throw $failure;
+        }
+        if ($response instanceof StreamedResponse && $outcome->holdsSlots()) {
+            StreamSlots::releaseAfter($response, $outcome->decision);
+        }
+
+        return $response;
+    }
+
+    /**
+     * Refunds the limits whose `after()` says that this response doesn't count.
+     *
+     * @return array<string, string> The headers of the limit that is then the tightest, of those that have any.
+     */
+    private static function judge(Outcome $outcome, Response $response): array
+    {
+        $tightest = [];
+        $decisions = count($outcome->parts) === 1 ? [$outcome->decision] : $outcome->decision->parts();
+        foreach ($outcome->parts as $place => $part) {
+            $isRefunded = isset($part->limit->afterCallback) && !($part->limit->afterCallback)($response);
+            if ($isRefunded) {
+                $decisions[$place]->refund();
+            }
+            $headers = $part->own->sendsHeaders ?? true
+                ? Outcome::headersOf($part, $decisions[$place], $isRefunded ? $part->cost : 0)
+                : [];
+            if (
+                $headers !== []
+                && (int) $headers[self::REMAINING] < (int) ($tightest[self::REMAINING] ?? PHP_INT_MAX)
+            ) {
+                $tightest = $headers;
+            }
+        }
+
+        return Settings::current()->flag('headers', true) ? $tightest : [];
+    }
+
+    /** @param array<string, string> $headers */
+    private static function putHeaders(Response $response, array $headers): void
+    {
+        if ($headers === []) {
+            return;
+        }
+        $inner = $response->headers->get(self::REMAINING);
+        // An inner middleware's headers stay if its limit is tighter, or if it denied the request.
+        $innerDenied =
+            $inner !== null && ($response->getStatusCode() === 429 || $response->headers->has('Retry-After'));
+        if ($inner === null || !$innerDenied && (int) $inner > (int) $headers[self::REMAINING]) {
+            foreach ($headers as $name => $value) {
+                $response->headers->set($name, $value);
+            }
+        }
     }
 
     /** @param list<string> $arguments */

@@ -4,13 +4,13 @@ declare(strict_types=1);
 
 namespace Weir\Laravel\Middleware;
 
-use Weir\Laravel\Limits\Arguments;
+use Weir\Laravel\Limits\Definition;
 
 /** The `weir.early` middleware. It runs before sessions and authentication, so its numeric forms go by address. */
 final class RateLimitEarly extends RateLimit
 {
-    protected function read(array $arguments): Arguments
+    protected function read(array $arguments): Definition
     {
-        return parent::read($arguments)->beforeAuthentication();
+        return Definition::parse($arguments, knowsUser: false);
     }
 }

@@ -11,9 +11,9 @@ use Illuminate\Contracts\Cache\Store as CacheStore;
 use Illuminate\Database\Connection;
 use Illuminate\Redis\RedisManager;
 use Illuminate\Support\Arr;
-use ReflectionProperty;
 use SensitiveParameter;
-use Weir\Laravel\Support\Services;
+use Weir\Laravel\Support\Internals;
+use Weir\Laravel\Support\Settings;
 
 /**
  * Tells tenants apart as Laravel's own limiter does: by where its cache keeps keys just now. That is compared with the
@@ -34,7 +34,6 @@ final class Tenant
     private readonly string $cachePrefix;
     /** Its Redis connection, as it was loaded. */
     public readonly string $loadedConnection;
-    private readonly ReflectionProperty $connectionOfStore;
     /** @var array<string, string> */
     private array $redisPrefixes = [];
     private ?RedisManager $manager = null;
@@ -46,10 +45,35 @@ final class Tenant
         #[SensitiveParameter]
         private readonly array $loaded,
     ) {
-        $this->cache = StoreFactory::limiterCache($loaded);
+        $this->cache = self::limiterCache($loaded);
         $this->cachePrefix = rtrim((string) ($this->cache['prefix'] ?? $loaded['cache']['prefix'] ?? ''), ':');
         $this->loadedConnection = (string) ($this->cache['connection'] ?? 'default');
-        $this->connectionOfStore = new ReflectionProperty(RedisStore::class, 'connection');
+    }
+
+    /**
+     * The settings of the cache that Laravel's own limiter uses.
+     *
+     * @param array<array-key, mixed> $config
+     * @return array<array-key, mixed>
+     */
+    public static function limiterCache(#[SensitiveParameter] array $config): array
+    {
+        return self::cache($config, (string) ($config['cache']['limiter'] ?? ''));
+    }
+
+    /**
+     * @param array<array-key, mixed> $config
+     * @param string $name Empty for the default one.
+     * @return array<array-key, mixed>
+     */
+    public static function cache(#[SensitiveParameter] array $config, string $name): array
+    {
+        $stores = (array) ($config['cache']['stores'] ?? []);
+        $cache = (array) ($stores[$name === '' ? (string) ($config['cache']['default'] ?? '') : $name] ?? []);
+
+        return ($cache['driver'] ?? null) === 'failover'
+            ? (array) ($stores[(string) ($cache['stores'][0] ?? '')] ?? [])
+            : $cache;
     }
 
     /** The Redis connection that the configured cache has just now. Null for any other cache. */
@@ -58,7 +82,7 @@ final class Tenant
         if (!$cache instanceof RedisStore || ($this->cache['driver'] ?? null) !== 'redis') {
             return null;
         }
-        $name = (string) ($this->connectionOfStore->getValue($cache) ?? 'default');
+        $name = (string) (Internals::read(RedisStore::class, 'connection', $cache) ?? 'default');
         if ($name === $this->loadedConnection) {
             return $name;
         }
@@ -67,8 +91,7 @@ final class Tenant
         // A RateLimiter that the application has bound to another of its caches is no tenant's.
         $isAnotherCaches = in_array($name, array_column($caches, 'connection'), strict: true);
 
-        return $isAnotherCaches
-        && $name !== (StoreFactory::limiterCache(Services::config()->all())['connection'] ?? null)
+        return $isAnotherCaches && $name !== (self::limiterCache(Settings::config())['connection'] ?? null)
             ? null
             : $name;
     }
@@ -130,7 +153,7 @@ final class Tenant
         }
 
         return $this->managersPrefixes[$name] ??= (new RedisConnection(
-            (array) (new ReflectionProperty(RedisManager::class, 'config'))->getValue($redis),
+            (array) Internals::read(RedisManager::class, 'config', $redis),
             $name,
         ))->prefix();
     }

@@ -5,7 +5,12 @@ declare(strict_types=1);
 namespace Weir\Laravel\Support;
 
 use BackedEnum;
+use Illuminate\Container\Container;
+use Illuminate\Contracts\Config\Repository as Config;
+use SensitiveParameter;
+use Weir\Laravel\Algorithm;
 use Weir\Laravel\ConfigurationException;
+use Weir\Laravel\Testing\TestControls;
 use Weir\OnFailure;
 
 /**
@@ -14,17 +19,58 @@ use Weir\OnFailure;
  *
  * @internal
  */
-final readonly class Settings
+final class Settings
 {
+    private static ?self $current = null;
+
+    /** @var array<string, bool> */
+    private array $flags = [];
+    private ?Algorithm $algorithm = null;
+    private ?OnFailure $onFailure = null;
+
     /** @param array<array-key, mixed> $values */
-    public function __construct(
-        #[\SensitiveParameter]
-        private array $values,
+    private function __construct(
+        #[SensitiveParameter]
+        private readonly array $values,
     ) {}
 
+    /** Ask for each decision: a running worker's settings may change. */
     public static function current(): self
     {
-        return new self((array) Services::config()->get('weir'));
+        return self::in(self::config());
+    }
+
+    /** @return array<array-key, mixed> All of the application's. */
+    public static function config(): array
+    {
+        /** @var Config $config */
+        $config = Container::getInstance()->make('config');
+
+        return $config->all();
+    }
+
+    /**
+     * The same object for as long as they stay the same.
+     *
+     * @param array<array-key, mixed> $config All of it.
+     */
+    public static function in(#[SensitiveParameter] array $config): self
+    {
+        $values = (array) ($config['weir'] ?? []);
+
+        if (self::$current === null || self::$current->values !== $values) {
+            self::$current = new self($values);
+        }
+
+        return self::$current;
+    }
+
+    /** Whether an application's test has called `Weir::disable()`. */
+    public static function limitsAreOff(): bool
+    {
+        $app = Container::getInstance();
+
+        return $app->resolved(TestControls::class) && $app->make(TestControls::class)->limitsAreOff;
     }
 
     public function text(string $key): ?string
@@ -53,17 +99,9 @@ final readonly class Settings
         return is_array($value) ? $value : throw self::refusal("weir.{$key}", 'an array', $value);
     }
 
-    public function flag(string $key): bool
+    public function flag(string $key, bool $default = false): bool
     {
-        $value = $this->text($key);
-
-        return (
-            filter_var($value ?? '', FILTER_VALIDATE_BOOL, FILTER_NULL_ON_FAILURE) ?? throw self::refusal(
-                "weir.{$key}",
-                'true or false',
-                $value,
-            )
-        );
+        return $this->flags[$key] ??= $this->givenFlag($key) ?? $default;
     }
 
     public function number(string $key, float $default): float
@@ -73,22 +111,21 @@ final readonly class Settings
         return is_numeric($value) ? (float) $value : throw self::refusal("weir.{$key}", 'a number', $value);
     }
 
-    /**
-     * @template T of BackedEnum
-     * @param list<T> $cases
-     * @return T|null
-     */
-    public function enum(string $key, array $cases): ?BackedEnum
-    {
-        $value = $this->values[$key] ?? null;
-        $text = $value instanceof BackedEnum ? (string) $value->value : $this->text($key);
-
-        return $text === null ? null : self::choice("weir.{$key}", $text, $cases);
-    }
-
     public function onFailure(): OnFailure
     {
-        return $this->enum('on_failure', OnFailure::cases()) ?? OnFailure::Local;
+        return $this->onFailure ??= $this->enum('on_failure', OnFailure::cases()) ?? OnFailure::Local;
+    }
+
+    public function algorithm(): Algorithm
+    {
+        return $this->algorithm ??= $this->enum('algorithm', Algorithm::cases()) ?? Algorithm::SlidingWindow;
+    }
+
+    public static function isOn(string $subject, string $text): bool
+    {
+        $isOn = filter_var($text, FILTER_VALIDATE_BOOL, FILTER_NULL_ON_FAILURE);
+
+        return $isOn ?? throw self::refusal($subject, 'true or false', $text);
     }
 
     /**
@@ -125,6 +162,30 @@ final readonly class Settings
         $shown = is_string($given) ? addcslashes($given, "\0..\37\177") : get_debug_type($given);
 
         return new ConfigurationException("Weir needs {$subject} to be {$expected}, not [{$shown}].");
+    }
+
+    /**
+     * @template T of BackedEnum
+     * @param list<T> $cases
+     * @return T|null
+     */
+    private function enum(string $key, array $cases): ?BackedEnum
+    {
+        $value = $this->values[$key] ?? null;
+        $text = $value instanceof BackedEnum ? (string) $value->value : $this->text($key);
+
+        return $text === null ? null : self::choice("weir.{$key}", $text, $cases);
+    }
+
+    private function givenFlag(string $key): ?bool
+    {
+        $value = $this->values[$key] ?? null;
+        if (is_bool($value)) {
+            return $value;
+        }
+        $text = $this->text($key);
+
+        return $text === null ? null : self::isOn("weir.{$key}", $text);
     }
 
     /** @return array<never, never> */

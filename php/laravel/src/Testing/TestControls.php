@@ -9,7 +9,7 @@ use Illuminate\Foundation\Application;
 use PHPUnit\Framework\Assert;
 use Weir\Laravel\ConfigurationException;
 use Weir\Laravel\Fallback\MissingExtension;
-use Weir\Laravel\Limits\Check;
+use Weir\Laravel\Limits\Part;
 
 /**
  * What an application's test has switched, and the denials that it may ask about.
@@ -21,7 +21,7 @@ final class TestControls
     public bool $limitsAreOff = false;
 
     private readonly bool $isInTest;
-    /** @var array<string, list<Check>> By limiter. */
+    /** @var array<string, list<Part>> By limiter. */
     private array $denials = [];
 
     public function __construct(Application $app)
@@ -44,42 +44,37 @@ final class TestControls
     /**
      * While limits are off, code that shows usage still expects a part for each. It gets those of an unused key.
      *
-     * @param Closure(): list<Check> $checks
-     * @return list<Check>
+     * @param Closure(): list<Part> $find
+     * @return list<Part>
      */
-    public function forPeeking(Closure $checks): array
+    public function asUnused(Closure $find): array
     {
-        if (!$this->limitsAreOff) {
-            return $checks();
-        }
-        $unused = static fn(Check $check): Check => new Check(
-            $check->rule,
-            $check->name,
-            $check->limiter,
-            random_bytes(16),
-            0,
-        );
         try {
             $this->limitsAreOff = false;
-
-            return array_map($unused, $checks());
+            $parts = $find();
         } finally {
             $this->limitsAreOff = true;
         }
+        foreach ($parts as $part) {
+            $part->states = [['limiter' => $part->states[0]['limiter'], 'key' => random_bytes(16)]];
+            $part->cost = 0;
+        }
+
+        return $parts;
     }
 
     /** Not a listener, which Event::fake() would silence. */
-    public function noteDenial(string $limiter, Check $check): void
+    public function noteDenial(string $limiter, Part $part): void
     {
         if ($this->isInTest) {
-            $this->denials[$limiter][] = $check;
+            $this->denials[$limiter][] = $part;
         }
     }
 
     /** @param int|null $times Null for at least once. */
     public function assertDenied(string $limiter, ?int $times, ?string $only): void
     {
-        $isMeant = static fn(Check $check): bool => $only === null || $check->isNamed($only);
+        $isMeant = static fn(Part $part): bool => $only === null || $part->isNamed($only);
         $count = count(array_filter($this->denials[$limiter] ?? [], $isMeant));
 
         Assert::assertTrue(

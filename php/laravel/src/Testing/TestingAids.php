@@ -13,10 +13,9 @@ use UnitEnum;
 use Weir\Decision;
 use Weir\FixedWindowLimiter;
 use Weir\Laravel\ConfigurationException;
-use Weir\Laravel\Limits\Arguments;
-use Weir\Laravel\Limits\Check;
-use Weir\Laravel\Limits\Resolver;
-use Weir\Laravel\Store\CurrentStore;
+use Weir\Laravel\Limits\Definition;
+use Weir\Laravel\Limits\Part;
+use Weir\Laravel\Store\Stores;
 
 /**
  * The facade's methods for an application's tests. They work while it is mocked too.
@@ -53,14 +52,13 @@ trait TestingAids
         $request ??= Request::create('/', server: ['REMOTE_ADDR' => $ip])->setUserResolver(
             static fn(?string $guard = null): mixed => $user ?? $app->make(Auth::class)->guard($guard)->user(),
         );
-        $resolver = $app->make(Resolver::class);
-        $arguments = $resolver->argumentsOf(Arguments::nameOf($limiter));
-        $checks = $resolver->forSubject($arguments, $request);
-        if ($checks === []) {
-            throw new ConfigurationException("No limit of [{$arguments->label}] applies to this client.");
+        $definition = Definition::of($limiter);
+        $parts = $definition->forSubject($request);
+        if ($parts === []) {
+            throw new ConfigurationException("No limit of [{$definition->label}] applies to this client.");
         }
-        foreach (Check::named($checks, $only) as $check) {
-            foreach ($check->states() as [$state, $key]) {
+        foreach (Part::named($parts, $only) as $part) {
+            foreach ($part->states as ['limiter' => $state, 'key' => $key]) {
                 $state->wait($key, 0, $state->peek($key, 0)->remaining);
             }
         }
@@ -69,17 +67,17 @@ trait TestingAids
     /** @param int|null $times Null for at least once. */
     public static function assertDenied(string|UnitEnum $limiter, ?int $times = null, ?string $only = null): void
     {
-        self::controls()->withExtension()->assertDenied(Arguments::nameOf($limiter), $times, $only);
+        self::controls()->withExtension()->assertDenied(Definition::nameOf($limiter), $times, $only);
     }
 
     public static function assertNotDenied(string|UnitEnum $limiter, ?string $only = null): void
     {
         self::controls()->withExtension();
-        $name = Arguments::nameOf($limiter);
+        $name = Definition::nameOf($limiter);
         // A misspelt name would never have denied.
         $isNumeric = preg_match('/^\d|[,|]/', $name) === 1;
         Assert::assertTrue(
-            $isNumeric || Container::getInstance()->make(Resolver::class)->callbackOf($name) !== null,
+            $isNumeric || Definition::callbackOf($name) !== null,
             "The limiter [{$name}] is not defined.",
         );
         self::assertDenied($limiter, 0, $only);
@@ -89,7 +87,7 @@ trait TestingAids
     public static function denial(float $retryAfter = 60): Decision
     {
         self::controls()->withExtension();
-        $store = Container::getInstance()->make(CurrentStore::class)->get();
+        $store = Stores::current();
         [$limiter, $key] = [new FixedWindowLimiter($store, 1, $retryAfter, aligned: false), random_bytes(16)];
         $limiter->allow($key);
 

@@ -1,0 +1,60 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Laravel\Http;
+
+use Illuminate\Http\Exceptions\HttpResponseException;
+use Illuminate\Http\Exceptions\ThrottleRequestsException;
+use Illuminate\Http\Request;
+use Illuminate\Http\Response as LaravelResponse;
+use RuntimeException;
+use Symfony\Component\HttpFoundation\Response;
+use Symfony\Component\HttpKernel\Exception\ServiceUnavailableHttpException;
+use Weir\Laravel\Limits\Outcome;
+use Weir\Laravel\Support\Settings;
+
+/**
+ * What the middleware throws for a request that is denied.
+ *
+ * @internal
+ */
+final class Refusal
+{
+    public static function of(Outcome $outcome, Request $request): RuntimeException
+    {
+        $decision = $outcome->decision;
+        $part = $outcome->binding();
+        $settings = Settings::current();
+        $showsLimit = $settings->flag('headers', true) && ($part->own->sendsHeaders ?? true);
+        $texts = Outcome::headersOf($part, $decision);
+        // Laravel's callbacks and exceptions carry numbers.
+        $headers = array_map(intval(...), $showsLimit ? $texts : array_intersect_key($texts, ['Retry-After' => true]));
+
+        $callback = $decision->isOutage() ? null : $part->limit->responseCallback;
+        if ($callback !== null || $outcome->definition->isThrottle) {
+            $headers += ['Retry-After' => $outcome->secondsToWait()];
+        }
+        if ($callback !== null) {
+            /** @var Response $response */
+            $response = $callback($request, $headers);
+            $isMissing = static fn(string $name): bool => $showsLimit && !$response->headers->has($name);
+            $response->headers->add(array_filter($texts, $isMissing, ARRAY_FILTER_USE_KEY));
+
+            return new HttpResponseException($response);
+        }
+        if ($settings->flag('problem_json')) {
+            $headers += ['Content-Type' => 'application/problem+json'];
+            $status = $decision->isOutage() ? 503 : 429;
+
+            return new HttpResponseException(new LaravelResponse($decision->problem(), $status, $headers));
+        }
+
+        return $decision->isOutage()
+            ? new ServiceUnavailableHttpException(
+                message: 'The rate limit cannot be checked just now.',
+                headers: $headers,
+            )
+            : new ThrottleRequestsException('Too Many Attempts.', null, $headers);
+    }
+}

@@ -1,0 +1,77 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Laravel\Limits;
+
+use Illuminate\Contracts\Auth\Authenticatable;
+use Illuminate\Database\Eloquent\Model;
+use Illuminate\Foundation\Application;
+use Illuminate\Http\Request;
+use Illuminate\Routing\Route;
+use Weir\Laravel\Compat\LaravelCounts;
+use Weir\Laravel\Limit;
+use Weir\Laravel\Support\Settings;
+
+/**
+ * Reads `60,1`, `10|60,1,uploads` and `plan_limit,1` by Laravel's rules.
+ *
+ * @internal
+ */
+final class NumericForm
+{
+    /** @return list<Part> */
+    public static function parts(Definition $definition, Request $request): array
+    {
+        [$size, $minutes, $prefix] = $definition->positional + ['60', '1', ''];
+        /** @var Authenticatable|null $user */
+        $user = $definition->knowsUser ? $request->user() : null;
+        $attempts = self::attempts($size, $user, count($definition->positional) === 1);
+        if (!is_numeric($minutes)) {
+            throw Settings::refusal("the minutes in [{$definition->label}]", 'a number', $minutes);
+        }
+        /** @var Route|null $route */
+        $route = $request->route();
+        $domain = (string) $route?->getDomain();
+        $address = $user === null ? $request->ip() : null;
+        $client = $user === null
+            ? "guest|{$domain}|" . States::network($address)
+            : 'user|' . (string) $user->getAuthIdentifier();
+        $limit = Limit::perSecond($attempts, 60 * (float) $minutes)->by(rawurlencode($prefix) . "|{$client}");
+        $limit->hasConstantWindow = true;
+
+        return States::of(
+            $definition,
+            [$limit],
+            // The comma keeps these apart from named limiters, in whose names it is encoded.
+            scope: rawurlencode(trim($size)) . ',',
+            laravelKeys: States::sharesCounts($definition)
+                ? [LaravelCounts::numericKey($prefix, $user, $domain, $address)]
+                : [],
+            // Only a size from a user's attribute can vary.
+            holdSuffix: preg_match('/^[\d|]+$/', $size) === 1 ? null : ':' . (float) $minutes,
+        );
+    }
+
+    /** Reads `60`, `10|60` (guests, then users) or the name of a user's attribute. */
+    private static function attempts(string $size, ?object $user, bool $isSoleArgument): int
+    {
+        $choices = explode('|', $size, 2);
+        $chosen = $user === null ? $choices[0] : $choices[1] ?? $choices[0];
+        // @mago-expect analysis:string-member-selector
+        $attempts = is_numeric($chosen) ? $chosen : $user->{$chosen} ?? null;
+        if (is_numeric($attempts)) {
+            return (int) min(max((float) $attempts, 0), Part::LARGEST_LIMIT);
+        }
+
+        // Laravel 10 takes an empty attribute for 0, where later versions throw.
+        $isAttribute =
+            !$isSoleArgument
+            || count($choices) > 1
+            || $user instanceof Model && array_key_exists($chosen, $user->getAttributes());
+
+        return $isAttribute && version_compare(Application::VERSION, '11', '<')
+            ? 0
+            : throw Definition::unknown($chosen);
+    }
+}

@@ -1,0 +1,217 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Laravel\Limits;
+
+use Closure;
+use Illuminate\Container\Container;
+use Illuminate\Foundation\Http\FormRequest;
+use Illuminate\Http\Request;
+use Symfony\Component\HttpFoundation\StreamedResponse;
+use WeakReference;
+use Weir\Decision;
+
+/**
+ * A request, a job, or an Octane task or tick, with its own decisions and slots. The container holds the one that is
+ * running. The provider has events begin and end them; for requests, which nest, it is also a global middleware.
+ *
+ * @internal
+ */
+final class UnitOfWork
+{
+    private const ATTRIBUTE = 'weir';
+    /** A daemon is one endless unit, whose code releases its slots itself. */
+    private const MOST_KEPT = 1000;
+
+    /** @var array<int|string, array{outcome: Outcome, isOwn: bool}> The latest of each source, newest last. */
+    private array $entries = [];
+    /** @var list<Decision> */
+    private array $held = [];
+    /** @var WeakReference<object>|null */
+    private readonly ?WeakReference $subject;
+    /** Whether what begins now is a part of this unit. */
+    private bool $isBusy;
+
+    /** @param self|null $outer The one that goes on when this has ended. */
+    public function __construct(
+        ?object $subject = null,
+        private readonly ?self $outer = null,
+        public readonly bool $isJob = false,
+    ) {
+        $this->subject = $subject === null ? null : WeakReference::create($subject);
+        $this->isBusy = $isJob;
+    }
+
+    public static function current(): self
+    {
+        $unit = Container::getInstance()->make(self::class);
+
+        // No event ends a job whose `failed()` throws.
+        return $unit->isJob && $unit->isFor(null) ? $unit->end() : $unit;
+    }
+
+    public static function beginJob(object $job): self
+    {
+        return (new self($job, self::current(), isJob: true))->run();
+    }
+
+    /** Also ends whatever the job has begun and not ended, as when it is killed for its timeout. */
+    public static function endJob(object $job): void
+    {
+        $inner = [];
+        for ($unit = self::current(); $unit !== null; $unit = $unit->outer) {
+            $inner[] = $unit;
+            if ($unit->isFor($job)) {
+                array_walk($inner, static fn(self $each): self => $each->end());
+
+                return;
+            }
+        }
+    }
+
+    public function isFor(?object $subject): bool
+    {
+        return $this->subject?->get() === $subject;
+    }
+
+    public function run(): self
+    {
+        Container::getInstance()->instance(self::class, $this);
+
+        return $this;
+    }
+
+    public function handle(Request $request, Closure $next): mixed
+    {
+        $running = self::current();
+        $unit = match (true) {
+            $running->isBusy => new self($request, outer: $running),
+            // Providers may have run limiters for it already.
+            $running->isFor($request) => $running,
+            default => new self($request),
+        };
+        $request->attributes->set(self::ATTRIBUTE, $unit->run());
+        $unit->isBusy = true;
+        $response = null;
+        try {
+            return $response = $next($request);
+        } finally {
+            $unit->isBusy = false;
+            $unit->endIfNested(goesOn: $response instanceof StreamedResponse);
+        }
+    }
+
+    /** Laravel calls this once the response has been sent. */
+    public function terminate(Request $request): void
+    {
+        $unit = $request->attributes->get(self::ATTRIBUTE);
+        if ($unit instanceof self) {
+            $unit->releaseIfIdle();
+        }
+    }
+
+    /** An application may terminate a sub-request while its own request or job goes on. */
+    public function releaseIfIdle(): void
+    {
+        if (!$this->isBusy) {
+            $this->release();
+        }
+    }
+
+    /** @return self The one that is running afterwards. */
+    public function end(): self
+    {
+        $this->release();
+        ($this->outer ?? new self())->run();
+
+        return self::current();
+    }
+
+    /** Whether this is the request that is being served. Of its copies, only a FormRequest is the same request. */
+    public function serves(mixed $subject): bool
+    {
+        return (
+            $subject instanceof FormRequest
+            || $subject instanceof Request
+            && ($this->isFor($subject) || $subject === Container::getInstance()->make('request'))
+        );
+    }
+
+    /** @param bool $isOwn Whether the limiter ran for the request that is being served. */
+    public function add(Outcome $outcome, bool $isOwn): void
+    {
+        $definition = $outcome->definition;
+        $source = $definition->caller === Definition::CODE
+            ? "{$definition->label}\0" . implode(',', array_column($outcome->parts, 'key'))
+            : spl_object_id($definition);
+        unset($this->entries[$source]);
+        $this->entries[$source] = ['outcome' => $outcome, 'isOwn' => $isOwn];
+        if (count($this->entries) > self::MOST_KEPT) {
+            $fromCode = array_filter($this->entries, is_string(...), ARRAY_FILTER_USE_KEY);
+            unset($this->entries[array_key_first($fromCode) ?? array_key_first($this->entries)]);
+        }
+        if ($outcome->holdsSlots()) {
+            $this->held = [...array_slice($this->held, -self::MOST_KEPT), $outcome->decision];
+        }
+    }
+
+    /** For a limiter that has run from code and found no limits: its earlier outcomes are other subjects'. */
+    public function forget(string $limiter): void
+    {
+        $isAnothers = static fn(int|string $source): bool => !str_starts_with((string) $source, "{$limiter}\0");
+        $this->entries = array_filter($this->entries, $isAnothers, ARRAY_FILTER_USE_KEY);
+    }
+
+    /** @return list<Outcome> Newest first. */
+    public function outcomes(): array
+    {
+        return array_reverse(array_column($this->entries, 'outcome'));
+    }
+
+    /** @return list<Part> Those that the limiter ran for the request that is being served, also by a job within it. */
+    public function partsOf(string $limiter): array
+    {
+        $parts = $this->isJob ? $this->outer?->partsOf($limiter) ?? [] : [];
+        foreach ($this->entries as ['outcome' => $outcome, 'isOwn' => $isOwn]) {
+            $parts = $isOwn && $outcome->definition->label === $limiter ? [...$parts, ...$outcome->parts] : $parts;
+        }
+
+        return $parts;
+    }
+
+    /** Laravel terminates no sub-request. Its stream is sent, and so settled and ended, by the outer unit. */
+    private function endIfNested(bool $goesOn): void
+    {
+        $outer = $this->outer;
+        if ($outer === null) {
+            return;
+        }
+        if ($goesOn) {
+            foreach (array_reverse($this->outcomes()) as $outcome) {
+                $outer->add($outcome, isOwn: false);
+            }
+            $this->held = [];
+        }
+        $this->end();
+    }
+
+    private function release(): void
+    {
+        while (($decision = array_pop($this->held)) !== null) {
+            $decision->release();
+        }
+    }
+
+    /** @return array<never, never> Applications pass a request's attributes on, but a decision cannot leave its process. */
+    public function __serialize(): array
+    {
+        return [];
+    }
+
+    /** @return array<never, never> Error reporters dump a request's attributes, and a limit's key may be a secret. */
+    public function __debugInfo(): array
+    {
+        return [];
+    }
+}

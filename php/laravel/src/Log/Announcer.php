@@ -1,0 +1,144 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Laravel\Log;
+
+use Closure;
+use Illuminate\Auth\AuthManager;
+use Illuminate\Cache\RateLimiting\Limit;
+use Illuminate\Container\Container;
+use Illuminate\Contracts\Auth\Authenticatable;
+use Illuminate\Contracts\Events\Dispatcher;
+use Illuminate\Http\Request;
+use Weir\Decision;
+use Weir\Laravel\Cache\ReplacedRateLimiter;
+use Weir\Laravel\Events\RateLimitDegraded;
+use Weir\Laravel\Events\RateLimitExceeded;
+use Weir\Laravel\Events\RateLimitWouldExceed;
+use Weir\Laravel\Facades\Weir;
+use Weir\Laravel\Limits\Outcome;
+use Weir\Laravel\Limits\States;
+use Weir\Laravel\Store\Stores;
+use Weir\Laravel\Support\Settings;
+use Weir\Laravel\Testing\TestControls;
+
+/**
+ * Tells the store's list, the log and the application's listeners of each decision that is not a plain admission.
+ *
+ * @internal
+ */
+final class Announcer
+{
+    private bool $isDispatching = false;
+
+    /** A limit's key may be a secret, so it is never that. What a client typed comes last, so it names nobody else. */
+    public static function label(mixed $subject): string
+    {
+        if ($subject instanceof Authenticatable) {
+            return 'user ' . (string) $subject->getAuthIdentifier();
+        }
+        $request = $subject instanceof Request ? $subject : self::routedRequest();
+        if ($request === null) {
+            return 'no request';
+        }
+        $user = self::userId();
+        $label = $user === null ? 'address ' . States::network($request->ip()) : 'user ' . (string) $user;
+        $app = Container::getInstance();
+        /** @var Closure|null $ending */
+        $ending = $app->bound(Weir::LABEL_ENDING) ? $app->make(Weir::LABEL_ENDING) : null;
+        // Input such as `email[]=...` must not turn a 429 into a 500.
+        $text = $ending === null
+            ? null
+            : rescue(static fn(): ?string => States::text($ending($request)), report: false);
+
+        return $text === null || $text === '' ? $label : "{$label} as {$text}";
+    }
+
+    /** Only of one whom the request has authenticated already: a denied flood must not reach the database. */
+    public static function userId(): mixed
+    {
+        $auth = Container::getInstance()->make(AuthManager::class);
+
+        return $auth->hasResolvedGuards() && $auth->guard()->hasUser() ? $auth->guard()->id() : null;
+    }
+
+    public function outcome(Outcome $outcome, mixed $subject): void
+    {
+        $limiter = $outcome->definition->label;
+        $decision = $outcome->decision;
+        $request = $subject instanceof Request ? $subject : null;
+        $this->degradation($limiter, $request, $decision);
+        foreach ($decision->wouldDeny ? $decision->parts() : [] as $place => $part) {
+            if ($part->wouldDeny) {
+                $limit = $outcome->parts[$place]->withoutSecrets();
+                $event = new RateLimitWouldExceed($limiter, $limit, $request, $part, self::label($subject));
+                $part->report("{$event->label} (shadow)");
+                $this->publish($event);
+            }
+        }
+        if (!$decision->allowed && !$decision->isOutage()) {
+            Container::getInstance()->make(TestControls::class)->noteDenial($limiter, $outcome->binding());
+            // Every limiter on the RateLimiter's counts has that one name.
+            $label = self::label($subject) . ($decision->name === ReplacedRateLimiter::NAME ? " on {$limiter}" : '');
+            $limit = $outcome->binding()->withoutSecrets();
+            $decision->report($label);
+            $this->publish(new RateLimitExceeded($limiter, $limit, $request, $decision, $label));
+        }
+    }
+
+    /** For the replaced RateLimiter, which is not told whom it limits. */
+    public function rateLimiterDenial(Limit $limit, Decision $decision): void
+    {
+        // A listener may use the RateLimiter to throttle its own alerts.
+        if (!$this->isDispatching && !$decision->isOutage()) {
+            $request = self::routedRequest();
+            $event = new RateLimitExceeded(
+                ReplacedRateLimiter::NAME,
+                $limit,
+                $request,
+                $decision,
+                self::label($request),
+            );
+            $decision->report($event->label);
+            $this->publish($event);
+        }
+    }
+
+    public function degradation(string $limiter, ?Request $request, Decision $decision): void
+    {
+        if ($decision->degraded) {
+            Container::getInstance()->make(Stores::class)->logWarnings();
+            $this->dispatch(new RateLimitDegraded($limiter, $request, $decision));
+        }
+    }
+
+    /** A command or a queue worker has a made-up request, if any. */
+    private static function routedRequest(): ?Request
+    {
+        $app = Container::getInstance();
+        $request = $app->bound('request') ? $app->make(Request::class) : null;
+
+        return $request?->route() === null ? null : $request;
+    }
+
+    private function publish(RateLimitExceeded|RateLimitWouldExceed $event): void
+    {
+        if (Settings::current()->text('log_channel') !== null) {
+            Container::getInstance()->make(DenialLog::class)->handle($event);
+        }
+        $this->dispatch($event);
+    }
+
+    /** The dispatcher is looked up each time, as Event::fake() and Octane replace it. */
+    private function dispatch(object $event): void
+    {
+        $wasDispatching = $this->isDispatching;
+        $this->isDispatching = true;
+        try {
+            Container::getInstance()->make(Dispatcher::class)->dispatch($event);
+        } finally {
+            $this->isDispatching = $wasDispatching;
+        }
+    }
+}

@@ -1,0 +1,48 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Laravel\Support;
+
+use Illuminate\Foundation\Application;
+use ReflectionException;
+use ReflectionProperty;
+use Weir\Laravel\ConfigurationException;
+
+/**
+ * The one way in which Weir reads what Laravel does not make public.
+ *
+ * @internal
+ */
+final class Internals
+{
+    /** @var array<string, array<string, ReflectionProperty>> */
+    private static array $properties = [];
+
+    /**
+     * @param class-string $class
+     * @param object|null $object Null for a static property.
+     */
+    public static function read(string $class, string $property, ?object $object = null): mixed
+    {
+        try {
+            return (self::$properties[$class][$property] ??= new ReflectionProperty($class, $property))->getValue(
+                $object,
+            );
+        } catch (ReflectionException $missing) {
+            $version = Application::VERSION;
+
+            throw new ConfigurationException(
+                "Weir reads {$class}::\${$property}, which Laravel {$version} does not have. Upgrade weir/laravel.",
+                previous: $missing,
+            );
+        }
+    }
+
+    /** The object that called the method that calls this. */
+    public static function caller(): ?object
+    {
+        /** @var object|null */
+        return debug_backtrace(DEBUG_BACKTRACE_PROVIDE_OBJECT | DEBUG_BACKTRACE_IGNORE_ARGS, 3)[2]['object'] ?? null;
+    }
+}
