@@ -1,11 +1,12 @@
 //! `Weir\Guard`, which answers a flood before the application starts.
 
-use ext_php_rs::types::ZendHashTable;
+use std::ffi::CString;
 
 use super::clock::Clock;
 use super::decision::{self, DECISION, PhpDecision};
 use super::limiter::{COST, LIMITER, PhpLimiter};
 use super::store::log_notices;
+use super::zend::request::{Server, is_web_request};
 use super::zend::signature::{ARRAY, BOOL, NULLABLE_STRING, Parameter, STRING, Type};
 use super::zend::value::{bytes, count, entries, type_name, value};
 use super::zend::{Call, Class, Error, Native, Result, Shape, Zval, constructor, engine, method};
@@ -18,7 +19,7 @@ static GUARD: Class = Class::named("Weir\\Guard");
 struct PhpGuard {
     rules: Rules,
     /// The forwarding header's name in `$_SERVER`.
-    header: String,
+    header: CString,
 }
 
 impl Native for PhpGuard {
@@ -34,27 +35,17 @@ impl Native for PhpGuard {
     fn after_call(&self) {}
 }
 
-/// `$_SERVER`, or an array like it.
-#[derive(Clone, Copy)]
-struct Server<'a>(Option<&'a ZendHashTable>);
-
-impl<'a> Server<'a> {
-    fn get(self, name: &str) -> Option<&'a [u8]> {
-        Some(self.0?.get(name)?.dereference().zend_str()?.as_bytes())
-    }
-}
-
 impl PhpGuard {
-    fn client(&self, server: Server) -> Client {
-        self.rules.client(server.get("REMOTE_ADDR").unwrap_or_default(), server.get(&self.header))
+    fn client(&self, server: &Server) -> Client {
+        self.rules.client(&server.get(c"REMOTE_ADDR").unwrap_or_default(), server.get(&self.header).as_deref())
     }
 
     /// By the call's `$server`, or else by `$_SERVER`.
     fn client_of(&self, call: &Call) -> Result<Client> {
-        Ok(match call.nullable_array(0)? {
-            None => self.client(Server(engine::server_variables()?.array())),
-            given => self.client(Server(given)),
-        })
+        Ok(self.client(&match call.nullable_array(0)? {
+            Some(given) => Server::Array(given.shallow_clone()),
+            None => Server::current()?,
+        }))
     }
 }
 
@@ -103,53 +94,59 @@ fn is_exempt(call: &Call, this: &PhpGuard) -> Result<Zval> {
 
 fn matches(call: &Call, _: &PhpGuard) -> Result<Zval> {
     let (pattern, wanted) = (PathPattern::parse(call.string(0, b"")?)?, call.nullable_string(1)?);
-    let variables = engine::server_variables()?;
-    let server = Server(variables.array());
-    let sent = server.get("REQUEST_METHOD");
-    let is_method = wanted.map_or(Ok(true), |wanted| http::method_matches(wanted, sent.unwrap_or_default()))?;
-    // On the command line there is a SCRIPT_NAME, but no method.
-    Ok(value(sent.is_some() && is_method && pattern.matches(server.get("SCRIPT_NAME"), server.get("REQUEST_URI"))))
+    let server = Server::current()?;
+    let [sent, script, target] = [c"REQUEST_METHOD", c"SCRIPT_NAME", c"REQUEST_URI"].map(|name| server.get(name));
+    let is_method = match wanted {
+        Some(wanted) => http::method_matches(wanted, sent.as_deref().unwrap_or_default())?,
+        // On the command line there is a SCRIPT_NAME, but no method.
+        None => sent.is_some(),
+    };
+    Ok(value(is_method && pattern.matches(script.as_deref(), target.as_deref())))
 }
 
 fn limit(call: &Call, this: &PhpGuard) -> Result<Zval> {
     let limiter = call.instance(0, &LIMITER)?.expect("the argument is required");
     let digits = &mut itoa::Buffer::new();
     let (key, cost) = (call.nullable_string_or_int(1, digits)?, input::cost(call.int(2, 1)?)?);
-    let unlimited = || Ok(decision::to_php(Decision::unlimited(), &Clock::default()));
-    if !engine::is_web_request() {
-        return unlimited();
+    if !is_web_request() {
+        return Ok(unlimited());
     }
 
-    let variables = engine::server_variables()?;
-    let server = Server(variables.array());
-    let (client, accept) = (this.client(server), server.get("HTTP_ACCEPT").unwrap_or_default());
-    let warning = client.warning().filter(|_| key.is_none() || client.standing != Standing::Limited);
+    let server = Server::current()?;
+    let client = this.client(&server);
+    let accept = || server.get(c"HTTP_ACCEPT").unwrap_or_default();
     if client.standing != Standing::Limited {
-        warn(PhpLimiter::of(limiter).map(|own| own.limiter.store()), warning);
-        return match client.standing {
-            Standing::Banned => refuse(Problem::banned().response(accept, [])),
-            _ => unlimited(),
-        };
+        warn(PhpLimiter::of(limiter).map(|own| own.limiter.store()), &client);
+        let is_banned = client.standing == Standing::Banned;
+        return if is_banned { refuse(Problem::banned().response(&accept(), [])) } else { Ok(unlimited()) };
     }
 
     // Through PHP, as the limiter may be one of the application's own.
-    let key = key.map_or_else(|| value(client.key()), bytes);
-    let answer = engine::call_method(limiter, "attempt", &[key, count(cost)])?;
+    let address = client.key();
+    let answer = engine::call_method(limiter, "attempt", &[bytes(key.unwrap_or(address.as_bytes())), count(cost)])?;
     let PhpDecision { decision, .. } =
         PhpDecision::of(&answer).ok_or_else(|| Error::misuse("$limiter must return a Decision that a limiter made"))?;
-    warn(decision.store(), warning);
+    if key.is_none() {
+        warn(decision.store(), &client);
+    }
     if !decision.is_allowed() || decision.would_deny() {
-        engine::call_method(&answer, "report", &[value(client.label())])?;
+        // Never by the application's own key, which may be a secret.
+        let label = ["address ", &address, if decision.is_allowed() { " (shadow)" } else { "" }].concat();
+        engine::call_method(&answer, "report", &[value(label)])?;
     }
     match Problem::of(decision) {
-        Some(problem) => refuse(problem.response(accept, http::headers(decision))),
+        Some(problem) => refuse(problem.response(&accept(), http::headers(decision))),
         None => Ok(answer),
     }
 }
 
+fn unlimited() -> Zval {
+    decision::to_php(Decision::unlimited(), &Clock::default())
+}
+
 /// The store's host keeps it to once a minute.
-fn warn(store: Option<&Store>, warning: Option<String>) {
-    if let Some((store, warning)) = store.zip(warning) {
+fn warn(store: Option<&Store>, client: &Client) {
+    if let Some((store, warning)) = store.zip(client.warning()) {
         store.warn("guard", warning);
         log_notices(store);
     }

@@ -1,5 +1,6 @@
 //! Who sent a request that may have come through proxies, and whether it is exempt or banned.
 
+use std::ffi::CString;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
@@ -24,7 +25,7 @@ pub struct Client {
     pub address: Option<IpAddr>,
     pub standing: Standing,
     /// The peer seems to be a proxy, and so to stand for every client.
-    pub is_unlisted_proxy: bool,
+    is_unlisted_proxy: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -85,11 +86,6 @@ impl Client {
         self.address.map_or_else(|| UNKNOWN.to_owned(), |address| address::key(address, CLIENT_PREFIX))
     }
 
-    /// For the list of denials. It never holds an application's own key, which may be a secret.
-    pub fn label(&self) -> String {
-        format!("address {}", self.key())
-    }
-
     /// Why every client may be getting this one's key.
     pub fn warning(&self) -> Option<String> {
         match self.address {
@@ -105,14 +101,15 @@ impl Client {
 }
 
 /// The name under which `$_SERVER` has a header. That name is taken too.
-pub fn header_variable(header: &[u8]) -> Result<String, Invalid> {
-    let name = String::from_utf8_lossy(header).trim().to_ascii_uppercase();
-    let name = name.strip_prefix("HTTP_").unwrap_or(&name).replace('-', "_");
-    let is_name = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+pub fn header_variable(header: &[u8]) -> Result<CString, Invalid> {
+    let as_in_server = |byte: &u8| if *byte == b'-' { b'_' } else { byte.to_ascii_uppercase() };
+    let name: Vec<u8> = header.trim_ascii().iter().map(as_in_server).collect();
+    let name = name.strip_prefix(b"HTTP_").unwrap_or(&name);
+    let is_name = !name.is_empty() && name.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_');
     // RFC 7239's header has a syntax of its own, so each of its entries would count as malformed.
-    if !is_name || name == "FORWARDED" {
+    if !is_name || name == b"FORWARDED" {
         let expected = "the name of a header that holds only addresses, such as X-Forwarded-For or X-Real-IP";
         return Err(Invalid::range("$header", expected, input::quoted(header)));
     }
-    Ok(["HTTP_", &name].concat())
+    Ok(CString::from_vec_with_nul([b"HTTP_", name, b"\0"].concat()).expect("a name has no NUL"))
 }

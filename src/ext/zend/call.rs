@@ -162,8 +162,11 @@ impl Call {
         self.argument(index).map(|value| value.array().ok_or_else(|| self.wrong_type(index, "array"))).transpose()
     }
 
-    pub fn nullable_array(&self, index: usize) -> Result<Option<&ZendHashTable>> {
-        self.given(index).map(|value| value.array().ok_or_else(|| self.wrong_type(index, "?array"))).transpose()
+    pub fn nullable_array(&self, index: usize) -> Result<Option<&Zval>> {
+        match self.given(index) {
+            Some(value) if !value.is_array() => Err(self.wrong_type(index, "?array")),
+            value => Ok(value),
+        }
     }
 
     /// As a Closure, so that a private method stays callable outside its class.

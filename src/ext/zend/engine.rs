@@ -12,7 +12,7 @@ use ext_php_rs::builders::ModuleBuilder;
 use ext_php_rs::ffi;
 use ext_php_rs::flags::IniEntryPermission;
 use ext_php_rs::types::{ZendStr, Zval};
-use ext_php_rs::zend::{ExecutorGlobals, IniEntryDef, SapiGlobals, set_header, set_response_code};
+use ext_php_rs::zend::{ExecutorGlobals, IniEntryDef, set_header, set_response_code};
 
 use super::error::{Error, Result, guarded};
 use super::value::value;
@@ -59,20 +59,6 @@ pub fn calls_in_progress() -> usize {
         let mut modules = internal.map(|function| function.internal_function.module);
         modules.next().map_or(0, |ours| 1 + modules.filter(|module| *module == ours).count())
     }
-}
-
-/// Whether a web server began this script. On the command line none did, whatever `$_SERVER` holds.
-pub fn is_web_request() -> bool {
-    !SapiGlobals::get().request_info.request_method.is_null()
-}
-
-/// `$_SERVER` as the script sees it, with any changes that it has made.
-pub fn server_variables() -> Result<Zval> {
-    let mut name = ZendStr::new("_SERVER", false);
-    // SAFETY: the name outlives the call, which has PHP fill the array if nothing has used it yet.
-    guarded(|| unsafe { ffi::zend_is_auto_global(name.as_mut_ptr()) })?;
-    let globals = ExecutorGlobals::get();
-    Ok(globals.symbol_table.get("_SERVER").map_or_else(Zval::null, |server| server.dereference().shallow_clone()))
 }
 
 /// Ends the request as `exit` does, once the method has returned this error.

@@ -1,7 +1,7 @@
 //! PHP's engine, made safe to use. Nothing here knows a class or a type of Weir's.
 //!
 //! Each file imports only those before it: `error`, `value`, `engine`, `object`, `signature`, `class`, `call`,
-//! `handler`, `enumeration`.
+//! `handler`, `enumeration`, `request`.
 
 mod call;
 mod class;
@@ -10,6 +10,7 @@ mod enumeration;
 mod error;
 mod handler;
 mod object;
+pub mod request;
 pub mod signature;
 pub mod value;
 

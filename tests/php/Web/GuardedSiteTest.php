@@ -56,6 +56,24 @@ final class GuardedSiteTest extends WeirTestCase
         self::assertStringNotContainsString('Weir:', file_get_contents($this->errorLog));
     }
 
+    public function testItReadsTheSameBeforeAndAfterTheScriptUsesServerVariables(): void
+    {
+        $folder = Scratch::folder();
+        file_put_contents(
+            "{$folder}/later.php",
+            '<?php $read(); $_SERVER["HTTP_X_FORWARDED_FOR"] = "192.0.2.7"; $read();',
+        );
+        file_put_contents("{$folder}/index.php", '<?php
+            $guard = new Weir\Guard(["127.0.0.1"]);
+            $read = fn () => print $guard->address() . ($guard->matches("/a/b", "GET") ? " yes," : " no,");
+            $read();
+            require "later.php";');
+        foreach ([Site::inFolder($folder, [], 1), ...Site::onBuiltInServers("{$folder}/index.php", [], 1)] as $site) {
+            $response = Http::send($site->url('/a//b?c'), ['X-Forwarded-For: 198.51.100.1, 203.0.113.7']);
+            self::assertSame('203.0.113.7 yes,203.0.113.7 yes,192.0.2.7 yes,', $response->body);
+        }
+    }
+
     public function testOnlyAClientThatPrefersHtmlGetsAPage(): void
     {
         $this->serve(
@@ -146,7 +164,14 @@ final class GuardedSiteTest extends WeirTestCase
         $responses = array_map(fn($path) => $this->get('203.0.113.7', $path), $paths);
         self::assertSame([200, 200, 200, 200, 200, 429, 429], array_column($responses, 'status'));
         self::assertGreaterThan(800, $responses[6]->headers['retry-after']);
-        self::assertSame(['trial' => 6, 'login' => 2], array_column($this->store->top(), 'denied', 'name'));
+        self::assertSame(
+            ['address 203.0.113.7 (shadow)' => 6, 'address 203.0.113.7' => 2],
+            array_column($this->store->top(), 'denied', 'label'),
+        );
+
+        self::assertSame(['login' => true], array_column($this->store->denied(), 'lockedOut', 'name'));
+        self::assertSame(1, $this->store->resetLabel('address 203.0.113.7'));
+        self::assertSame([200], $this->statuses('203.0.113.7'));
     }
 
     public function testAnOutageIsAnsweredByTheLimitersPolicy(): void
