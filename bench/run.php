@@ -23,6 +23,7 @@ $sections = [
     'Symfony',
     'RedisLoad',
     'Requests',
+    'Flood',
     'Release',
 ];
 $isGiven = static fn(string $option): bool => in_array($option, $argv, strict: true);
