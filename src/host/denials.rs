@@ -7,10 +7,11 @@
 //! bodies     for each entry: its length, and its bytes
 //! ```
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::lock::Lock;
-use super::{Host, Region, layout, rows};
+use super::lock::Guard;
+use super::{Host, layout, rows};
 use crate::atomic::AtomicU64;
 use crate::failure::Failure;
 use crate::time::{Micros, SECOND};
@@ -19,31 +20,36 @@ use crate::time::{Micros, SECOND};
 const CAPACITY: usize = 2000;
 /// A length, and the largest entry.
 const BODY_WORDS: usize = 140;
-const BUDGETS: usize = 256;
+const BUDGETS: Range<usize> = 0..256 * 4;
 const WRITTEN_SETS: usize = 512;
+const WRITTEN: Range<usize> = BUDGETS.end..BUDGETS.end + WRITTEN_SETS * 8 * 3;
 
 const REWRITE_AFTER: Micros = 10 * SECOND;
 const WRITES_A_SECOND: u64 = 100;
 /// The rest of a second's writes are kept for lock-outs.
 const PLAIN_WRITES_A_SECOND: u64 = 80;
 
-/// A header's store while the place is free, or being written.
+/// A place's store while it is free, or being written.
 const NO_STORE: u64 = 0;
 
+/// An entry's tag, when it was written, and the end of the lock-out that it had then.
 type Written = [AtomicU64; 3];
-type Header = [AtomicU64; 4];
-type Body = [AtomicU64; BODY_WORDS];
+
+/// Room for one entry.
+struct Place<'a> {
+    store: &'a AtomicU64,
+    tag: &'a AtomicU64,
+    rank: &'a AtomicU64,
+    expires_at: &'a AtomicU64,
+    length: &'a AtomicU64,
+    words: &'a [AtomicU64],
+}
 
 /// One store's view of them.
 pub struct Denials<'a> {
+    host: &'a Host,
     store: u64,
-    second: u64,
-    lock: Lock<'a>,
     timeout: Micros,
-    budgets: &'a [AtomicU64],
-    written: &'a [[Written; 8]],
-    headers: &'a [Header],
-    bodies: &'a [Body],
 }
 
 /// What the throttle has to know of an entry.
@@ -58,24 +64,35 @@ pub struct Write {
 impl Host {
     #[inline(always)]
     pub fn denials(&self, store: u64, timeout: Micros) -> Denials<'_> {
-        let Region { lock, words } = self.lists.denials();
-        let (budgets, rest) = words.split_at(BUDGETS * 4);
-        let (written, rest) = rest.split_at(WRITTEN_SETS * 8 * 3);
-        let capacity = CAPACITY.min(rest.len() / (4 + BODY_WORDS));
-        let (headers, bodies) = rest.split_at(capacity * 4);
-        Denials {
-            store: store | 1,
-            second: self.second.get(),
-            lock,
-            timeout,
-            budgets,
-            written: written.as_chunks().0.as_chunks().0,
-            headers: headers.as_chunks().0,
-            bodies: bodies.as_chunks().0,
-        }
+        Denials { host: self, store: store | 1, timeout }
     }
 }
 
+impl Denials<'_> {
+    fn lock(&self) -> Result<Guard<'_>, Failure> {
+        self.host.lists.denials().lock.acquire(self.timeout)
+    }
+
+    fn budget(&self) -> &[AtomicU64; 4] {
+        rows::find(&self.host.lists.denials().words[BUDGETS], self.store, self.host.second.get())
+    }
+
+    #[inline(always)]
+    fn written(&self) -> &[[Written; 8]] {
+        self.host.lists.denials().words[WRITTEN].as_chunks().0.as_chunks().0
+    }
+
+    fn places(&self) -> impl Iterator<Item = Place<'_>> {
+        let words = &self.host.lists.denials().words[WRITTEN.end..];
+        let (headers, bodies) = words.split_at(4 * CAPACITY.min(words.len() / (4 + BODY_WORDS)));
+        headers.as_chunks().0.iter().zip(bodies.as_chunks::<BODY_WORDS>().0).map(|(header, body)| {
+            let ([store, tag, rank, expires_at], [length, words @ ..]) = (header, body);
+            Place { store, tag, rank, expires_at, length, words }
+        })
+    }
+}
+
+/// The throttle.
 impl Denials<'_> {
     /// Whether this call is the one to write the entry. In a flood, nearly all learn without the lock that it isn't.
     #[inline(always)]
@@ -89,7 +106,7 @@ impl Denials<'_> {
     }
 
     pub fn unclaim_all(&self) {
-        self.written.iter().flatten().for_each(|[tag, ..]| tag.store(0, Relaxed));
+        self.written().iter().flatten().for_each(|[tag, ..]| tag.store(0, Relaxed));
     }
 
     #[inline(always)]
@@ -113,7 +130,7 @@ impl Denials<'_> {
 
     #[cold]
     fn claim_under_lock(&self, write: Write, now: Micros) -> bool {
-        let Ok(_guard) = self.lock.acquire(self.timeout) else { return false };
+        let Ok(_guard) = self.lock() else { return false };
         if !(self.is_due(write, now) && self.has_budget(write, now)) {
             return false;
         }
@@ -131,13 +148,9 @@ impl Denials<'_> {
         true
     }
 
-    fn budget(&self) -> &[AtomicU64; 4] {
-        rows::find(self.budgets, self.store, self.second)
-    }
-
     #[inline(always)]
     fn set_of(&self, tag: u64) -> &[Written; 8] {
-        &self.written[layout::spread(tag, WRITTEN_SETS)]
+        &self.written()[layout::spread(tag, WRITTEN_SETS)]
     }
 
     #[inline(always)]
@@ -150,55 +163,51 @@ impl Denials<'_> {
 impl Denials<'_> {
     /// Replaces the entry with this tag, or else one that has expired, or else the lowest if this ranks as high.
     pub fn put(&self, tag: u64, rank: u64, entry: &[u8], now: Micros, life: Micros) -> Result<(), Failure> {
-        let _guard = self.lock.acquire(self.timeout)?;
-        let worth = |[store, _, rank, expires_at]: &Header| {
-            let is_live = store.load(Relaxed) != NO_STORE && expires_at.load(Relaxed) > now;
-            if is_live { rank.load(Relaxed) } else { 0 }
+        let _guard = self.lock()?;
+        let worth = |place: &Place| {
+            let is_live = place.store.load(Relaxed) != NO_STORE && place.expires_at.load(Relaxed) > now;
+            if is_live { place.rank.load(Relaxed) } else { 0 }
         };
-        let lowest = || (0..self.headers.len()).min_by_key(|&index| worth(&self.headers[index]));
-        let Some(index) = self.index_of(tag).or_else(|| lowest().filter(|&index| worth(&self.headers[index]) <= rank))
-        else {
-            return Ok(());
-        };
+        let lowest = || self.places().min_by_key(worth).filter(|lowest| worth(lowest) <= rank);
+        let Some(place) = self.place_of(tag).or_else(lowest) else { return Ok(()) };
 
-        let ([store, header @ ..], [length, words @ ..]) = (&self.headers[index], &self.bodies[index]);
         // The store goes last, so that a worker that dies here leaves a free place.
-        store.swap(NO_STORE, Acquire);
-        header.iter().zip([tag, rank, now + life]).for_each(|(word, value)| word.store(value, Relaxed));
-        length.store(entry.len() as u64, Relaxed);
-        for (word, chunk) in words.iter().zip(entry.chunks(8)) {
+        place.store.swap(NO_STORE, Acquire);
+        place.tag.store(tag, Relaxed);
+        place.rank.store(rank, Relaxed);
+        place.expires_at.store(now + life, Relaxed);
+        place.length.store(entry.len() as u64, Relaxed);
+        for (word, chunk) in place.words.iter().zip(entry.chunks(8)) {
             let mut bytes = [0; 8];
             bytes[..chunk.len()].copy_from_slice(chunk);
             word.store(u64::from_le_bytes(bytes), Relaxed);
         }
-        store.store(self.store, Release);
+        place.store.store(self.store, Release);
         Ok(())
     }
 
     /// Takes the lock for one at a time, so that denials don't wait for a listing.
     pub fn entries(&self) -> Result<Vec<Vec<u8>>, Failure> {
         let mut entries = Vec::new();
-        for (header, [length, words @ ..]) in self.headers.iter().zip(self.bodies) {
-            if self.is_ours(header) {
-                let _guard = self.lock.acquire(self.timeout)?;
-                let bytes = words.iter().flat_map(|word| word.load(Relaxed).to_le_bytes());
-                entries.extend(self.is_ours(header).then(|| bytes.take(length.load(Relaxed) as usize).collect()));
-            }
+        for place in self.places().filter(|place| self.is_ours(place)) {
+            let _guard = self.lock()?;
+            let bytes = place.words.iter().flat_map(|word| word.load(Relaxed).to_le_bytes());
+            entries.extend(self.is_ours(&place).then(|| bytes.take(place.length.load(Relaxed) as usize).collect()));
         }
         Ok(entries)
     }
 
     pub fn remove(&self, tag: u64) -> Result<(), Failure> {
-        let _guard = self.lock.acquire(self.timeout)?;
-        self.index_of(tag).inspect(|&index| self.headers[index][0].store(NO_STORE, Relaxed));
+        let _guard = self.lock()?;
+        self.place_of(tag).inspect(|place| place.store.store(NO_STORE, Relaxed));
         Ok(())
     }
 
-    fn index_of(&self, tag: u64) -> Option<usize> {
-        self.headers.iter().position(|header @ [_, known, ..]| known.load(Relaxed) == tag && self.is_ours(header))
+    fn place_of(&self, tag: u64) -> Option<Place<'_>> {
+        self.places().find(|place| place.tag.load(Relaxed) == tag && self.is_ours(place))
     }
 
-    fn is_ours(&self, [store, ..]: &Header) -> bool {
-        store.load(Relaxed) == self.store
+    fn is_ours(&self, place: &Place) -> bool {
+        place.store.load(Relaxed) == self.store
     }
 }

@@ -24,6 +24,6 @@ pub use layout::Size;
 pub use limit_counts::LimitCounts;
 pub use lists::{Lists, Region};
 pub use notices::Notices;
-pub use reports::{Reported, cut_label};
+pub use reports::{Report, Reported, cut_label};
 pub use rows::{Row, Signals};
 pub use segment::{Seed, Segment};

@@ -27,6 +27,14 @@ pub struct Reported {
     pub denied: u64,
 }
 
+/// A label and a limit's name, as they are kept.
+#[derive(Clone, Copy)]
+pub struct Report<'a> {
+    pub tag: u64,
+    pub name: &'a [u8],
+    pub label: &'a [u8],
+}
+
 struct List<'a> {
     period: &'a AtomicU64,
     tags: &'a [AtomicU64],
@@ -35,9 +43,14 @@ struct List<'a> {
 }
 
 impl Host {
-    pub fn report(&self, store: u64, name: &[u8], label: &[u8], now: Micros, timeout: Micros) -> Result<(), Failure> {
-        let (label, period) = (cut_label(label), now / PERIOD);
-        let (tag, list) = (self.label_tag(store, name, label), self.list(period));
+    pub fn report_of<'a>(&self, store: u64, name: &'a [u8], label: &'a [u8]) -> Report<'a> {
+        let label = cut_label(label);
+        Report { tag: self.label_tag(store, name, label), name, label }
+    }
+
+    pub fn count_report(&self, report: &Report, now: Micros, timeout: Micros) -> Result<(), Failure> {
+        let (Report { tag, name, label }, period) = (*report, now / PERIOD);
+        let list = self.list(period);
         let _guard = self.annex.mapping.lock(annex::REPORTS_LOCK).acquire(timeout)?;
         if list.period.load(Relaxed) != period {
             list.counts.iter().for_each(|count| count.store(0, Relaxed));
@@ -75,8 +88,15 @@ impl Host {
         all
     }
 
+    /// What `Seed::tag` makes of the three, but in one pass, as every call of a flood comes here.
     fn label_tag(&self, store: u64, name: &[u8], label: &[u8]) -> u64 {
-        self.segment.seed.tag(&[&store.to_le_bytes(), name, label])
+        let (mut bytes, mut end) = ([0; 4 * 8 + 2 * LONGEST_TEXT], 0);
+        for field in [&store.to_le_bytes(), name, label] {
+            bytes[end..][..8].copy_from_slice(&(field.len() as u64).to_le_bytes());
+            bytes[end + 8..][..field.len()].copy_from_slice(field);
+            end += 8 + field.len();
+        }
+        self.segment.seed.hasher().hash(&bytes[..end]).h2
     }
 
     fn list(&self, period: u64) -> List<'_> {

@@ -29,7 +29,7 @@ pub(super) struct Outcome {
     pub verdict: Verdict,
     delay: Micros,
     pub is_degraded: bool,
-    would_deny: bool,
+    pub would_deny: bool,
     /// Denied by a policy, not by the key's use.
     pub is_outage: bool,
     /// The end of the lock-out that holds the key, or 0.
@@ -258,19 +258,10 @@ impl Decision {
         Ok(())
     }
 
-    /// Counts the binding denial and each shadow's for `top`, and lists every part that denied. A report that cannot
-    /// be made is not worth failing a request for.
     pub fn report(&self, label: &[u8], clock: Option<Micros>) {
-        let denial = (!self.is_allowed() && !self.is_outage()).then_some(self.shown);
-        let Some(store) = self.store().filter(|_| denial.is_some() || self.would_deny()) else { return };
-        let Ok(host) = store.host.get() else { return };
-        let now = clock.unwrap_or_else(time::unix_now);
-        for index in denial.into_iter().chain(self.covered.clone().filter(|&index| self.outcomes[index].would_deny)) {
-            let name = self.name_of(index).unwrap_or_default();
-            let _ = host.report(store.tag(&host), name.as_bytes(), label, now, store.timeout);
-        }
-        if denial.is_some() && store.lists_denials {
-            store.list(&host, &self.outcomes[self.covered.clone()], label, clock, now);
+        let binding = (!self.is_allowed() && !self.is_outage()).then(|| &self.outcomes[self.shown]);
+        if let Some(store) = self.store().filter(|_| binding.is_some() || self.would_deny()) {
+            store.report(&self.outcomes[self.covered.clone()], binding, label, clock);
         }
     }
 

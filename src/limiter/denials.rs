@@ -4,6 +4,7 @@
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
+use std::ptr;
 
 use super::Store;
 use super::decision::Outcome;
@@ -11,7 +12,7 @@ use crate::algorithm::Verdict;
 use crate::backend::redis::DenialList;
 use crate::backend::{Action, Answer, Denial, DeniedState, Key, Limit, Request, StatePlace};
 use crate::failure::{Failure, Reach};
-use crate::host::{Denials, Host, Write, cut_label};
+use crate::host::{Denials, Host, Report, Write, cut_label};
 use crate::time::{self, Micros};
 
 /// An entry, and how its states stand now.
@@ -33,26 +34,35 @@ struct List<'a> {
 }
 
 impl Store {
-    /// Notes each part that denied, as far as the throttle lets it. A failure is not worth failing a request for.
+    /// Counts the binding denial and each shadow's for `top`, and lists every part that denied, as far as the throttle
+    /// lets it. A report that cannot be made is not worth failing a request for.
     #[inline]
-    pub(super) fn list(&self, host: &Host, outcomes: &[Outcome], label: &[u8], clock: Option<Micros>, now: Micros) {
-        let (throttle, label) = (self.denials_on(host), cut_label(label));
-        let (label_tag, mut list) = (host.segment.seed.hasher().hash(label).h1, None);
+    pub(super) fn report(&self, outcomes: &[Outcome], binding: Option<&Outcome>, label: &[u8], clock: Option<Micros>) {
+        let Ok(host) = self.host.get() else { return };
+        let (now, throttle, mut list) = (clock.unwrap_or_else(time::unix_now), self.denials_on(&host), None);
+        let is_counted = |outcome: &&Outcome| outcome.would_deny || binding.is_some_and(|it| ptr::eq(it, *outcome));
+        // While Redis is away, so is its list.
+        let is_out_of_reach = |outcome: &Outcome| outcome.is_outage || outcome.is_degraded && self.redis.is_some();
+        let is_listed = |outcome: &Outcome| self.lists_denials && !outcome.verdict.allowed && !is_out_of_reach(outcome);
+
         for part in outcomes.chunk_by(|_, next| next.is_joined) {
-            // While Redis is away, so is its list.
-            let is_out_of_reach = |outcome: &Outcome| outcome.is_outage || outcome.is_degraded && self.redis.is_some();
-            if !part.iter().any(|outcome| !outcome.verdict.allowed && !is_out_of_reach(outcome)) {
+            if part.iter().all(|outcome| outcome.verdict.allowed && !outcome.would_deny) {
                 continue;
             }
+            let name = part[0].limit().and_then(|limit| limit.name.as_deref()).unwrap_or_default();
+            let report = host.report_of(self.tag(&host), name.as_bytes(), label);
+            for _ in part.iter().filter(is_counted) {
+                let _ = host.count_report(&report, now, self.timeout);
+            }
             let write = Write {
-                tag: part.iter().fold(label_tag, |tag, outcome| tag ^ outcome.id as u64),
+                tag: part.iter().fold(report.tag, |tag, outcome| tag ^ outcome.id as u64),
                 locked_until: part.iter().map(|outcome| outcome.locked_until).max().unwrap_or(0),
                 starts_lockout: part.iter().any(|outcome| outcome.starts_lockout),
             };
-            if throttle.claim(write, now) {
-                let list = list.get_or_insert_with(|| List::of(self, host, clock, false));
-                if !list.write(&self.denial_of(part, label)) {
-                    return throttle.unclaim(write.tag);
+            if part.iter().any(is_listed) && throttle.claim(write, now) {
+                let list = list.get_or_insert_with(|| List::of(self, &host, clock, false));
+                if !list.write(&self.denial_of(part, &report)) {
+                    throttle.unclaim(write.tag);
                 }
             }
         }
@@ -129,7 +139,7 @@ impl Store {
     }
 
     #[cold]
-    fn denial_of(&self, part: &[Outcome], label: &[u8]) -> Denial {
+    fn denial_of(&self, part: &[Outcome], report: &Report) -> Denial {
         let mut outcomes: Vec<_> = part.iter().filter(|outcome| !outcome.is_shadow()).collect();
         if outcomes.len() > Denial::MOST_STATES {
             outcomes.sort_by_key(|outcome| outcome.verdict.allowed);
@@ -150,8 +160,8 @@ impl Store {
             Some(DeniedState { place, rule: limit.rule_at(Some(outcome.verdict.now)), cost: outcome.cost })
         };
         Denial {
-            label: label.to_vec(),
-            name: part[0].limit().and_then(|limit| limit.name.clone()).unwrap_or_default().into_bytes(),
+            label: report.label.to_vec(),
+            name: report.name.to_vec(),
             denied_at: part[0].verdict.now,
             ends_at: outcomes.iter().map(end_of).max().unwrap_or(0),
             is_lockout: outcomes.iter().any(|outcome| outcome.locked_until > 0),
