@@ -73,7 +73,9 @@ final class Release
             $call,
         ]) {
             $counts = array_map(static fn(array $environment): array => self::count($url, $environment), $sides);
-            foreach ([$call => self::ALGORITHMS, '`attempt` and `report`' => self::REPORTED] as $title => $kinds) {
+            // The list takes so many new labels a second, so their share of the work would go by Callgrind's pace.
+            $reported = array_diff(self::REPORTED, ['a flood of new labels']);
+            foreach ([$call => self::ALGORITHMS, '`attempt` and `report`' => $reported] as $title => $kinds) {
                 $figures = [];
                 foreach ($kinds as $kind) {
                     foreach ($counts as $side => $count) {

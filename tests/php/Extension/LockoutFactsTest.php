@@ -11,6 +11,7 @@ use Weir\Decision;
 use Weir\FixedWindowLimiter;
 use Weir\OnFailure;
 use Weir\Period;
+use Weir\SlidingWindowLimiter;
 use Weir\Tests\Support\Fork;
 use Weir\Tests\Support\Host;
 use Weir\Tests\Support\Redis;
@@ -52,7 +53,27 @@ final class LockoutFactsTest extends WeirTestCase
         $decision = $all->attempt();
         self::assertSame([0, 'started'], [$decision->bindingPart(), self::lockout($decision)]);
         self::assertSame(['free', 'started', 'free'], array_map(self::lockout(...), $decision->parts()));
-        self::assertSame([3600.0, 3600.0, 1.0, 60.0], array_column([$decision, ...$decision->parts()], 'windowSeconds'));
+        self::assertSame(
+            [3600.0, 3600.0, 1.0, 60.0],
+            array_column([$decision, ...$decision->parts()], 'windowSeconds'),
+        );
+    }
+
+    #[DataProvider('stores')]
+    public function testABanGrowsWithEachOffenceAndNotWithEachCall(string $kind): void
+    {
+        $store = $this->store($kind);
+        $login = new SlidingWindowLimiter($store, 5, 60, 'login', lockoutSeconds: 60);
+        $offences = new SlidingWindowLimiter($store, 100, 7 * 86_400, 'offences');
+        foreach ([60.0, 120.0, 240.0] as $ban) {
+            for ($call = 0; $call < 20; $call++) {
+                if ($login->attempt('key')->startedLockout) {
+                    $login->block('key', 60 * (2 ** ($offences->charge('key', 1)->used() - 1)));
+                }
+            }
+            self::assertSame($ban, $login->peek('key')->retryAfter);
+            $this->now += $ban;
+        }
     }
 
     public static function sharedStores(): iterable
