@@ -10,6 +10,7 @@ use Nyholm\Psr7\Factory\Psr17Factory;
 use Nyholm\Psr7\Response;
 use Nyholm\Psr7\ServerRequest;
 use PHPUnit\Framework\Attributes\DataProvider;
+use PHPUnit\Framework\Attributes\Group;
 use Psr\Http\Message\ResponseInterface;
 use RuntimeException;
 use TypeError;
@@ -17,6 +18,7 @@ use ValueError;
 use Weir\CombinedLimit;
 use Weir\ConcurrencyLimiter;
 use Weir\Decision;
+use Weir\Guard;
 use Weir\Limiter;
 use Weir\OnFailure;
 use Weir\Psr15\RateLimitMiddleware;
@@ -171,6 +173,123 @@ final class MiddlewareTest extends WeirTestCase
         ]);
     }
 
+    public function testASkippedRequestIsNeitherChargedNorAskedForAKey(): void
+    {
+        $stack = [self::middleware(
+            $this->log(1),
+            key: static fn($request) => $request->getHeader('User')[0] ?? null,
+            skip: static fn($request) => $request->hasHeader('Health'),
+        )];
+        $settling = static function ($request) {
+            $request->getAttribute(Decision::class)->settle(1);
+
+            return new Response();
+        };
+        $skipped = static fn() => self::summary(self::send($stack, headers: ['Health' => '1'], endpoint: $settling));
+        $limited = static fn() => self::summary(self::send($stack, headers: ['User' => 'ada']));
+
+        self::assertSame(['200 /', '200 0/1', '429 0/1', '200 /'], [$skipped(), $limited(), $limited(), $skipped()]);
+    }
+
+    public function testASkippedRequestKeepsTheDecisionOfALimitFurtherOut(): void
+    {
+        $stack = [self::middleware($this->log(7)), self::middleware($this->log(1), skip: static fn() => true)];
+        $endpoint = static fn($request) => new Response(body: (string) $request->getAttribute(Decision::class)->limit);
+        self::assertSame('7', (string) self::send($stack, endpoint: $endpoint)->getBody());
+    }
+
+    public function testADenialCanBeAPageAndHeadersCanBeLeftOut(): void
+    {
+        $page = static function ($request, Decision $decision, ResponseInterface $response) {
+            $response->getBody()->write("Wait {$decision->retryAfter} s for {$request->getUri()}");
+
+            return $response->withHeader('Content-Type', 'text/html');
+        };
+        $denial = function (mixed ...$options): ResponseInterface {
+            $stack = [self::middleware($this->log(1), ...$options)];
+            self::assertSame($options['headers'] ?? true, self::send($stack)->getHeaders() !== []);
+
+            return self::send($stack);
+        };
+
+        $shown = $denial(onDenied: $page);
+        self::assertSame(['429 0/1', 'Wait 60 s for /', '60'], [
+            self::summary($shown),
+            (string) $shown->getBody(),
+            $shown->getHeaderLine('Retry-After'),
+        ]);
+        self::assertSame(['Content-Type' => ['text/html']], $denial(onDenied: $page, headers: false)->getHeaders());
+        self::assertSame(
+            ['Content-Type' => ['application/problem+json'], 'Retry-After' => ['60']],
+            $denial(headers: false)->getHeaders(),
+        );
+    }
+
+    public function testARedirectForADenialKeepsItsOwnHeaders(): void
+    {
+        $redirect = static fn($request, $decision, $response) => $response->withStatus(303);
+        $stack = [
+            self::middleware($this->log(2)),
+            self::middleware($this->log(9), cost: static fn() => 5, onDenied: $redirect),
+        ];
+        self::send($stack);
+        self::assertSame('303 4/9', self::summary(self::send($stack)));
+    }
+
+    public function testDenialsAreListedByAddressAndWhatTheClientTyped(): void
+    {
+        $store = $this->store('memory');
+        $limiter = new SlidingWindowLimiter($store, 1, 60, 'login');
+        $typed = null;
+        $stack = [self::middleware($limiter, key: static fn() => 'secret', label: static function () use (&$typed) {
+            return $typed;
+        })];
+        self::send($stack);
+        self::assertSame([], $store->denied());
+        foreach (['ada', 42, null, '', ['a form can send a list']] as $typed) {
+            self::assertSame(429, self::send($stack)->getStatusCode());
+        }
+
+        self::assertEqualsCanonicalizing(
+            ['address 203.0.113.7', 'address 203.0.113.7 as 42', 'address 203.0.113.7 as ada'],
+            array_column($store->denied(), 'label'),
+        );
+        self::assertSame(['name' => 'login', 'label' => 'address 203.0.113.7', 'denied' => 3], $store->top()[0]);
+        self::assertSame(1, $store->resetLabel('address 203.0.113.7 as ada'));
+        self::assertSame(200, self::send($stack)->getStatusCode());
+    }
+
+    public function testBehindAProxyEachClientHasItsOwnKeyAndLabel(): void
+    {
+        $store = $this->store('memory');
+        $guard = new Guard(trustedProxies: ['10.0.0.0/8']);
+        $stack = new Pipeline(
+            [self::middleware(new SlidingWindowLimiter($store, 1, 60), address: static fn($request) => $guard->address(
+                $request->getServerParams(),
+            ))],
+            static fn() => new Response(),
+        );
+        $status = static fn(string $client) => $stack->handle(new ServerRequest('GET', '/', serverParams: [
+            'REMOTE_ADDR' => '10.0.0.1',
+            'HTTP_X_FORWARDED_FOR' => $client,
+        ]))->getStatusCode();
+
+        $clients = ['203.0.113.7', '203.0.113.7', '2001:db8::1', '2001:db8::2'];
+        self::assertSame([200, 429, 200, 429], array_map($status, $clients));
+        self::assertSame(1, $store->resetLabel('address 203.0.113.7'));
+        self::assertSame([200, 429], [$status('203.0.113.7'), $status('2001:db8::1')]);
+    }
+
+    public function testAShadowsDenialsShowInTheTopList(): void
+    {
+        $store = $this->store('memory');
+        self::send([self::middleware(new SlidingWindowLimiter($store, 0, 60, shadow: true))]);
+        self::assertSame([['address 203.0.113.7 (shadow)'], []], [
+            array_column($store->top(), 'label'),
+            $store->denied(),
+        ]);
+    }
+
     public function testAShadowSendsNothing(): void
     {
         $endpoint =
@@ -228,6 +347,7 @@ final class MiddlewareTest extends WeirTestCase
         return self::product(['local', 'redis']);
     }
 
+    #[Group('system-php')]
     #[DataProvider('sharedStores')]
     public function testParallelRequestsOnFpm(string $store): void
     {
