@@ -59,6 +59,7 @@ test-php: $(EXTENSION)
 	$(PHPUNIT) $(ARGS)
 
 # The Symfony bundle and the PSR-15 middleware, in a process without Laravel.
+# With WEIR_SYMFONY=8 and the PHP_CONFIG of PHP 8.4 or later, on Symfony 8.1.
 test-symfony:
 	@scripts/get-symfony
 	@WEIR_FRAMEWORK=symfony $(MAKE) --no-print-directory test-php ARGS='--testsuite symfony,psr15 $(ARGS)'
@@ -79,6 +80,7 @@ test-deb: dist $(lastword $(RELEASE_LIBRARIES))
 
 # Needs the repository's history, so it is not part of `test`.
 test-release: $(RELEASE_LIBRARIES)
+	@scripts/get-symfony
 	@$(WITH_RELEASES) $(MAKE) --no-print-directory test-php ARGS='--testsuite release $(ARGS)'
 
 build/release-%/$(EXTENSION):

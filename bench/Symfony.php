@@ -12,8 +12,7 @@ use Symfony\Component\Lock\Store\RedisStore;
 use Symfony\Component\RateLimiter\RateLimiterFactory;
 use Symfony\Component\RateLimiter\RateLimiterFactoryInterface;
 use Symfony\Component\RateLimiter\Storage\CacheStorage;
-use Weir\Symfony\LimiterFactory;
-use Weir\Symfony\Policy;
+use Weir\Symfony\RateLimiterFactory as WeirFactory;
 use Weir\Tests\Support\Process;
 use Weir\Tests\Support\Redis;
 
@@ -44,22 +43,25 @@ final class Symfony
         $redis = SortedSetLimiter::connect($server->port);
         $storage = new CacheStorage(new RedisAdapter($redis));
         $interval = Workload::WINDOW . ' seconds';
+        $bucket = static fn(int $amount): array => [
+            'policy' => 'token_bucket',
+            'rate' => ['interval' => $interval, 'amount' => $amount],
+        ];
         $policies = [
-            'fixed_window' => ['interval' => $interval],
-            'sliding_window' => ['interval' => $interval],
-            'token_bucket' => ['rate' => ['interval' => $interval, 'amount' => Workload::LIMIT]],
+            'fixed_window' => ['policy' => 'fixed_window', 'interval' => $interval],
+            'sliding_window' => ['policy' => 'sliding_window', 'interval' => $interval],
+            'token_bucket' => $bucket(intdiv(Workload::LIMIT, 2)),
+            'token_bucket filled whole each interval' => $bucket(Workload::LIMIT),
         ];
         foreach ($policies as $policy => $options) {
-            $config = ['id' => $policy, 'policy' => $policy, 'limit' => Workload::LIMIT] + $options;
+            $config = ['id' => $policy, 'limit' => Workload::LIMIT] + $options;
             $calls = array_map(
                 static fn(RateLimiterFactoryInterface $factory): Closure => static fn(string $key): bool => $factory
                     ->create($key)
                     ->consume()
                     ->isAccepted(),
                 [
-                    'Weir' => new LimiterFactory([new Policy(Workload::store($server), $config, [
-                        'on_failure' => 'throw',
-                    ])]),
+                    'Weir' => new WeirFactory($config, Workload::store($server), ['on_failure' => 'throw']),
                     self::LOCKED => new RateLimiterFactory($config, $storage, new LockFactory(new RedisStore($redis))),
                     'Symfony with no lock (not exact)' => new RateLimiterFactory($config, $storage),
                 ],

@@ -5,7 +5,8 @@
 declare(strict_types=1);
 
 (static function (): void {
-    $folder = dirname(__DIR__) . '/build/' . (getenv('WEIR_SYMFONY') === '8' ? 'symfony-8' : 'symfony') . '/usr/share/php';
+    $folder =
+        dirname(__DIR__) . '/build/' . (getenv('WEIR_SYMFONY') === '8' ? 'symfony-8' : 'symfony') . '/usr/share/php';
     $packages = [
         ...['Symfony/Bundle/FrameworkBundle', 'Symfony/Bundle/SecurityBundle', 'Nyholm/Psr7'],
         ...preg_filter('/^/', 'Symfony/Component/', [

@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace Weir\Symfony;
 
 use SensitiveParameter;
+use Symfony\Component\DependencyInjection\Container;
 use ValueError;
 use Weir\Store;
 
@@ -35,13 +36,20 @@ final class Dsn
         'verify_peer_name',
     ];
 
-    /** @param array<string, mixed> $settings Named arguments of the store. They outrank the DSN. */
+    /** @param array<string, mixed> $settings The bundle's settings for the store. They outrank the DSN. */
     public static function store(#[SensitiveParameter] string $url, #[SensitiveParameter] array $settings): Store
     {
         $arguments = self::arguments(trim($url));
-        foreach ($settings as $name => $value) {
-            $isEmpty = in_array($value, [null, '', []], strict: true);
-            $arguments[$name] = $isEmpty ? $arguments[$name] ?? $value : $value;
+        foreach ($settings as $option => $given) {
+            $value = match (true) {
+                in_array($option, WeirBundle::TIMES, strict: true) => Setting::seconds("weir.{$option}", $given),
+                in_array($option, WeirBundle::SWITCHES, strict: true) => Setting::flag("weir.{$option}", $given),
+                default => $given,
+            };
+            $name = $option === 'list_denials' ? 'listsDenials' : lcfirst(Container::camelize($option));
+            if ($value !== null) {
+                $arguments[$name] = $value === '' || $value === [] ? $arguments[$name] ?? $value : $value;
+            }
         }
 
         return new Store(...$arguments);

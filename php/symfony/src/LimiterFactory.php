@@ -18,17 +18,14 @@ final class LimiterFactory implements RateLimiterFactoryInterface
 {
     /** @param list<Policy> $policies None for `no_limit`. */
     public function __construct(
-        private readonly array $policies,
+        public readonly array $policies,
         private readonly bool $isCompound = false,
     ) {}
 
     public function create(#[SensitiveParameter] ?string $key = null, bool $canReset = true): LimiterInterface
     {
-        // Symfony too keeps only a digest, so applications use API keys and email addresses as keys.
-        $digest = substr(hash('sha256', (string) $key), 0, 32);
-
         return $this->policies === []
             ? new NoLimiter()
-            : new Limiter($this->policies, $digest, $this->isCompound, $canReset);
+            : new Limiter(new Count($this->policies, (string) $key), $this->isCompound, $canReset);
     }
 }

@@ -7,8 +7,10 @@ namespace Weir\Symfony;
 use Closure;
 use Psr\Clock\ClockInterface;
 use Symfony\Component\Config\Definition\Configurator\DefinitionConfigurator;
+use Symfony\Component\Console\Command\Command;
+use Symfony\Component\DependencyInjection\Argument\ServiceClosureArgument;
+use Symfony\Component\DependencyInjection\Argument\ServiceLocatorArgument;
 use Symfony\Component\DependencyInjection\Compiler\PassConfig;
-use Symfony\Component\DependencyInjection\Container;
 use Symfony\Component\DependencyInjection\ContainerBuilder;
 use Symfony\Component\DependencyInjection\Definition;
 use Symfony\Component\DependencyInjection\Exception\LogicException;
@@ -16,26 +18,40 @@ use Symfony\Component\DependencyInjection\Loader\Configurator\ContainerConfigura
 use Symfony\Component\DependencyInjection\Reference;
 use Symfony\Component\HttpKernel\Bundle\AbstractBundle;
 use Weir\Store;
+use Weir\Symfony\Console\Denied;
+use Weir\Symfony\Console\Reset;
+use Weir\Symfony\Console\Status;
+use Weir\Symfony\Console\Unblock;
 use Weir\Symfony\DependencyInjection\CheckTypesPass;
 use Weir\Symfony\DependencyInjection\ReplaceLimitersPass;
 
 /** Runs the application's rate limiters on Weir. */
 final class WeirBundle extends AbstractBundle
 {
+    /** @internal */
+    public const TIMES = ['timeout_seconds', 'connect_timeout_seconds', 'denial_cache_seconds'];
+    /** @internal */
+    public const SWITCHES = ['proxy', 'requires_database', 'list_denials'];
+
+    private const LOGINS = ['username', 'password', 'sentinel_username', 'sentinel_password'];
+    private const DEFAULT_PREFIX = 'weir:%kernel.environment%:';
+    private const PREFIX_ADVICE =
+        'weir.prefix is not set, so all applications on this store share the counts of limiters with one name.'
+            . " To keep today's counts, add this line under \"weir:\" in config/packages/weir.yaml, and give any other"
+            . " application a prefix of its own: prefix: '"
+            . self::DEFAULT_PREFIX
+            . "'";
+
     public function configure(DefinitionConfigurator $definition): void
     {
         $weir = $definition->rootNode()->children();
         $weir->scalarNode('url')->isRequired()->cannotBeEmpty()->info('local://, redis://host:port and so on');
-        $weir->scalarNode('prefix')->defaultValue('weir:%kernel.environment%:')->info('Keeps applications apart');
-        foreach (['username', 'password', 'sentinel_username', 'sentinel_password'] as $login) {
-            $weir->scalarNode($login);
-        }
-        foreach (['timeout_seconds', 'connect_timeout_seconds', 'denial_cache_seconds'] as $time) {
-            $weir->floatNode($time);
+        $weir->scalarNode('prefix')->info("Keeps applications apart, such as 'shop:'");
+        // Numbers and switches are scalars too, as a typed node takes only one of the environment's processors.
+        foreach ([...self::LOGINS, ...self::TIMES, ...self::SWITCHES] as $setting) {
+            $weir->scalarNode($setting);
         }
         $weir->variableNode('tls');
-        $weir->booleanNode('proxy');
-        $weir->booleanNode('requires_database');
         $weir->scalarNode('clock')->info('For tests: the id of a PSR-20 clock');
         $weir->scalarNode('on_failure')->defaultValue('local')->info('local, allow, deny or throw');
 
@@ -43,9 +59,9 @@ final class WeirBundle extends AbstractBundle
         $limiter = $limiters->arrayPrototype()->canBeDisabled()->children();
         $limiter->scalarNode('algorithm')->info('A policy, or sliding_window_counter');
         $limiter->scalarNode('on_failure');
-        $limiter->floatNode('lockout_seconds');
-        $limiter->floatNode('lease_seconds');
-        $limiter->booleanNode('shadow');
+        $limiter->scalarNode('lockout_seconds');
+        $limiter->scalarNode('lease_seconds');
+        $limiter->scalarNode('shadow');
     }
 
     /** @param array<array-key, mixed> $config */
@@ -56,21 +72,57 @@ final class WeirBundle extends AbstractBundle
         }
         $container->setParameter(ReplaceLimitersPass::OPTIONS, (array) $config['limiters']);
         $container->setParameter(ReplaceLimitersPass::ON_FAILURE, (string) $config['on_failure']);
-        unset($config['limiters'], $config['on_failure']);
+        $advice = isset($config['prefix']) ? null : self::PREFIX_ADVICE;
+        if ($advice !== null) {
+            trigger_deprecation('weir/symfony', '0.3', $advice);
+        }
 
+        $services = new ServiceLocatorArgument([
+            'logger' => self::optional('logger'),
+            'requests' => self::optional('request_stack'),
+            'tokens' => self::optional('security.untracked_token_storage'),
+            'firewalls' => self::optional('security.firewall.map'),
+        ]);
+        // Public, so that the container keeps it: stores refer to it only weakly.
+        $container->register(Application::class)->setPublic(true)->setArguments([$services, $config['on_failure']]);
+        self::addStore($container, $config);
+        if (class_exists(Command::class)) {
+            self::addCommands($container, $advice);
+        }
+    }
+
+    /** @param array<array-key, mixed> $config */
+    private static function addStore(ContainerBuilder $container, array $config): void
+    {
+        $config['prefix'] ??= self::DEFAULT_PREFIX;
         if (isset($config['clock'])) {
             $clock = new Definition(Closure::class, [new Reference((string) $config['clock'])]);
             $config['clock'] = $clock->setFactory([self::class, 'secondsOf']);
         }
-        $settings = [];
-        foreach (array_diff_key($config, ['url' => true]) as $option => $value) {
-            $settings[lcfirst(Container::camelize((string) $option))] = $value;
-        }
+        $settings = array_diff_key($config, array_flip(['url', 'limiters', 'on_failure']));
         // The URL is read at run time, as it is mostly an environment variable.
         $container
             ->register(Store::class, Store::class)
             ->setFactory([Dsn::class, 'store'])
-            ->setArguments([$config['url'], $settings]);
+            ->setArguments([$config['url'], $settings])
+            ->setConfigurator([new Reference(Application::class), 'own']);
+    }
+
+    private static function addCommands(ContainerBuilder $container, ?string $prefixAdvice): void
+    {
+        // A closure, so that a wrong URL fails the command that meets it, and not the list of commands.
+        $store = new ServiceClosureArgument(new Reference(Store::class));
+        foreach ([Status::class, Denied::class, Unblock::class, Reset::class] as $command) {
+            $container->register($command)->addArgument($store)->addTag('console.command');
+        }
+        $container
+            ->getDefinition(Status::class)
+            ->addArgument($container->getParameterBag()->escapeValue($prefixAdvice));
+    }
+
+    private static function optional(string $id): Reference
+    {
+        return new Reference($id, ContainerBuilder::IGNORE_ON_INVALID_REFERENCE);
     }
 
     public function build(ContainerBuilder $container): void

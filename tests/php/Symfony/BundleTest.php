@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace Weir\Tests\Symfony;
 
 use PHPUnit\Framework\Attributes\DataProvider;
+use PHPUnit\Framework\Attributes\Group;
 use Symfony\Component\Clock\Clock;
 use Symfony\Component\Clock\MockClock;
 use Symfony\Component\Config\Definition\Exception\InvalidConfigurationException;
@@ -38,6 +39,7 @@ final class BundleTest extends SymfonyTestCase
         return self::product(['local', 'redis']);
     }
 
+    #[Group('system-php')]
     #[DataProvider('sharedStores')]
     public function testParallelRequestsGetExactlyTheLimit(string $store): void
     {
@@ -67,7 +69,7 @@ final class BundleTest extends SymfonyTestCase
             $this->accepted('api', 5, ''),
         ];
         self::assertSame([3, 3, 0, 3], [...$counts, $this->accepted('twin', 5, 'ada@example.com')]);
-        self::assertCount(3, $redis->call('KEYS', 'weir:prod:*'));
+        self::assertCount(3, $redis->call('KEYS', 'weir:prod:{:*'));
         self::assertSame([], $redis->call('KEYS', '*ada@*'));
     }
 
@@ -109,7 +111,9 @@ final class BundleTest extends SymfonyTestCase
         Clock::set($clock = new MockClock());
         self::assertSame(10, $this->accepted('api', 20));
         $clock->sleep(55);
-        self::assertSame(5, $this->accepted('api', 20));
+        self::assertSame(0, $this->accepted('api', 20));
+        $clock->sleep(45);
+        self::assertSame(10, $this->accepted('api', 20));
     }
 
     public function testAMonthHasOneLength(): void
@@ -228,7 +232,7 @@ final class BundleTest extends SymfonyTestCase
             url: '%env(STORE)%',
         );
         self::assertSame(2, $this->accepted('api', 5));
-        self::assertCount(1, $redis->call('KEYS', 'shop:*'));
+        self::assertCount(1, $redis->call('KEYS', 'shop:{:*'));
     }
 
     public function testSymfonysDsnsReachTheirServers(): void
@@ -286,7 +290,7 @@ final class BundleTest extends SymfonyTestCase
             'requires_database: false, on_failure: throw, timeout_seconds: 10',
             url: "{$redis->url()}/3",
         );
-        self::assertSame([2, 1], [$this->accepted('api', 5), $redis->call('DBSIZE')]);
+        self::assertSame([2, 1], [$this->accepted('api', 5), count($redis->call('KEYS', '*@api'))]);
     }
 
     public function testALimiterCanBeLeftToSymfony(): void
@@ -328,12 +332,15 @@ services:
 
     public static function oldServices(): iterable
     {
-        yield 'autowired' => ['autowire: true', '$apiLimiter'];
         yield 'by position' => ['arguments: [~, "@limiter.api"]', '$apiLimiter'];
         yield 'by name' => ['arguments: {$apiLimiter: "@limiter.api"}', '$apiLimiter'];
         yield 'by a setter' => ['calls: [setLimiter: ["@limiter.api"]]', '$bySetter'];
         yield 'by a property' => ['properties: {property: "@limiter.api"}', '$property'];
-        yield 'in an action' => ['tags: [controller.service_arguments]', '$apiLimiter'];
+        // Symfony 8 no longer autowires that class.
+        if (Kernel::MAJOR_VERSION < 8) {
+            yield 'autowired' => ['autowire: true', '$apiLimiter'];
+            yield 'in an action' => ['tags: [controller.service_arguments]', '$apiLimiter'];
+        }
     }
 
     #[DataProvider('oldServices')]
@@ -362,6 +369,17 @@ services:
         ];
         yield ['on_failure must be local, allow, deny or throw, not "open"', self::API, 'on_failure: open'];
         yield ['lockoutSeconds', self::API, 'limiters: {api: {lockout_seconds: -1}}'];
+        yield [
+            "lockout_seconds must be a number of seconds, not '1 day'",
+            self::API,
+            'limiters: {api: {lockout_seconds: 1 day}}',
+        ];
+        yield [
+            'lockout_seconds must be a number of seconds, not true',
+            self::API,
+            'limiters: {api: {lockout_seconds: true}}',
+        ];
+        yield ["shadow must be true or false, not 'maybe'", self::API, 'limiters: {api: {shadow: maybe}}'];
         yield ['not "a while"', $api('limit: 1, interval: a while')];
         yield ['The interval must be', $api('limit: 1')];
         yield ['depends on when it starts', $api('limit: 1, interval: 1 day midnight')];

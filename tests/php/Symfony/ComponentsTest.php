@@ -4,118 +4,25 @@ declare(strict_types=1);
 
 namespace Weir\Tests\Symfony;
 
+use PHPUnit\Framework\Attributes\DataProvider;
 use stdClass;
-use Symfony\Bundle\FrameworkBundle\Console\Application;
-use Symfony\Component\Console\Input\ArrayInput;
-use Symfony\Component\Console\Output\BufferedOutput;
 use Symfony\Component\HttpFoundation\Request;
 use Weir\Store;
+use Weir\Tests\Support\Process;
 use Weir\Tests\Support\Redis;
 use Weir\Tests\Support\Scratch;
 use Weir\Tests\Support\Site;
+use Weir\Tests\Symfony\App\ApiController;
+use Weir\Tests\Symfony\App\Kernel;
 
 /** The parts of Symfony that use a limiter. */
 final class ComponentsTest extends SymfonyTestCase
 {
-    private const PACED = 'paced: {policy: token_bucket, limit: 1, rate: {interval: "1 second", amount: 10}}';
-
-    private static function security(string $throttling = 'max_attempts: 2'): string
-    {
-        return "
-security:
-    password_hashers: {Symfony\Component\Security\Core\User\InMemoryUser: plaintext}
-    providers: {users: {memory: {users: {ada: {password: right}, bob: {password: right}}}}}
-    firewalls:
-        main: {stateless: true, json_login: {check_path: /private}, login_throttling: {{$throttling}}}
-";
-    }
-
-    private function logIn(string $user, string $password, string $address = '203.0.113.7'): string
-    {
-        $server = ['REMOTE_ADDR' => $address, 'CONTENT_TYPE' => 'application/json'];
-        $body = json_encode(['username' => $user, 'password' => $password]);
-        $answer = $this->kernel
-            ->handle(Request::create('/private', 'POST', server: $server, content: $body))
-            ->getContent();
-
-        return match (true) {
-            str_contains($answer, 'Too many failed login attempts, please try again in') => 'throttled',
-            str_contains($answer, 'Invalid credentials') => 'wrong',
-            default => $answer,
-        };
-    }
-
-    /** @return list<string> */
-    private function guess(int $times, string $user = 'ada'): array
-    {
-        return array_map(fn() => $this->logIn($user, 'guess'), range(1, $times));
-    }
-
-    public function testLoginThrottling(): void
-    {
-        $this->boot('', rest: self::security());
-        self::assertSame(['wrong', 'welcome'], [...$this->guess(1), $this->logIn('ada', 'right')]);
-        self::assertSame(['wrong', 'wrong', 'throttled'], $this->guess(3));
-        self::assertSame(['throttled', 'throttled'], [$this->logIn('ada', 'right'), $this->logIn('ADA', 'guess')]);
-        self::assertSame(['welcome', 'welcome'], [
-            $this->logIn('bob', 'right'),
-            $this->logIn('ada', 'right', '203.0.113.8'),
-        ]);
-        self::assertArrayHasKey('_login_local_main', $this->kernel->service(Store::class)->stats()['limits']);
-    }
-
-    public function testAnAddressKeepsItsCountAfterALoginAndAcrossItsNetwork(): void
-    {
-        $this->boot('', rest: self::security());
-        foreach (range(1, 9) as $host) {
-            self::assertSame('wrong', $this->logIn("user{$host}", 'guess', "2001:db8::{$host}"));
-        }
-        self::assertSame('welcome', $this->logIn('ada', 'right', '2001:db8::a'));
-        self::assertSame('wrong', $this->logIn('user10', 'guess', '2001:db8::b'));
-        self::assertSame('throttled', $this->logIn('user11', 'guess', '2001:db8::c'));
-    }
-
-    public function testLoginCountsOutliveANewBuild(): void
-    {
-        $this->boot('', rest: self::security(), url: $url = Scratch::segment());
-        $build = $this->kernel->getContainer()->getParameter('container.build_hash');
-        self::assertSame(['wrong', 'wrong'], $this->guess(2));
-        $this->boot(self::PACED, rest: self::security(), url: $url);
-        self::assertNotSame($build, $this->kernel->getContainer()->getParameter('container.build_hash'));
-        self::assertSame(['throttled'], $this->guess(1));
-    }
-
-    public function testLoginThrottlingOnTheApplicationsOwnLimiters(): void
-    {
-        $this->boot(
-            'user: {policy: sliding_window, limit: 1, interval: "1 hour"}, ip: {policy: sliding_window, limit: 9, interval: "1 hour"}',
-            rest: self::security('limiter: login')
-                . '
-services:
-    login:
-        class: Symfony\Component\Security\Http\RateLimiter\DefaultLoginRateLimiter
-        arguments: {$localFactory: "@limiter.user", $globalFactory: "@limiter.ip", $secret: "%kernel.secret%"}',
-        );
-        self::assertSame(['wrong', 'throttled'], $this->guess(2));
-        self::assertSame('welcome', $this->logIn('bob', 'right'));
-    }
-
-    public function testAShadowThrottlesNoLogin(): void
-    {
-        $this->boot('', 'limiters: {_login_local_main: {shadow: true}}', rest: self::security());
-        self::assertSame(['wrong', 'wrong', 'wrong', 'wrong'], $this->guess(4));
-        self::assertSame(2, $this->kernel->service(Store::class)->stats()['limits']['_login_local_main']['wouldDeny']);
-    }
-
-    public function testLoginsWorkAndAreThrottledWhileRedisIsAway(): void
-    {
-        $this->captureLog();
-        $redis = new Redis();
-        $redis->kill();
-        $this->boot('', 'prefix: ' . Scratch::name(), rest: self::security(), url: $redis->url());
-        self::assertSame(['wrong', 'welcome'], [...$this->guess(1, 'bob'), $this->logIn('bob', 'right')]);
-        self::assertSame(['wrong', 'wrong', 'throttled'], $this->guess(3));
-    }
+    private const PACED = 'paced: {policy: token_bucket, limit: 1, rate: {interval: "100 milliseconds"}}';
+    private const MESSENGER = 'messenger: {
+        transports: {jobs: {dsn: "in-memory://", rate_limiter: paced}},
+        routing: {stdClass: jobs},
+        buses: {bus: {default_middleware: allow_no_handlers}}}';
 
     public function testTheHttpClientIsPaced(): void
     {
@@ -158,18 +65,11 @@ services:
 
     public function testMessengerIsPaced(): void
     {
-        $this->boot(self::PACED, framework: 'messenger: {
-            transports: {jobs: {dsn: "in-memory://", rate_limiter: paced}},
-            routing: {stdClass: jobs},
-            buses: {bus: {default_middleware: allow_no_handlers}}}');
+        $this->boot(self::PACED, framework: self::MESSENGER);
         foreach (range(1, 4) as $number) {
             $this->kernel->service('bus')->dispatch(new stdClass());
         }
-        $seconds = self::secondsTaken(fn() => $this->console('messenger:consume', [
-            'receivers' => ['jobs'],
-            '--limit' => 4,
-            '--no-reset' => true,
-        ]));
+        $seconds = self::secondsTaken(fn() => $this->console('messenger:consume jobs --limit=4 --no-reset'));
 
         self::assertCount(4, $this->kernel->service('messenger.transport.jobs')->getAcknowledged());
         self::assertGreaterThan(0.29, $seconds);
@@ -184,18 +84,54 @@ services:
             rest: self::security(),
         );
         self::assertStringContainsString('linted successfully', $this->console('lint:container'));
-        self::assertStringContainsString('lockout_seconds', $this->console('config:dump-reference', [
-            'name' => 'weir',
-        ]));
+        self::assertStringContainsString('lockout_seconds', $this->console('config:dump-reference weir'));
     }
 
-    private function console(string $command, array $arguments = []): string
+    #[DataProvider('unbookable')]
+    public function testAWaitingWorkerEndsWhenItIsToldTo(string $options, bool $isAway): void
     {
-        $console = new Application($this->kernel);
-        $console->setAutoExit(false);
-        $status = $console->run(new ArrayInput(['command' => $command] + $arguments), $output = new BufferedOutput());
-        self::assertSame(0, $status, $text = $output->fetch());
+        $redis = new Redis();
+        $isAway && $redis->kill();
+        $this->boot(
+            'paced: {policy: sliding_window, limit: 1, interval: "1 day"}',
+            "limiters: {paced: {{$options}}}",
+            self::MESSENGER,
+            url: $redis->url(),
+        );
+        $worker = new Process([PHP_BINARY, __DIR__ . '/App/worker.php', $this->kernel->folder]);
+        Scratch::waitUntil('a wait', static fn() => str_contains($worker->output(), 'waiting'));
+        $isAsleep = static fn() => str_contains(file_get_contents("/proc/{$worker->id}/stat"), ') S ');
+        // A Redis that answers at once puts it to sleep too, but not for long.
+        Scratch::waitUntil('its sleep', static fn() => $isAsleep() && !usleep(100_000) && $isAsleep());
 
-        return $text;
+        // Keepalive's signal is no reason to pass the limit.
+        $worker->signal(SIGALRM);
+        usleep(100_000);
+        self::assertStringNotContainsString('handled', $worker->output());
+        $worker->signal(SIGTERM);
+        Scratch::waitUntil('its end', static fn() => str_contains($worker->output(), 'handled'));
+        self::assertSame(0, $worker->wait(), $worker->output());
+        self::assertStringEndsWith($isAway ? 'handled 1' : 'handled 2', $worker->output());
+        if (!$isAway) {
+            ($limiter = $this->create('paced', null))->consume();
+            self::assertSame(2, $limiter->decision()->used(), 'The message in hand is counted.');
+        }
+    }
+
+    public static function unbookable(): iterable
+    {
+        yield 'the counter' => ['algorithm: sliding_window_counter', false];
+        yield 'a lock-out' => ['lockout_seconds: 3600', false];
+        yield 'an outage' => ['on_failure: deny', true];
+    }
+
+    public function testTheRateLimitAttributeFromSymfony81On(): void
+    {
+        $this->boot(
+            'api: {policy: fixed_window, limit: 1, interval: "1 hour"}',
+            rest: 'services: {' . ApiController::class . ': {autowire: true, tags: [controller.service_arguments]}}',
+        );
+        $status = fn() => $this->kernel->handle(Request::create('/attribute'))->getStatusCode();
+        self::assertSame([200, Kernel::VERSION_ID < 80_100 ? 200 : 429], [$status(), $status()]);
     }
 }

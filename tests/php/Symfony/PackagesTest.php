@@ -4,12 +4,14 @@ declare(strict_types=1);
 
 namespace Weir\Tests\Symfony;
 
+use PHPUnit\Framework\Attributes\Group;
 use PHPUnit\Framework\TestCase;
 use Symfony\Component\HttpKernel\Kernel;
 use Weir\Tests\Support\Process;
 use Weir\Tests\Support\Scratch;
 
 /** Each package is packed as `make dist` does, and installed outside the checkout by the commands of its page. */
+#[Group('system-php')]
 final class PackagesTest extends TestCase
 {
     public function testTheBundle(): void
@@ -17,7 +19,11 @@ final class PackagesTest extends TestCase
         $yaml =
             'framework: {rate_limiter: {api: {policy: fixed_window, limit: 1, interval: 1 hour}}}'
             . "\nweir: {url: 'memory://'}";
-        $provided = ['symfony/framework-bundle' => Kernel::VERSION, 'symfony/rate-limiter' => Kernel::VERSION];
+        $provided = [
+            'symfony/framework-bundle' => Kernel::VERSION,
+            'symfony/rate-limiter' => Kernel::VERSION,
+            'symfony/deprecation-contracts' => '3.6',
+        ];
         self::assertInstalled(
             'symfony',
             $provided,

@@ -18,8 +18,9 @@ use Symfony\Component\Security\Http\RateLimiter\DefaultLoginRateLimiter;
 use ValueError;
 use Weir\Store;
 use Weir\Symfony\LimiterFactory;
-use Weir\Symfony\LoginRateLimiter;
+use Weir\Symfony\Login\LoginRateLimiter;
 use Weir\Symfony\Policy;
+use Weir\Symfony\Setting;
 
 /**
  * Turns each service that is one of Symfony's limiter factories into Weir's, in place, and tags it with its name.
@@ -31,8 +32,6 @@ final class ReplaceLimitersPass implements CompilerPassInterface
     public const OPTIONS = '.weir.limiters';
     public const ON_FAILURE = '.weir.on_failure';
     public const TAG = 'weir.limiter';
-
-    private const UNDERSTOOD = ['id', 'policy', 'limit', 'interval', 'rate'];
 
     public function process(ContainerBuilder $container): void
     {
@@ -54,7 +53,8 @@ final class ReplaceLimitersPass implements CompilerPassInterface
                 self::replace($container, $container->getDefinition($id), $name, $own);
             }
         }
-        self::adaptUsers($container);
+        self::adaptLogins($container);
+        self::adaptHttpClients($container);
     }
 
     /**
@@ -112,9 +112,7 @@ final class ReplaceLimitersPass implements CompilerPassInterface
         if (($config['policy'] ?? null) === 'no_limit') {
             return [];
         }
-        foreach (array_diff(array_keys(array_filter($config)), self::UNDERSTOOD) as $option) {
-            throw new ValueError("Weir has no option \"{$option}\".");
-        }
+        Setting::refuseOthers($config, Policy::SYMFONYS_OPTIONS);
         if (!isset($config['id'], $config['policy'], $config['limit'])) {
             throw new ValueError('It needs an id, a policy and a limit that are known when the container is compiled.');
         }
@@ -123,7 +121,6 @@ final class ReplaceLimitersPass implements CompilerPassInterface
         $variables = [];
         $container->resolveEnvPlaceholders($arguments, null, $variables);
         if ($variables === []) {
-            // @mago-expect analysis:possibly-invalid-argument(2) Symfony has checked the shapes.
             new Policy(new Store('memory://'), ...$arguments);
         }
 
@@ -154,16 +151,24 @@ final class ReplaceLimitersPass implements CompilerPassInterface
         return array_values(array_merge(...$policies));
     }
 
-    private static function adaptUsers(ContainerBuilder $container): void
+    private static function adaptLogins(ContainerBuilder $container): void
     {
         foreach (self::services($container, DefaultLoginRateLimiter::class) as $login) {
             [$global, $local, $secret] = $login->getArguments();
-            if ((self::replaced($container, $global) ?? self::replaced($container, $local)) !== null) {
-                // The default secret is the container's hash, which would start new counts with each build.
-                $isDefault = $secret instanceof Parameter && (string) $secret === 'container.build_hash';
-                $login->setClass(LoginRateLimiter::class)->replaceArgument(2, $isDefault ? '' : $secret);
+            if ((self::replaced($container, $global) ?? self::replaced($container, $local)) === null) {
+                continue;
+            }
+            $login->setClass(LoginRateLimiter::class);
+            if ($secret instanceof Parameter && (string) $secret === 'container.build_hash') {
+                $secret = new Definition('string', [new Reference('service_container')]);
+                $secret->setFactory([LoginRateLimiter::class, 'secretOf']);
+                $login->setArguments([$global, $local, $secret, true]);
             }
         }
+    }
+
+    private static function adaptHttpClients(ContainerBuilder $container): void
+    {
         // The client resets its limiter with the kernel, so each worker would wipe the count after every message.
         foreach (self::services($container, ThrottlingHttpClient::class) as $client) {
             $limiter = $client->getArguments()[1] ?? null;

@@ -6,6 +6,7 @@ namespace Weir\Tests\Symfony\App;
 
 use Symfony\Component\HttpFoundation\Request;
 use Symfony\Component\HttpFoundation\Response;
+use Symfony\Component\HttpKernel\Attribute\RateLimit;
 use Symfony\Component\RateLimiter\RateLimiterFactoryInterface;
 
 final class ApiController
@@ -15,5 +16,11 @@ final class ApiController
         $limit = $apiLimiter->create($request->getClientIp())->consume();
 
         return new Response((string) $limit->getRemainingTokens(), $limit->isAccepted() ? 200 : 429);
+    }
+
+    #[RateLimit('api')]
+    public function limitedByAttribute(): Response
+    {
+        return new Response('ok');
     }
 }

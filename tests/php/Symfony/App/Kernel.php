@@ -4,7 +4,6 @@ declare(strict_types=1);
 
 namespace Weir\Tests\Symfony\App;
 
-use Psr\Log\NullLogger;
 use Symfony\Bundle\FrameworkBundle\FrameworkBundle;
 use Symfony\Bundle\FrameworkBundle\Kernel\MicroKernelTrait;
 use Symfony\Bundle\SecurityBundle\SecurityBundle;
@@ -63,7 +62,7 @@ final class Kernel extends BaseKernel
             'property_info' => ['with_constructor_extractor' => true],
         ]);
         $services = $container->services();
-        $services->set('logger', NullLogger::class);
+        $services->set('logger', Log::class);
         $services
             ->set(Limiters::class)
             ->public()
@@ -76,6 +75,7 @@ final class Kernel extends BaseKernel
     protected function configureRoutes(RoutingConfigurator $routes): void
     {
         $routes->add('api', '/api')->controller(ApiController::class);
+        $routes->add('attribute', '/attribute')->controller(ApiController::class . '::limitedByAttribute');
         $routes->add('private', '/private')->controller(Limiters::class . '::welcome');
     }
 }

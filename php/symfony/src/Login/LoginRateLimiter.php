@@ -1,0 +1,76 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Symfony\Login;
+
+use SensitiveParameter;
+use Symfony\Component\DependencyInjection\ContainerInterface;
+use Symfony\Component\DependencyInjection\Exception\InvalidArgumentException;
+use Symfony\Component\HttpFoundation\RateLimiter\AbstractRequestRateLimiter;
+use Symfony\Component\HttpFoundation\Request;
+use Symfony\Component\RateLimiter\LimiterInterface;
+use Symfony\Component\RateLimiter\RateLimiterFactoryInterface;
+use Symfony\Component\Security\Http\SecurityRequestAttributes;
+use Weir\Symfony\Application;
+use Weir\Symfony\Count;
+use Weir\Symfony\LimiterFactory;
+
+/**
+ * Stands in for Symfony's DefaultLoginRateLimiter, which takes only Symfony's own factories.
+ *
+ * @internal
+ */
+final class LoginRateLimiter extends AbstractRequestRateLimiter
+{
+    /** @param bool $hasFormerCounts Whether release 0.2 kept these counts under an empty secret. */
+    public function __construct(
+        private readonly RateLimiterFactoryInterface $globalFactory,
+        private readonly RateLimiterFactoryInterface $localFactory,
+        #[SensitiveParameter]
+        private readonly string $secret,
+        private readonly bool $hasFormerCounts = false,
+    ) {}
+
+    /** Symfony's own choice is the container's hash, which starts new counts with each build. So it comes second. */
+    public static function secretOf(ContainerInterface $container): string
+    {
+        try {
+            /** @var string */
+            return $container->getParameter('kernel.secret');
+        } catch (InvalidArgumentException) {
+            /** @var string */
+            return $container->getParameter('container.build_hash');
+        }
+    }
+
+    /** The address keeps its count, or one account's password would buy guesses at all the others. */
+    public function reset(Request $request): void
+    {
+        $this->getLimiters($request)[1]->reset();
+    }
+
+    /** @return array{LimiterInterface, LimiterInterface} */
+    protected function getLimiters(Request $request): array
+    {
+        $user = mb_strtolower((string) $request->attributes->get(SecurityRequestAttributes::LAST_USERNAME), 'UTF-8');
+        $address = Application::address($request);
+        $label = "address {$address} as {$user}";
+
+        return [
+            $this->limiter($this->globalFactory, $address, $label),
+            $this->limiter($this->localFactory, "{$address} {$user}", $label),
+        ];
+    }
+
+    private function limiter(RateLimiterFactoryInterface $factory, string $client, string $label): LimiterInterface
+    {
+        $key = hash_hmac('sha256', $client, $this->secret);
+        if (!$factory instanceof LimiterFactory || $factory->policies === []) {
+            return $factory->create($key);
+        }
+        $former = $this->hasFormerCounts ? new Count($factory->policies, hash_hmac('sha256', $client, '')) : null;
+
+        return new LoginLimiter(new Count($factory->policies, $key), $former, $label);
+    }
+}

@@ -1,0 +1,238 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Tests\Symfony;
+
+use PHPUnit\Framework\Attributes\DataProvider;
+use Symfony\Component\HttpFoundation\Request;
+use Weir\Store;
+use Weir\StoreException;
+use Weir\Tests\Support\Cluster;
+use Weir\Tests\Support\Host;
+use Weir\Tests\Support\Redis;
+use Weir\Tests\Support\Scratch;
+use Weir\Tests\Symfony\App\ApiController;
+
+/** Finding and freeing a client, and what reaches the logger. */
+final class OperationsTest extends SymfonyTestCase
+{
+    private const API = 'api: {policy: fixed_window, limit: 1, interval: "1 hour"}';
+    private const CONTROLLER =
+        'services: {' . ApiController::class . ': {autowire: true, tags: [controller.service_arguments]}}';
+    private const LOCKOUT = 'limiters: {_login_local_main: {lockout_seconds: 86400}}';
+    private const ADA = 'address 203.0.113.7 as ada';
+
+    private function denied(string $text = ''): array
+    {
+        return json_decode($this->console("weir:denied --json {$text}"), associative: true)['denied'];
+    }
+
+    public static function deployments(): iterable
+    {
+        return self::product(['redis', 'cluster', 'local']);
+    }
+
+    #[DataProvider('deployments')]
+    public function testALockedOutUserIsListedOnAnotherHostAndFreedForAll(string $kind): void
+    {
+        $cluster = $kind === 'cluster' ? new Cluster() : null;
+        $url = $kind === 'local' ? 'local://' : $cluster?->store()->describe()['url'] ?? Redis::shared()->url();
+        $hosts = $kind === 'local' ? array_fill(0, 3, new Host('2M')) : Host::several(3);
+        $weir = self::LOCKOUT . ', timeout_seconds: 10, prefix: ' . Scratch::name();
+        $kernels = [];
+        foreach ($hosts as $host) {
+            $kernels[] = $this->boot('', $weir, rest: self::security('max_attempts: 2, interval: 1 hour'), url: $url);
+            $host->run(fn() => $this->kernel->service(Store::class));
+        }
+        $logins = fn() => array_map(function ($kernel) {
+            $this->kernel = $kernel;
+
+            return $this->logIn('ada', 'right');
+        }, $kernels);
+
+        $this->kernel = $kernels[0];
+        self::assertSame(['wrong', 'wrong', 'throttled'], $this->guess(3));
+        $this->kernel = $kernels[1];
+        [$entry] = $this->denied('ada');
+        self::assertSame([self::ADA, '_login_local_main', true], [
+            $entry['label'],
+            $entry['name'],
+            $entry['lockedOut'],
+        ]);
+        self::assertSame(['throttled', 'throttled', 'throttled'], $logins());
+
+        $this->kernel = $kernels[1];
+        self::assertStringContainsString('Limits changed: 1', $this->console('weir:reset --force "' . self::ADA . '"'));
+        self::assertSame(['welcome', 'welcome', 'welcome'], $logins());
+        self::assertSame([], $this->denied());
+    }
+
+    public function testAChangeIsShownAndAskedFor(): void
+    {
+        $this->boot('', self::LOCKOUT, rest: self::security());
+        $this->guess(11);
+        $unblock = 'weir:unblock "' . self::ADA . '"';
+
+        self::assertStringContainsString('Add --force', $this->console($unblock, 2));
+        self::assertStringContainsString('Add --force', $this->console("{$unblock} --json", 2, 'yes'));
+        $asked = $this->console($unblock, 1, 'no');
+        self::assertMatchesRegularExpression('/_login_local_main .* yes +86\d{3} s +address/', $asked);
+        self::assertMatchesRegularExpression('/_login_global_main .* no +\d+ s +address/', $asked);
+        self::assertContains(true, array_column($this->denied(), 'lockedOut'));
+
+        self::assertMatchesRegularExpression('/Limits changed: 1\n.*weir:reset frees it/', $this->console(
+            $unblock,
+            answer: 'yes',
+        ));
+        self::assertSame([false, false], array_column($this->denied(), 'lockedOut'));
+        $reset = $this->console('weir:reset "' . self::ADA . '" --name=_login_global_main --force');
+        self::assertStringNotContainsString('_login_local_main', $reset);
+        self::assertSame(['_login_local_main'], array_column($this->denied(), 'name'));
+        self::assertSame(['welcome', 'throttled'], [$this->logIn('bob', 'right'), $this->logIn('ada', 'right')]);
+    }
+
+    public function testALabelMustBeExact(): void
+    {
+        $this->boot('', rest: self::security());
+        $this->guess(3);
+        self::assertStringContainsString('No denial has the label', $this->console('weir:reset --force ada', 1));
+        $this->console('weir:reset --force "' . self::ADA . '" --name=api', 1);
+        self::assertSame(['throttled'], $this->guess(1));
+    }
+
+    public function testWhatAClientTypedStaysText(): void
+    {
+        $this->boot('', rest: self::security());
+        $this->guess(3, "<error>eve</error>\e[2J\u{9b}\n\\");
+        $table = $this->console('weir:denied --no-ansi');
+        self::assertStringContainsString('as <error>eve</error>\x1B[2j\xC2\x9B\x0A\\ ', $table);
+        self::assertDoesNotMatchRegularExpression('/[\e\x{9b}]/u', $table);
+    }
+
+    public function testDenialsGoByTheUserOrElseTheAddress(): void
+    {
+        $security = str_replace('json_login:', 'http_basic: ~, json_login:', self::security());
+        $this->boot(self::API, rest: $security . self::CONTROLLER);
+        $get = fn(array $server) => $this->kernel->handle(Request::create('/api', server: $server))->getStatusCode();
+        $peer = ['REMOTE_ADDR' => '203.0.113.7'];
+        self::assertSame([200, 429], [$get($peer), $get($peer)]);
+        self::assertSame(429, $get($peer + ['PHP_AUTH_USER' => 'bob', 'PHP_AUTH_PW' => 'right']));
+        self::assertSame(1, $this->accepted('api', 2, 'an API key'));
+
+        $labels = ['address 203.0.113.7', 'no request', 'user bob'];
+        self::assertEqualsCanonicalizing($labels, array_column($this->denied(), 'label'));
+        self::assertEqualsCanonicalizing($labels, array_column($this->kernel->service(Store::class)->top(), 'label'));
+    }
+
+    public function testADenialOpensNoSession(): void
+    {
+        $security = str_replace('stateless: true', 'lazy: true', self::security());
+        $session = 'session: {storage_factory_id: session.storage.factory.mock_file}';
+        $this->boot(self::API, framework: $session, rest: $security . self::CONTROLLER);
+        foreach ([200, 429] as $status) {
+            $request = Request::create('/api', cookies: ['MOCKSESSID' => 'abc']);
+            self::assertSame($status, $this->kernel->handle($request)->getStatusCode());
+            self::assertFalse($request->getSession()->isStarted());
+        }
+        self::assertSame([], glob("{$this->kernel->getCacheDir()}/sessions/*"));
+        self::assertSame(['address 127.0.0.1'], array_column($this->denied(), 'label'));
+    }
+
+    public function testTheListCanBeSwitchedOff(): void
+    {
+        $redis = new Redis();
+        $this->boot(self::API, 'list_denials: false, timeout_seconds: 10', url: $redis->url());
+        self::assertSame([1, 1], [$this->accepted('api', 2), $redis->call('DBSIZE')]);
+    }
+
+    public function testAnEmptyListSaysWhereItLookedAndAMissingSegmentIsAnError(): void
+    {
+        $this->boot(self::API, 'prefix: "shop:"', url: $url = Scratch::segment());
+        foreach (['weir:denied', 'weir:status', 'weir:reset --force x', 'weir:unblock --force x'] as $line) {
+            self::assertMatchesRegularExpression('/The Unix user \S+ has limited nothing/', $this->console($line, 1));
+        }
+        $this->accepted('api', 1);
+        $empty = $this->console('weir:denied');
+        self::assertMatchesRegularExpression("#{$url}, prefix shop:, Unix user \\S+\nNo denial is listed#", $empty);
+        self::assertStringContainsString('Limit api: 1 admitted, 0 denied', $this->console('weir:status'));
+    }
+
+    public function testAStoreThatCannotBeUsedFailsEachCommand(): void
+    {
+        $this->captureLog();
+        $redis = new Redis();
+        $redis->kill();
+        $this->boot(self::API, url: $redis->url());
+        foreach (['weir:denied', 'weir:status', 'weir:reset --force x', 'weir:unblock --force x'] as $line) {
+            self::assertStringContainsString('Error: Redis at', $this->console($line, 1));
+        }
+        $this->boot(self::API, url: 'mysql://127.0.0.1');
+        self::assertStringContainsString('weir:denied', $this->console('list weir'));
+        self::assertArrayHasKey('error', json_decode($this->console('weir:status --json', 2), associative: true));
+    }
+
+    public function testAMissingPrefixIsWarnedOfWithALineThatKeepsTheCounts(): void
+    {
+        $deprecations = [];
+        set_error_handler(static function (int $level, string $message) use (&$deprecations): bool {
+            $deprecations[] = $message;
+
+            return true;
+        }, E_USER_DEPRECATED);
+        try {
+            $this->boot(self::API, url: $url = Scratch::segment());
+            self::assertSame(1, $this->accepted('api', 2));
+            self::assertSame(1, preg_match("/^Warning: .*(prefix: '.*')$/m", $this->console('weir:status'), $line));
+            $this->boot(self::API, $line[1], url: $url);
+        } finally {
+            restore_error_handler();
+        }
+        self::assertSame(0, $this->accepted('api', 2));
+        self::assertStringNotContainsString('weir.prefix', $this->console('weir:status'));
+        $ours = array_values(preg_grep('#weir/symfony#', $deprecations));
+        self::assertCount(1, $ours);
+        self::assertStringEndsWith($line[1], $ours[0]);
+    }
+
+    public function testAnOutageAndAWrongPasswordAreEachLoggedOnce(): void
+    {
+        $this->captureLog();
+        [$away, $locked] = [new Redis(), new Redis(password: 'right')];
+        $away->kill();
+        foreach (['could not answer' => $away, 'WRONGPASS' => $locked] as $cause => $redis) {
+            $this->boot(self::API, 'password: hunter2, timeout_seconds: 10', url: $redis->url());
+            self::assertSame(1, $this->accepted('api', 5));
+            $errors = $this->kernel->service('logger')->errors;
+            self::assertCount(1, $errors);
+            self::assertStringContainsString($cause, $errors[0]);
+            self::assertStringNotContainsString('hunter2', $errors[0]);
+        }
+    }
+
+    public function testALoggerThatFailsChangesNoAnswer(): void
+    {
+        $this->captureLog();
+        $redis = new Redis(password: 'right');
+        $this->boot(self::API, 'on_failure: throw, timeout_seconds: 10', url: $redis->url());
+        $this->kernel->service('logger')->isFull = true;
+        self::assertThrows(StoreException::class, '', fn() => $this->accepted('api', 1));
+        self::assertSame(1, $this->logged('No space left'));
+    }
+
+    public static function processors(): iterable
+    {
+        return [['int:'], ['float:'], [''], ['default::']];
+    }
+
+    #[DataProvider('processors')]
+    public function testNumbersAndSwitchesComeFromTheEnvironmentInAnyForm(string $processor): void
+    {
+        $_ENV = ['SECONDS' => '900', 'SWITCH' => ' Off ', 'BLANK' => ''] + $_ENV;
+        $seconds = "'%env({$processor}SECONDS)%'";
+        $this->boot(self::API, "timeout_seconds: {$seconds}, proxy: '%env(SWITCH)%', denial_cache_seconds: '%env(BLANK)%',
+            limiters: {api: {lockout_seconds: {$seconds}, lease_seconds: '%env(default::UNSET)%', shadow: '%env(SWITCH)%'}}");
+        self::assertSame(1, $this->accepted('api', 2));
+        self::assertTrue($this->denied()[0]['lockedOut']);
+    }
+}
