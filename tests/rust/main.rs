@@ -9,6 +9,7 @@ mod model;
 mod outages;
 mod relay;
 mod server;
+mod simulation;
 
 use history::{Kind, Scale};
 use server::RedisServer;

@@ -73,12 +73,12 @@ fn serve(mut client: UnixStream, server: &Path, state: &Mutex<State>) -> Option<
     Some(())
 }
 
-fn exchange(server: &mut UnixStream, call: &[u8]) -> Vec<u8> {
+pub fn exchange(server: &mut UnixStream, call: &[u8]) -> Vec<u8> {
     server.write_all(call).unwrap();
     read_whole(server).unwrap()
 }
 
-fn read_whole(stream: &mut UnixStream) -> Option<Vec<u8>> {
+pub fn read_whole(stream: &mut UnixStream) -> Option<Vec<u8>> {
     let (mut message, mut buffer) = (Vec::new(), [0; 4096]);
     loop {
         let length = stream.read(&mut buffer).ok().filter(|&length| length > 0)?;
