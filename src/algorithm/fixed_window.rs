@@ -1,39 +1,57 @@
-//! Counts the costs in one window, and starts again when it ends.
+//! Counts the costs in one window, and starts again when it ends. A calendar's period is such a window too.
 //!
 //! A booking that doesn't fit moves the state on to the next window, which closes every window before it.
 
 use super::State;
 use crate::time::Micros;
 
-pub const BOOKED_AHEAD: u64 = 1;
+#[derive(Clone, Copy)]
+pub struct Window {
+    pub ends_at: Micros,
+    pub used: u64,
+    /// Whether a booking opened it ahead of its time.
+    pub is_booked: bool,
+}
 
-#[inline]
-pub fn advance(state: State, now: Micros, window: Micros, aligned: bool) -> State {
-    if now < state.stamp {
-        return state;
+impl From<State> for Window {
+    #[inline(always)]
+    fn from(state: State) -> Self {
+        let [is_booked, _] = state.extra;
+        Self { ends_at: state.stamp, used: state.used, is_booked: is_booked == 1 }
     }
-    let start = if aligned { now - now % window } else { now };
-    State { stamp: start + window, ..State::default() }
 }
 
-/// A store whose clock is past all three ends still limits, over a period as long as the last.
-#[inline]
-pub fn advance_by_calendar(state: State, now: Micros, ends: [Micros; 3]) -> State {
-    if now < state.stamp {
-        return state;
+impl From<Window> for State {
+    #[inline(always)]
+    fn from(window: Window) -> Self {
+        Self { stamp: window.ends_at, used: window.used, extra: [window.is_booked.into(), 0] }
     }
-    let stamp = ends.into_iter().find(|&end| end > now).unwrap_or(now + ends[2] - ends[1]);
-    State { stamp, ..State::default() }
 }
 
-pub fn in_use(state: State, now: Micros, window: Micros, limit: u64) -> u64 {
-    if state.carry == BOOKED_AHEAD && now + window < state.stamp { state.used + limit } else { state.used }
-}
+impl Window {
+    #[inline]
+    pub(super) fn empty_at(now: Micros, length: Micros, aligned: bool) -> Self {
+        let start = if aligned { now - now % length } else { now };
+        Self { ends_at: start + length, used: 0, is_booked: false }
+    }
 
-pub fn book_next(state: State, window: Micros, cost: u64) -> State {
-    State { stamp: state.stamp + window, used: cost, carry: BOOKED_AHEAD, period: 0 }
-}
+    /// A store whose clock is past all three ends still limits, over a period as long as the last.
+    #[inline]
+    pub(super) fn empty_in_calendar(now: Micros, ends: [Micros; 3]) -> Self {
+        let ends_at = ends.into_iter().find(|&end| end > now).unwrap_or(now + ends[2] - ends[1]);
+        Self { ends_at, used: 0, is_booked: false }
+    }
 
-pub fn time_when_at_most(state: State, window: Micros, target: u64) -> Micros {
-    if state.used <= target { state.stamp - window } else { state.stamp }
+    pub(super) fn in_use(self, now: Micros, length: Micros, limit: u64) -> u64 {
+        let is_yet_to_begin = self.is_booked && now + length < self.ends_at;
+        if is_yet_to_begin { self.used + limit } else { self.used }
+    }
+
+    pub(super) fn book_next(self, length: Micros, cost: u64) -> Self {
+        Self { ends_at: self.ends_at + length, used: cost, is_booked: true }
+    }
+
+    pub(super) fn time_when_at_most(self, length: Micros, target: u64) -> Micros {
+        if self.used <= target { self.ends_at - length } else { self.ends_at }
+    }
 }

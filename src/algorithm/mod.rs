@@ -14,42 +14,44 @@ mod token_bucket;
 mod verdict;
 
 pub use calendar::{Calendar, Period, Zone};
-pub use fixed_window::BOOKED_AHEAD;
+pub use fixed_window::Window;
 pub use rate::Rate;
 pub use rule::{Algorithm, METER_CEILING, Rule};
-pub use tally::OPEN as TALLY_OPEN;
+pub use sliding_counter::Counter;
+pub use tally::Tally;
 pub use verdict::{Elsewhere, Reading, Verdict};
 
 use crate::time::Micros;
 
-/// What a rule knows of one key. All zeros is a key never seen.
+/// What a rule knows of one key, in the four words that every store keeps. All zeros is a key never seen.
 ///
-/// | Rule | `stamp` | `used` | `carry` | `period` |
-/// |---|---|---|---|---|
-/// | fixed window, calendar | the window's end | its costs | 1 if it was booked ahead | |
-/// | tally | the window's end | the count above zero | the count below zero | 1 once it is open |
-/// | sliding counter | the window's start | its costs | the previous window's | |
-/// | token bucket | the last refill | tokens missing | progress to the next token | the unit of `carry` |
-/// | sliding log | the newest live entry | live costs | when the asked cost fits | in Redis, the running total |
-/// | slots | the last hold's end | slots held | | |
-///
-/// All but the last two are *meters*: this is all that they store. The others derive it from their entries.
+/// Each algorithm reads it through a view with named fields: `Window`, `Counter`, `Bucket`, `Tally` and `LogSummary`.
+/// The first four are *meters*: this is all that they store. A log and slots work it out from their entries.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct State {
+    /// The time that a charge goes by, so that a refund can find it again. For slots, the last hold's end.
     pub stamp: Micros,
+    /// What a charge adds to.
     pub used: u64,
-    pub carry: u64,
-    pub period: u64,
+    /// Only the views know what these mean.
+    extra: [u64; 2],
 }
 
 impl State {
-    #[inline]
-    pub fn to_words(self) -> [u64; 4] {
-        [self.stamp, self.used, self.carry, self.period]
+    pub const UNSEEN: Self = Self { stamp: 0, used: 0, extra: [0; 2] };
+
+    #[inline(always)]
+    pub fn with_used(self, used: u64) -> Self {
+        Self { used, ..self }
     }
 
-    #[inline]
-    pub fn from_words([stamp, used, carry, period]: [u64; 4]) -> Self {
-        Self { stamp, used, carry, period }
+    #[inline(always)]
+    pub fn to_words(self) -> [u64; 4] {
+        [self.stamp, self.used, self.extra[0], self.extra[1]]
+    }
+
+    #[inline(always)]
+    pub fn from_words([stamp, used, extra @ ..]: [u64; 4]) -> Self {
+        Self { stamp, used, extra }
     }
 }

@@ -1,6 +1,8 @@
 //! A limit with its algorithm. Every question about a key's state is passed on from here.
 
-use super::{Rate, State, fixed_window, sliding_counter, sliding_log, tally, token_bucket};
+use super::sliding_log::LogSummary;
+use super::token_bucket::{self, Bucket};
+use super::{Counter, Rate, State, Tally, Window};
 use crate::input::{self, Invalid};
 use crate::time::{MILLISECOND, Micros};
 
@@ -131,7 +133,7 @@ impl Rule {
             | Algorithm::Slots { hold: window } => window,
             Algorithm::Calendar { ends } => ends[2] - ends[1],
             Algorithm::TokenBucket { rate } => {
-                token_bucket::time_when_at_most(State { used: self.limit, ..State::default() }, rate, 0)
+                Bucket { missing: self.limit, ..Bucket::default() }.time_when_at_most(rate, 0)
             }
         }
     }
@@ -181,24 +183,26 @@ impl Rule {
     pub fn advance(&self, state: State, now: Micros) -> State {
         match self.algorithm {
             Algorithm::SlidingLog { .. } | Algorithm::Slots { .. } => state,
-            Algorithm::SlidingCounter { window } => sliding_counter::advance(state, now, window),
-            Algorithm::FixedWindow { window, aligned } => fixed_window::advance(state, now, window, aligned),
-            Algorithm::Tally { window } => fixed_window::advance(state, now, window, false),
-            Algorithm::Calendar { ends } => fixed_window::advance_by_calendar(state, now, ends),
-            Algorithm::TokenBucket { rate } => token_bucket::advance(state, now, self.limit, rate),
+            Algorithm::SlidingCounter { window } => Counter::from(state).advance(now, window).into(),
+            Algorithm::TokenBucket { rate } => Bucket::from(state).advance(now, self.limit, rate).into(),
+            _ if now < Window::from(state).ends_at => state,
+            Algorithm::FixedWindow { window, aligned } => Window::empty_at(now, window, aligned).into(),
+            Algorithm::Tally { window } => Tally { ends_at: now + window, count: 0, is_open: false }.into(),
+            Algorithm::Calendar { ends } => Window::empty_in_calendar(now, ends).into(),
         }
     }
 
     /// Below zero only for a tally.
     #[inline(always)]
     pub fn in_use(&self, state: State, now: Micros) -> i64 {
-        if state.carry == 0 {
+        // Without an earlier window, a booking or a count below zero, every algorithm agrees.
+        if state.extra[0] == 0 {
             return state.used as i64;
         }
         match self.algorithm {
-            Algorithm::SlidingCounter { window } => sliding_counter::in_use(state, now, window) as i64,
-            Algorithm::FixedWindow { window, .. } => fixed_window::in_use(state, now, window, self.limit) as i64,
-            Algorithm::Tally { .. } => tally::count(state),
+            Algorithm::SlidingCounter { window } => Counter::from(state).in_use(now, window) as i64,
+            Algorithm::FixedWindow { window, .. } => Window::from(state).in_use(now, window, self.limit) as i64,
+            Algorithm::Tally { .. } => Tally::from(state).count,
             _ => state.used as i64,
         }
     }
@@ -212,23 +216,23 @@ impl Rule {
             Algorithm::SlidingLog { .. } => State { stamp: state.stamp.max(date), ..added },
             Algorithm::Slots { hold } => State { stamp: state.stamp.max(date + hold), ..added },
             Algorithm::FixedWindow { window, .. } if date >= state.stamp => {
-                fixed_window::book_next(state, window, cost)
+                Window::from(state).book_next(window, cost).into()
             }
-            Algorithm::Tally { .. } => tally::add(state, cost as i64, METER_CEILING),
+            Algorithm::Tally { .. } => Tally::from(state).add(cost as i64, METER_CEILING).into(),
             _ => added,
         }
     }
 
     /// Lowers a tally, past zero if need be.
     pub fn credit(&self, state: State, amount: u64) -> State {
-        tally::add(state, -(amount as i64), METER_CEILING)
+        Tally::from(state).add(-(amount as i64), METER_CEILING).into()
     }
 
     /// Takes a charge, or part of one, out of a stored meter. `stamp` is the one that the charge left.
     pub fn refund(&self, state: State, stamp: Micros, amount: u64) -> State {
         match self.algorithm {
-            Algorithm::SlidingCounter { window } => sliding_counter::refund(state, stamp, amount, window),
-            Algorithm::TokenBucket { .. } => token_bucket::refund(state, amount),
+            Algorithm::SlidingCounter { window } => Counter::from(state).refund(stamp, amount, window).into(),
+            Algorithm::TokenBucket { .. } => Bucket::from(state).refund(amount).into(),
             _ if state.stamp != stamp => state,
             _ => State { used: state.used.saturating_sub(amount), ..state },
         }
@@ -237,10 +241,10 @@ impl Rule {
     /// When use, now above `target`, falls to it.
     pub(super) fn time_when_at_most(&self, state: State, target: u64) -> Micros {
         match self.algorithm {
-            Algorithm::SlidingLog { window } => sliding_log::time_when_at_most(state, window, target),
-            Algorithm::SlidingCounter { window } => sliding_counter::time_when_at_most(state, window, target),
-            Algorithm::FixedWindow { window, .. } => fixed_window::time_when_at_most(state, window, target),
-            Algorithm::TokenBucket { rate } => token_bucket::time_when_at_most(state, rate, target),
+            Algorithm::SlidingLog { window } => LogSummary::from(state).time_when_at_most(window, target),
+            Algorithm::SlidingCounter { window } => Counter::from(state).time_when_at_most(window, target),
+            Algorithm::FixedWindow { window, .. } => Window::from(state).time_when_at_most(window, target),
+            Algorithm::TokenBucket { rate } => Bucket::from(state).time_when_at_most(rate, target),
             Algorithm::Calendar { .. } | Algorithm::Tally { .. } | Algorithm::Slots { .. } => state.stamp,
         }
     }
@@ -251,7 +255,7 @@ impl Rule {
         match self.algorithm {
             Algorithm::SlidingLog { window } => state.stamp + window,
             Algorithm::SlidingCounter { window } => state.stamp + 2 * window,
-            Algorithm::TokenBucket { rate } => token_bucket::time_when_at_most(state, rate, 0),
+            Algorithm::TokenBucket { rate } => Bucket::from(state).time_when_at_most(rate, 0),
             _ => state.stamp,
         }
     }

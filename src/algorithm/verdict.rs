@@ -1,6 +1,6 @@
 //! Turns what a store read into what the caller is told.
 
-use super::{Rule, State, tally};
+use super::{Rule, State, Tally};
 use crate::time::{Micros, SECOND};
 
 /// One key as a store has it, brought up to `now`.
@@ -70,7 +70,7 @@ impl Reading {
         // A slot may be released at any moment.
         let latest_retry = if rule.holds_slots() { self.now + SECOND } else { Micros::MAX };
         let retry_after = || wait_until(self.room_at(rule, cost).min(latest_retry));
-        let is_open_tally = rule.is_tally() && tally::is_open(self.state);
+        let is_open_tally = rule.is_tally() && Tally::from(self.state).is_open;
         Verdict {
             allowed,
             limit: rule.limit,

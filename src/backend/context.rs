@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::Request;
-use crate::algorithm::{Algorithm, Reading, State};
+use crate::algorithm::{Algorithm, Reading};
 use crate::atomic::publish_before_reading;
 use crate::failure::Failure;
 use crate::host::spill::{NoRoom, Spilled};
@@ -59,7 +59,7 @@ impl<'a> Context<'a> {
             Algorithm::FixedWindow { .. } => reading.state.stamp.min(now + span),
             Algorithm::TokenBucket { .. } => {
                 let used = (reading.state.used + reading.elsewhere.used).min(request.rule.ceiling());
-                request.rule.horizon(State { used, ..reading.state }).max(now + span)
+                request.rule.horizon(reading.state.with_used(used)).max(now + span)
             }
             _ => now + span,
         };

@@ -223,7 +223,7 @@ impl Request<'_> {
 impl Answer {
     /// The default, as a constant: building that on the stack and copying it stalls the processor.
     pub const NONE: Self = {
-        let state = State { stamp: 0, used: 0, carry: 0, period: 0 };
+        let state = State::UNSEEN;
         let reading =
             Reading { now: 0, state, locked_until: 0, generation: 0, elsewhere: Elsewhere { used: 0, until: 0 } };
         Self {

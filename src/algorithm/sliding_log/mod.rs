@@ -13,6 +13,40 @@ use crate::time::Micros;
 /// A refund that would move more entries than this is dropped, as it would hold the lock for milliseconds.
 const MOST_MOVED: usize = 50_000;
 
+/// What a decision needs to know of a log.
+#[derive(Clone, Copy, Default)]
+pub struct LogSummary {
+    /// The newest live entry's time.
+    pub newest: Micros,
+    pub used: u64,
+    /// When the cost that was asked for fits; 0 if it does now, or never will.
+    pub fits_at: Micros,
+    /// The newest entry's. Only Redis tells it.
+    pub running_total: u32,
+}
+
+impl From<State> for LogSummary {
+    #[inline(always)]
+    fn from(state: State) -> Self {
+        let [fits_at, running_total] = state.extra;
+        Self { newest: state.stamp, used: state.used, fits_at, running_total: running_total as u32 }
+    }
+}
+
+impl From<LogSummary> for State {
+    #[inline(always)]
+    fn from(log: LogSummary) -> Self {
+        Self { stamp: log.newest, used: log.used, extra: [log.fits_at, log.running_total.into()] }
+    }
+}
+
+impl LogSummary {
+    /// `fits_at` is for the only target other than zero that a verdict asks for, unless the newest entry must go too.
+    pub(super) fn time_when_at_most(self, window: Micros, target: u64) -> Micros {
+        if target == 0 || self.fits_at == 0 { self.newest + window } else { self.fits_at }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Entry {
     pub time: Micros,
@@ -48,18 +82,13 @@ pub fn plan(log: &impl Entries, now: Micros, window: Micros, room: Option<u64>) 
     let fits_at = room
         .filter(|&room| used > room)
         .map_or(0, |room| log.get(first_where(log, expired, |entry| used_after(entry.total) <= room)).time + window);
-    (State { stamp: newest.time, used, carry: fits_at, period: 0 }, expired)
+    (LogSummary { newest: newest.time, used, fits_at, running_total: 0 }.into(), expired)
 }
 
 /// The entry to append for an admission.
 #[inline(always)]
 pub fn next_entry(log: &impl Entries, time: Micros, cost: u64) -> Entry {
     Entry { time, total: total_before(log, log.count()).wrapping_add(cost as u32) }
-}
-
-/// `plan` has found the only target other than zero that a verdict asks for, unless the newest entry must go too.
-pub(super) fn time_when_at_most(state: State, window: Micros, target: u64) -> Micros {
-    if target == 0 || state.carry == 0 { state.stamp + window } else { state.carry }
 }
 
 /// The entry of this time and cost. Failing that, as when a slice is handed back, its costliest.

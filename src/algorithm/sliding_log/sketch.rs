@@ -2,7 +2,7 @@
 //!
 //! A cost counts from the end of its eighth, so a sketch errs only towards the limit, and by an eighth at most.
 
-use crate::algorithm::State;
+use super::LogSummary;
 use crate::time::Micros;
 
 const CELLS: usize = 9;
@@ -51,14 +51,14 @@ impl Sketch {
     }
 
     /// As `plan` would give it.
-    pub fn state(&self, room: Option<u64>) -> State {
+    pub fn summary(&self, room: Option<u64>) -> LogSummary {
         let (used, mut newer) = (self.used(), 0);
         let last_to_go = self.cells().find(|&(_, cost)| {
             newer += cost;
             room.is_some_and(|room| newer > room)
         });
-        let stamp = self.cells().find(|&(_, cost)| cost > 0).map_or(0, |(date, _)| date);
-        State { stamp, used, carry: last_to_go.map_or(0, |(date, _)| date + self.window), period: 0 }
+        let newest = self.cells().find(|&(_, cost)| cost > 0).map_or(0, |(date, _)| date);
+        LogSummary { newest, used, fits_at: last_to_go.map_or(0, |(date, _)| date + self.window), running_total: 0 }
     }
 
     /// Dates and costs, newest first.
@@ -96,21 +96,21 @@ impl Sketch {
     /// Takes in a reading of the log itself. The call that read it `charged` it, and had `passed_on` costs that are
     /// in the sketch already. `unsent` ones are not in the log yet.
     #[inline]
-    pub fn reconcile(&mut self, log: State, charged: u64, passed_on: u64, unsent: u64) {
+    pub fn reconcile(&mut self, log: LogSummary, charged: u64, passed_on: u64, unsent: u64) {
         // The running total shows other hosts' admissions, even where as many older ones have expired.
-        let growth = u64::from((log.period as u32).wrapping_sub(self.running_total) % TOTALS);
+        let growth = u64::from(log.running_total.wrapping_sub(self.running_total) % TOTALS);
         let arrived = if growth <= log.used { growth.saturating_sub(passed_on).max(charged) } else { charged };
         let (target, kept) = (log.used + unsent, self.used());
         let arrived = arrived.max(target.saturating_sub(kept));
         if kept == 0 {
             self.newest = 0;
         }
-        self.add(log.stamp, arrived);
+        self.add(log.newest, arrived);
         let mut excess = (kept + arrived - target) as u32;
         for cost in self.costs.iter_mut().rev() {
             (*cost, excess) = (cost.saturating_sub(excess), excess.saturating_sub(*cost));
         }
-        self.running_total = log.period as u32;
+        self.running_total = log.running_total;
     }
 
     #[inline]

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::KNOWN_PAGE;
 use super::holds::{Note, Notes};
-use crate::algorithm::sliding_log::Sketch;
-use crate::algorithm::{Algorithm, BOOKED_AHEAD, Reading, Rule, State, TALLY_OPEN};
+use crate::algorithm::sliding_log::{LogSummary, Sketch};
+use crate::algorithm::{Algorithm, Counter, Reading, Rule, State, Tally, Window};
 use crate::backend::redis::Errand;
 use crate::backend::{Action, Answer, Context, Request, Source};
 use crate::host::memory::{LockedShelf, Rank, Record, Spot};
@@ -111,7 +111,7 @@ impl Known {
         let (words, horizon) = match self.usage {
             Usage::Meter(state) => {
                 let horizon = if rule.holds_slots() { self.now + rule.span() } else { rule.horizon(state) };
-                ([state.stamp, state.used, state.carry, state.period, 0, 0], horizon.max(state.stamp))
+                (std::array::from_fn(|word| *state.to_words().get(word).unwrap_or(&0)), horizon.max(state.stamp))
             }
             Usage::Log(sketch) => (sketch.to_words(), sketch.horizon()),
         };
@@ -139,7 +139,7 @@ impl Known {
     pub fn reading(&self, request: &Request, action: Action) -> Reading {
         let state = match self.usage {
             Usage::Meter(state) => state,
-            Usage::Log(sketch) => sketch.state(request.room(action)),
+            Usage::Log(sketch) => sketch.summary(request.room(action)).into(),
         };
         Reading {
             now: self.now,
@@ -163,7 +163,7 @@ impl Known {
         let is_known = match self.usage {
             Usage::Meter(_) => self.denied > 0,
             Usage::Log(_) => {
-                answer.reading.state.carry = self.fits_at;
+                answer.reading.state = LogSummary { fits_at: self.fits_at, ..answer.reading.state.into() }.into();
                 let still_holds = self.now < self.fits_at.max(self.locked_until) || request.cost > request.rule.limit;
                 self.denied == denial_mark(request) && still_holds
             }
@@ -213,7 +213,7 @@ impl Known {
             Usage::Meter(state) => {
                 let mut costs = vec![(state.stamp, if rule.is_tally() { self.owed } else { state.used })];
                 if let Algorithm::SlidingCounter { window } = rule.algorithm {
-                    costs.push((state.stamp.saturating_sub(window), state.carry));
+                    costs.push((state.stamp.saturating_sub(window), Counter::from(state).previous));
                 }
                 (costs, rule.horizon(state))
             }
@@ -261,10 +261,10 @@ impl Known {
             Usage::Log(sketch) => {
                 // Otherwise the oldest costs would make way, and the rest would count for too long.
                 sent.refund.inspect(|&(date, amount)| sketch.expect_refund(date, amount));
-                sketch.reconcile(state, answer.charged, sent.owed, self.owed);
+                sketch.reconcile(state.into(), answer.charged, sent.owed, self.owed);
             }
             Usage::Meter(known) if request.rule.holds_slots() => *known = state,
-            Usage::Meter(known) => *known = State { used: state.used + self.owed, ..state },
+            Usage::Meter(known) => *known = state.with_used(state.used + self.owed),
         }
         self.locked_until = if self.owes_lockout { self.locked_until.max(locked_until) } else { locked_until };
         // Redis read its clock during the flight. The offset moves only as far as that proves it wrong.
@@ -277,7 +277,7 @@ impl Known {
     #[inline]
     pub fn note_denial(&mut self, request: &Request, answer: &Answer) {
         if self.heard_at == answer.reading.now && !request.rule.holds_slots() {
-            (self.denied, self.fits_at) = (denial_mark(request), answer.reading.state.carry);
+            (self.denied, self.fits_at) = (denial_mark(request), LogSummary::from(answer.reading.state).fits_at);
         }
     }
 
@@ -297,7 +297,7 @@ impl Usage {
     /// Whether it reaches into time that has yet to come.
     pub fn is_booked(&self, rule: &Rule) -> bool {
         match (self, rule.algorithm) {
-            (Self::Meter(state), Algorithm::FixedWindow { .. }) => state.carry == BOOKED_AHEAD,
+            (Self::Meter(state), Algorithm::FixedWindow { .. }) => Window::from(*state).is_booked,
             (Self::Meter(state), Algorithm::TokenBucket { .. }) => state.used > rule.limit,
             _ => false,
         }
@@ -306,7 +306,7 @@ impl Usage {
     /// What is left of a debt now that some use may have aged out. A tally's hits count even below zero.
     fn still_owed(&self, rule: &Rule, owed: u64) -> u64 {
         match self {
-            Self::Meter(state) if rule.is_tally() && state.period == TALLY_OPEN => owed,
+            Self::Meter(state) if rule.is_tally() && Tally::from(*state).is_open => owed,
             _ => owed.min(self.costs(rule)),
         }
     }
@@ -315,7 +315,7 @@ impl Usage {
     #[inline]
     pub fn costs(&self, rule: &Rule) -> u64 {
         match (self, rule.algorithm) {
-            (Self::Meter(state), Algorithm::SlidingCounter { .. }) => state.used + state.carry,
+            (Self::Meter(state), Algorithm::SlidingCounter { .. }) => state.used + Counter::from(*state).previous,
             (Self::Meter(state), _) => state.used,
             (Self::Log(sketch), _) => sketch.used(),
         }

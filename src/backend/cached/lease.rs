@@ -113,7 +113,7 @@ impl Lease {
     fn answer(&self, request: &Request, now: Micros) -> Answer {
         let now = now.saturating_add_signed(self.offset);
         let state = if request.rule.is_bucket() { request.rule.advance(self.state, now) } else { self.state };
-        let state = State { used: state.used.saturating_sub(self.left).max(request.cost), ..state };
+        let state = state.with_used(state.used.saturating_sub(self.left).max(request.cost));
         let reading = Reading { now, state, generation: self.generation, ..Reading::default() };
         Answer { source: Source::Lease, reading, fits: true, charged: request.cost, ..Answer::default() }
     }

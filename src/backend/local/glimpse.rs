@@ -6,6 +6,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::{Table, log, records};
+use crate::algorithm::sliding_log::LogSummary;
 use crate::algorithm::{Reading, State};
 use crate::atomic::AtomicU64;
 use crate::backend::Request;
@@ -72,7 +73,7 @@ impl<'a> Committed<'a> {
         }
         let (tail, slot) = (self.offset_of(self.half(fields + log::ENDS, log::TAIL)?)?, (stop - 1) % log::PER_BLOCK);
         let used = self.half(tail + log::TOTALS, slot)?.wrapping_sub(self.word(fields + log::BASE)? as u32);
-        Some(State { stamp: self.word(tail + slot)?, used: used.into(), ..State::default() })
+        Some(LogSummary { newest: self.word(tail + slot)?, used: used.into(), ..LogSummary::default() }.into())
     }
 
     fn offset_of(&self, block: u32) -> Option<usize> {

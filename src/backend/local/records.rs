@@ -76,7 +76,7 @@ impl<'a> Record<'a> {
     #[inline(always)]
     pub fn meter(self) -> State {
         let word = |index| self.table.get(self.offset + STATE + index);
-        State { stamp: word(0), used: word(1), carry: word(2), period: word(3) }
+        State::from_words([word(0), word(1), word(2), word(3)])
     }
 
     #[inline(always)]

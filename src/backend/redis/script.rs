@@ -275,7 +275,7 @@ fn unpack(packed: &[u8; ANSWER_BYTES]) -> Answer {
     let numbers: [i64; 9] = std::array::from_fn(|field| f64::from_le_bytes(packed.as_chunks().0[field]) as i64);
     let [now, stamp, used, carry, period, locked_until, generation, delay, charged] =
         numbers.map(|number| number.max(0) as u64);
-    let (state, generation) = (State { stamp, used, carry, period }, generation as u16);
+    let (state, generation) = (State::from_words([stamp, used, carry, period]), generation as u16);
     let reading = Reading { now, state, locked_until, generation, ..Reading::default() };
     // The delay of a request that doesn't fit is negative, and -2 if it has locked the key out.
     let (fits, starts_lockout) = (numbers[7] >= 0, numbers[7] == -2);

@@ -1,7 +1,7 @@
 //! Builds the script's text from its blocks.
 
 use super::script::{self, Kind, Operation};
-use crate::algorithm::{BOOKED_AHEAD, METER_CEILING, TALLY_OPEN};
+use crate::algorithm::METER_CEILING;
 use crate::backend::context::KEPT_FOR_INJECTED_CLOCK;
 use crate::time::TEN_YEARS;
 
@@ -57,8 +57,8 @@ const NUMBERS: &[(&str, u64)] = &[
     ("HOLD", Operation::Hold as u64),
     ("EXTEND", Operation::Extend as u64),
     ("LEASE_DETAIL_BYTES", script::LEASE_DETAILS as u64 * 8),
-    ("BOOKED_AHEAD", BOOKED_AHEAD),
-    ("TALLY_OPEN", TALLY_OPEN),
+    ("BOOKED_AHEAD", 1),
+    ("TALLY_OPEN", 1),
     ("METER_CEILING", METER_CEILING),
     ("TEN_YEARS", TEN_YEARS),
     ("KEPT_FOR_INJECTED_CLOCK", KEPT_FOR_INJECTED_CLOCK),
