@@ -1,4 +1,4 @@
--- Finds when a cost that has no room now will fit. The twin of `Request::booking`.
+-- Finds when a cost that has no room now will fit. Mirrors `Request::booking`.
 -- Reads: kind, now, limit, cost, span, tokens, stamp, used, carry, ceiling, patience.  Sets: fits, date.
 if used + cost <= ceiling then
   local moment

@@ -1,4 +1,4 @@
--- Charges what a host's stand-in admitted. For a log, `mark` is the admission's time; for a counter, its window's
+-- Charges what a host's fallback admitted. For a log, `mark` is the admission's time; for a counter, its window's
 -- start; for other windows, their end. A key beside this one counts how much of the host's debt has been paid,
 -- so that sending a debt again charges nothing.
 -- Reads: keys, request, details, kind, now, cost, span.  Sets: charged, date, stamp, used, carry, generation, horizon.

@@ -1,4 +1,4 @@
--- Adds `charged` to a meter, counting from `date`. The twin of `Rule::charge`.
+-- Adds `charged` to a meter, counting from `date`. Mirrors `Rule::charge`.
 -- Reads: kind, now, date, charged, span, tokens.  Sets: stamp, used, carry, period, generation, horizon.
 used = used + charged
 if kind == BUCKET then

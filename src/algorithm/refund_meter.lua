@@ -1,4 +1,4 @@
--- Takes `cost` out of a stored meter. The twin of `Rule::refund`.
+-- Takes `cost` out of a stored meter. Mirrors `Rule::refund`.
 -- Reads: key, stored, kind, cost, span, charged_stamp, stamp, period.  Sets: used, carry.
 if kind == BUCKET and used <= cost then
   used, carry = 0, 0

@@ -38,7 +38,7 @@ pub trait Backend {
     fn decide(&mut self, requests: &[Request], action: Action, answers: &mut [Answer]) -> Result<(), Failure>;
 
     /// Decides on this host what `decide` could not, starting from all that the host knows of the key.
-    fn stand_in(&mut self, request: &Request, action: Action) -> Result<Answer, Failure>;
+    fn fall_back(&mut self, request: &Request, action: Action) -> Result<Answer, Failure>;
 
     /// Changes a charge, wherever it went. False if it is gone.
     fn adjust(&mut self, request: &Request, receipt: &mut Receipt, change: Change) -> Result<bool, Failure>;

@@ -1,6 +1,6 @@
 //! What a backend is asked, what it answers, and the steps in between that are the same for every rule.
 //!
-//! `judge` and `apply` are the twin of `redis/decide.lua`.
+//! `judge` and `apply` mirror `redis/decide.lua`.
 
 use super::{Key, Limit, Receipt};
 use crate::algorithm::{Elsewhere, Reading, Rule, State};
@@ -70,7 +70,7 @@ pub enum Source {
     /// The host's memory of a denial.
     Recalled,
     Lease,
-    StandIn,
+    Fallback,
     /// The counters that take what the table cannot.
     Spill,
     /// A failure policy that looks at no state.

@@ -30,7 +30,7 @@ pub(super) const BREAKERS: Range<usize> = after(0..32, 1024 * rows::WORDS);
 pub(super) const NOTICES: Range<usize> = after(BREAKERS, 256 * rows::WORDS);
 pub(super) const LIMIT_COUNTS: Range<usize> = after(NOTICES, 1024 * limit_counts::WORDS);
 pub(super) const REPORTS: Range<usize> = after(LIMIT_COUNTS, reports::WORDS);
-const SHELVES: Range<usize> = after(REPORTS, memory::HEADER_WORDS);
+const SHARDS: Range<usize> = after(REPORTS, memory::HEADER_WORDS);
 
 const SMALLEST: usize = 1 << 20;
 const LARGEST: usize = 512 << 20;
@@ -58,7 +58,7 @@ impl Annex {
             return Err(io::Error::other("it is not a Weir segment"));
         }
         let words = mapping.words().len();
-        let memory = after(SHELVES, (words - SHELVES.end) / 2);
+        let memory = after(SHARDS, (words - SHARDS.end) / 2);
         let annex = Self { spill: memory.end.next_multiple_of(8)..words, memory, mapping };
         annex.mapping.adopt(*b"weir.anx", || {
             annex.mapping.lock(REPORTS_LOCK).initialize()?;
@@ -69,7 +69,7 @@ impl Annex {
 
     #[inline]
     pub fn memory(&self) -> Memory<'_> {
-        Memory::new(self.mapping.region(&SHELVES), self.mapping.region(&self.memory))
+        Memory::new(self.mapping.region(&SHARDS), self.mapping.region(&self.memory))
     }
 
     pub fn spill(&self) -> Spill<'_> {

@@ -2,12 +2,12 @@
 //!
 //! ```text
 //! header     magic, format, seed, size, two locks, the allocator's words
-//! journal    what the open transaction overwrote                    backend/table/journal.rs
+//! journal    what the open transaction overwrote                    backend/local/journal.rs
 //! rows       each store's counters                   1/128 of it    rows.rs
 //! reserved                                           7/256
-//! bounds     the earliest expiry in each group of buckets           backend/table/records.rs
-//! buckets    the heads of the hash chains, two to a word            backend/table/records.rs
-//! blocks     records and log entries, 128 bytes each                backend/table/blocks.rs
+//! bounds     the earliest expiry in each group of buckets           backend/local/records.rs
+//! buckets    the heads of the hash chains, two to a word            backend/local/records.rs
+//! blocks     records and log entries, 128 bytes each                backend/local/blocks.rs
 //! ```
 //!
 //! Workers of an earlier release may share the segment. They use the reserved words and the reserved lock.

@@ -1,7 +1,7 @@
 //! A fixed number of small records, of which the least valuable make way for new ones.
 //!
-//! They are spread over shelves, each with a lock. A record has two sets of its shelf to choose from, so that the
-//! shelves fill evenly. Before one changes it is copied aside, and whoever finds a copy puts it back.
+//! They are spread over shards, each with a lock. A record has two sets of its shard to choose from, so that the
+//! shards fill evenly. Before one changes it is copied aside, and whoever finds a copy puts it back.
 
 use std::io;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -16,13 +16,13 @@ use crate::time::Micros;
 pub const RECORD_WORDS: usize = 14;
 pub type Record = [u64; RECORD_WORDS];
 
-const SHELVES: usize = 32;
+const SHARDS: usize = 32;
 const WAYS: usize = 16;
 /// Its records' tags, their ranks, and the records.
 const SET_WORDS: usize = WAYS * (2 + RECORD_WORDS);
 /// The lock; the place, plus one, of the record that is being changed; and that record's copy.
-const SHELF_WORDS: usize = 24;
-pub const HEADER_WORDS: usize = SHELVES * SHELF_WORDS;
+const SHARD_WORDS: usize = 24;
+pub const HEADER_WORDS: usize = SHARDS * SHARD_WORDS;
 const CHANGING: usize = LOCK_WORDS;
 
 type Set = [AtomicU64; SET_WORDS];
@@ -36,26 +36,26 @@ pub struct Rank {
 
 #[derive(Clone, Copy)]
 pub struct Memory<'a> {
-    headers: &'a [[AtomicU64; SHELF_WORDS]],
+    headers: &'a [[AtomicU64; SHARD_WORDS]],
     sets: &'a [Set],
 }
 
 /// The records of one key, which differ by a number: its `page`.
 #[derive(Clone, Copy)]
-pub struct Shelf<'a> {
-    header: &'a [AtomicU64; SHELF_WORDS],
+pub struct Shard<'a> {
+    header: &'a [AtomicU64; SHARD_WORDS],
     sets: &'a [Set],
     id: u128,
 }
 
-pub struct LockedShelf<'a> {
-    shelf: Shelf<'a>,
+pub struct LockedShard<'a> {
+    shard: Shard<'a>,
     _guard: Guard<'a>,
 }
 
 /// Where a record is.
 #[derive(Clone, Copy)]
-pub struct Spot(usize);
+pub struct Position(usize);
 
 impl<'a> Memory<'a> {
     #[inline]
@@ -68,40 +68,40 @@ impl<'a> Memory<'a> {
     }
 
     #[inline]
-    pub fn shelf(self, id: u128) -> Shelf<'a> {
-        let (number, sets) = (id as usize % SHELVES, self.sets.len() / SHELVES);
-        Shelf { header: &self.headers[number], sets: &self.sets[number * sets..][..sets], id }
+    pub fn shard(self, id: u128) -> Shard<'a> {
+        let (number, sets) = (id as usize % SHARDS, self.sets.len() / SHARDS);
+        Shard { header: &self.headers[number], sets: &self.sets[number * sets..][..sets], id }
     }
 }
 
 #[inline]
-fn lock_of(header: &[AtomicU64; SHELF_WORDS]) -> Lock<'_> {
-    Lock::at(header.first_chunk().expect("a shelf starts with its lock"))
+fn lock_of(header: &[AtomicU64; SHARD_WORDS]) -> Lock<'_> {
+    Lock::at(header.first_chunk().expect("a shard starts with its lock"))
 }
 
-impl<'a> Shelf<'a> {
+impl<'a> Shard<'a> {
     #[inline]
-    pub fn lock(self, timeout: Micros) -> Result<LockedShelf<'a>, Failure> {
+    pub fn lock(self, timeout: Micros) -> Result<LockedShard<'a>, Failure> {
         let _guard = lock_of(self.header).acquire(timeout)?;
         if let Some(place) = self.header[CHANGING].load(Relaxed).checked_sub(1) {
-            store(self.record(Spot(place as usize)), load(self.copy()));
+            store(self.record(Position(place as usize)), load(self.copy()));
             self.mark(0);
         }
-        Ok(LockedShelf { shelf: self, _guard })
+        Ok(LockedShard { shard: self, _guard })
     }
 
     /// One word of a record, without the lock. It may be out of date by the time that it is used.
     #[inline]
-    pub fn glance(self, page: u64, word: usize) -> Option<u64> {
-        self.find(page).map(|spot| self.record(spot)[word].load(Relaxed))
+    pub fn read_unlocked(self, page: u64, word: usize) -> Option<u64> {
+        self.find(page).map(|position| self.record(position)[word].load(Relaxed))
     }
 
     #[inline]
-    fn find(self, page: u64) -> Option<Spot> {
+    fn find(self, page: u64) -> Option<Position> {
         let (tag, sets) = self.address(page);
         sets.into_iter().find_map(|set| {
             let way = self.sets[set][..WAYS].iter().position(|known| known.load(Relaxed) == tag)?;
-            Some(Spot(set * WAYS + way))
+            Some(Position(set * WAYS + way))
         })
     }
 
@@ -114,18 +114,18 @@ impl<'a> Shelf<'a> {
     }
 
     #[inline]
-    fn tag_and_rank(self, Spot(place): Spot) -> [&'a AtomicU64; 2] {
+    fn tag_and_rank(self, Position(place): Position) -> [&'a AtomicU64; 2] {
         [0, WAYS].map(|start| &self.sets[place / WAYS][start + place % WAYS])
     }
 
     #[inline]
-    fn record(self, Spot(place): Spot) -> &'a [AtomicU64; RECORD_WORDS] {
+    fn record(self, Position(place): Position) -> &'a [AtomicU64; RECORD_WORDS] {
         &self.sets[place / WAYS][2 * WAYS..].as_chunks().0[place % WAYS]
     }
 
     #[inline]
     fn copy(self) -> &'a [AtomicU64; RECORD_WORDS] {
-        self.header.last_chunk().expect("a shelf ends with a copy")
+        self.header.last_chunk().expect("a shard ends with a copy")
     }
 
     #[inline]
@@ -137,36 +137,36 @@ impl<'a> Shelf<'a> {
     }
 }
 
-impl LockedShelf<'_> {
+impl LockedShard<'_> {
     #[inline]
-    pub fn get(&self, page: u64) -> Option<(Spot, Record)> {
-        self.shelf.find(page).map(|spot| (spot, load(self.shelf.record(spot))))
+    pub fn get(&self, page: u64) -> Option<(Position, Record)> {
+        self.shard.find(page).map(|position| (position, load(self.shard.record(position))))
     }
 
-    /// `spot` is where `get` found it, provided that no other record has been added since.
+    /// `position` is where `get` found it, provided that no other record has been added since.
     #[inline]
-    pub fn put(&self, page: u64, spot: Option<Spot>, record: Record, rank: Rank, second: u64) {
-        let shelf = self.shelf;
-        let Some(spot) = spot else { return self.add(page, record, rank, second) };
-        store(shelf.copy(), load(shelf.record(spot)));
-        shelf.mark(spot.0 as u64 + 1);
-        store(shelf.record(spot), record);
-        shelf.tag_and_rank(spot)[1].store(rank.word(), Relaxed);
-        shelf.mark(0);
+    pub fn put(&self, page: u64, position: Option<Position>, record: Record, rank: Rank, second: u64) {
+        let shard = self.shard;
+        let Some(position) = position else { return self.add(page, record, rank, second) };
+        store(shard.copy(), load(shard.record(position)));
+        shard.mark(position.0 as u64 + 1);
+        store(shard.record(position), record);
+        shard.tag_and_rank(position)[1].store(rank.word(), Relaxed);
+        shard.mark(0);
     }
 
     pub fn remove(&self, page: u64) {
-        for word in self.shelf.find(page).into_iter().flat_map(|spot| self.shelf.tag_and_rank(spot)) {
+        for word in self.shard.find(page).into_iter().flat_map(|position| self.shard.tag_and_rank(position)) {
             word.store(0, Relaxed);
         }
     }
 
     fn add(&self, page: u64, record: Record, rank: Rank, second: u64) {
-        let (tag, sets) = self.shelf.address(page);
+        let (tag, sets) = self.shard.address(page);
         let (_, _, place) = sets
             .map(|set| {
                 let ranks =
-                    self.shelf.sets[set][WAYS..2 * WAYS].iter().map(|rank| Rank::at(rank.load(Relaxed), second));
+                    self.shard.sets[set][WAYS..2 * WAYS].iter().map(|rank| Rank::at(rank.load(Relaxed), second));
                 let (lowest, way, live) = (0..).zip(ranks).fold((u64::MAX, 0, 0), |(lowest, at, live), (way, rank)| {
                     (lowest.min(rank), if rank < lowest { way } else { at }, live + u8::from(rank > 0))
                 });
@@ -175,11 +175,11 @@ impl LockedShelf<'_> {
             .into_iter()
             .min()
             .expect("there are two sets");
-        let [tag_word, rank_word] = self.shelf.tag_and_rank(Spot(place));
+        let [tag_word, rank_word] = self.shard.tag_and_rank(Position(place));
         // Nobody finds it until it is whole.
         tag_word.store(0, Relaxed);
         compiler_fence(SeqCst);
-        store(self.shelf.record(Spot(place)), record);
+        store(self.shard.record(Position(place)), record);
         rank_word.store(rank.word(), Relaxed);
         compiler_fence(SeqCst);
         tag_word.store(tag, Relaxed);

@@ -158,20 +158,20 @@ impl Round<'_, '_> {
         failure: Failure,
         clock: Option<Micros>,
     ) -> Option<Failure> {
-        let (now, mut for_stand_in) = (clock.unwrap_or_else(time::unix_now), Vec::new());
+        let (now, mut for_fallback) = (clock.unwrap_or_else(time::unix_now), Vec::new());
         for (index, request) in self.requests.iter().enumerate() {
             match policy_of(index) {
                 _ if !self.answers[index].is_degraded => {}
                 OnFailure::Throw if !request.limit.is_shadow => return Some(failure),
                 // A charge is recorded whatever the policy says of admitting.
-                _ if self.action.is_unconditional() => for_stand_in.push(vec![index]),
-                OnFailure::Local => for_stand_in.push(vec![index]),
+                _ if self.action.is_unconditional() => for_fallback.push(vec![index]),
+                OnFailure::Local => for_fallback.push(vec![index]),
                 policy => self.answers[index] = blind_answer(policy != OnFailure::Deny, now),
             }
         }
-        self.in_turn(&for_stand_in, |round, step, action| {
+        self.in_turn(&for_fallback, |round, step, action| {
             let answer =
-                backend.stand_in(&round.requests[step[0]], action).unwrap_or_else(|_| blind_answer(false, now));
+                backend.fall_back(&round.requests[step[0]], action).unwrap_or_else(|_| blind_answer(false, now));
             let fits = match policy_of(step[0]) {
                 OnFailure::Local => answer.fits,
                 policy => policy != OnFailure::Deny,

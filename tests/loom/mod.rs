@@ -55,11 +55,11 @@ mod weak_memory {
         }
 
         fn admits_in_spill(self, id: u128) -> bool {
-            self.with(id, |mut table, request| table.stand_in(request, Action::Admit).is_ok_and(|answer| answer.fits))
+            self.with(id, |mut table, request| table.fall_back(request, Action::Admit).is_ok_and(|answer| answer.fits))
         }
 
         fn sees_in_use(self, id: u128) -> Option<u64> {
-            self.with(id, |mut table, request| Some(table.stand_in(request, Action::Peek).ok()?.reading.state.used))
+            self.with(id, |mut table, request| Some(table.fall_back(request, Action::Peek).ok()?.reading.state.used))
         }
     }
 
@@ -98,7 +98,7 @@ mod weak_memory {
     }
 
     #[test]
-    fn a_glimpse_finds_a_key_while_another_is_put_before_it() {
+    fn a_read_without_the_lock_finds_a_key_while_another_is_put_before_it() {
         Worker::for_each_layout(|worker| {
             assert!(worker.admits_in_table(KEY));
             let seen = outcomes(1, move || worker.admits_in_table(NEIGHBOUR), move || worker.sees_in_use(KEY));
@@ -107,7 +107,7 @@ mod weak_memory {
     }
 
     #[test]
-    fn a_glimpse_sees_a_key_before_or_after_a_change() {
+    fn a_read_without_the_lock_sees_a_key_before_or_after_a_change() {
         Worker::for_each_layout(|worker| {
             assert!(worker.admits_in_table(KEY));
             let seen = outcomes(1, move || worker.admits_in_table(KEY), move || worker.sees_in_use(KEY));

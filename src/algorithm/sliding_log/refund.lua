@@ -1,5 +1,5 @@
 -- Takes `amount` out of an admission of `whole` at `time`, by passing it along to the nearer end of the log. An entry
--- that has nothing left goes along with it. The twin of `sliding_log::refund`.
+-- that has nothing left goes along with it. Mirrors `sliding_log::refund`.
 local function refund_log(key, tail, time, whole, amount, base, used, first, stop)
   -- include sliding_log/search.lua
   local open_index, open = math.floor(stop / CHUNK), string.sub(tail, HEADER_BYTES + 1)

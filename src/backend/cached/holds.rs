@@ -5,10 +5,10 @@
 use super::known::{Known, Usage};
 use super::{Cached, FIRST_NOTES_PAGE, Purpose};
 use crate::algorithm::State;
-use crate::backend::redis::Errand;
+use crate::backend::redis::Update;
 use crate::backend::{Action, Change, Receipt, Request};
 use crate::failure::Failure;
-use crate::host::memory::{LockedShelf, RECORD_WORDS, Rank, Record};
+use crate::host::memory::{LockedShard, RECORD_WORDS, Rank, Record};
 use crate::time::{self, Micros, SECOND};
 
 pub const HOLDER_BITS: u32 = 44;
@@ -30,8 +30,8 @@ pub struct Note {
 pub struct Notes(pub Vec<Note>);
 
 impl Note {
-    pub fn errand(&self) -> Errand {
-        Errand::Hold {
+    pub fn update(&self) -> Update {
+        Update::Hold {
             holder: self.holder,
             slots: self.slots,
             ends_at: if self.is_released { 0 } else { self.ends_at },
@@ -60,20 +60,20 @@ impl Note {
 
 impl Notes {
     /// Those of holds that have not ended.
-    pub fn read(shelf: &LockedShelf, known: &Known) -> Self {
+    pub fn read(shard: &LockedShard, known: &Known) -> Self {
         let pages = (FIRST_NOTES_PAGE..).take((known.owed as usize).div_ceil(PER_PAGE));
-        let words: Vec<u64> = pages.filter_map(|page| shelf.get(page)).flat_map(|(_, record)| record).collect();
+        let words: Vec<u64> = pages.filter_map(|page| shard.get(page)).flat_map(|(_, record)| record).collect();
         let notes = words.as_chunks().0.iter().copied().map(Note::from_words);
         Self(notes.filter(|note| note.ends_at > known.now).collect())
     }
 
     /// Writes no more notes than were read, so that it adds no record.
-    pub fn rewrite(&self, shelf: &LockedShelf, known: &mut Known) {
+    pub fn rewrite(&self, shard: &LockedShard, known: &mut Known) {
         known.owed = self.0.len() as u64;
-        self.write(shelf, known.now, time::coarse_second());
+        self.write(shard, known.now, time::coarse_second());
     }
 
-    fn write(&self, shelf: &LockedShelf, now: Micros, second: u64) {
+    fn write(&self, shard: &LockedShard, now: Micros, second: u64) {
         for (page, notes) in (FIRST_NOTES_PAGE..).zip(self.0.chunks(PER_PAGE)) {
             let mut record = Record::default();
             record
@@ -82,7 +82,7 @@ impl Notes {
                 .for_each(|(word, value)| *word = value);
             let life = notes.iter().map(|note| note.ends_at.saturating_sub(now)).max().unwrap_or(0);
             let rank = Rank { worth: u8::MAX, until: second + life / SECOND + 2 };
-            shelf.put(page, shelf.get(page).map(|(spot, _)| spot), record, rank, second);
+            shard.put(page, shard.get(page).map(|(position, _)| position), record, rank, second);
         }
     }
 
@@ -121,9 +121,9 @@ impl Cached<'_> {
         change: Change,
     ) -> Result<bool, Failure> {
         let (is_released, hold) = (change != Change::Extend, request.rule.span());
-        let release = Errand::Hold { holder: request.holder, slots: request.cost, ends_at: 0 };
+        let release = Update::Hold { holder: request.holder, slots: request.cost, ends_at: 0 };
         let failure =
-            match self.call_for(request, if is_released { Purpose::Errand(release) } else { Purpose::Extension }) {
+            match self.call_for(request, if is_released { Purpose::Update(release) } else { Purpose::Extension }) {
                 Ok(answer) => {
                     receipt.stamp = answer.reading.now + hold;
                     return Ok(is_released || answer.charged > 0);
@@ -131,12 +131,12 @@ impl Cached<'_> {
                 Err(failure) => failure,
             };
 
-        let shelf = self.lock(request)?;
-        let mut known = Known::on(&shelf, request, &self.context, time::unix_now());
+        let shard = self.lock(request)?;
+        let mut known = Known::on(&shard, request, &self.context, time::unix_now());
         if receipt.stamp <= known.now {
             return Ok(false);
         }
-        let mut notes = Notes::read(&shelf, &known);
+        let mut notes = Notes::read(&shard, &known);
         let earlier = notes.take(request);
         if let (None, Usage::Meter(heard)) = (earlier, &mut known.usage) {
             // From here on the note counts it, not Redis's last reading.
@@ -148,33 +148,33 @@ impl Cached<'_> {
             notes.add(Note { holder: request.holder, slots: request.cost, ends_at, is_released, may_be_in_redis })?;
         }
         receipt.stamp = ends_at;
-        self.save_with_notes(&shelf, request, known, Some(notes));
+        self.save_with_notes(&shard, request, known, Some(notes));
         Ok(true)
     }
 
-    /// After a call that may have run. Its own hold is noted as released, until the stand-in takes it.
+    /// After a call that may have run. Its own hold is noted as released, until the fallback takes it.
     pub(super) fn doubt_holds(&self, request: &Request, action: Action) {
-        let Some(shelf) = request.rule.holds_slots().then(|| self.lock(request).ok()).flatten() else { return };
-        let known = Known::on(&shelf, request, &self.context, time::unix_now());
-        let mut notes = Notes::read(&shelf, &known);
+        let Some(shard) = request.rule.holds_slots().then(|| self.lock(request).ok()).flatten() else { return };
+        let known = Known::on(&shard, request, &self.context, time::unix_now());
+        let mut notes = Notes::read(&shard, &known);
         notes.0.iter_mut().for_each(|note| note.may_be_in_redis = true);
         if action.admits() && request.cost > 0 {
             let (holder, slots, ends_at) = (request.holder, request.cost, known.now + request.rule.span());
             let _ = notes.add(Note { holder, slots, ends_at, is_released: true, may_be_in_redis: true });
         }
-        self.save_with_notes(&shelf, request, known, Some(notes));
+        self.save_with_notes(&shard, request, known, Some(notes));
     }
 
     pub(super) fn save_with_notes(
         &self,
-        shelf: &LockedShelf,
+        shard: &LockedShard,
         request: &Request,
         mut known: Known,
         notes: Option<Notes>,
     ) {
         known.owed = notes.as_ref().map_or(known.owed, |notes| notes.0.len() as u64);
-        // First, as a new page could take its spot.
-        known.save(shelf, request, &self.context, 0);
-        notes.inspect(|notes| notes.write(shelf, known.now, self.context.host.second.get()));
+        // First, as a new page could take its position.
+        known.save(shard, request, &self.context, 0);
+        notes.inspect(|notes| notes.write(shard, known.now, self.context.host.second.get()));
     }
 }

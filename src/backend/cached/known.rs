@@ -1,4 +1,4 @@
-//! What the host knows of one key: Redis's last reading of it, plus what the stand-in has admitted since.
+//! What the host knows of one key: Redis's last reading of it, plus what the fallback has admitted since.
 
 use std::ops::Range;
 
@@ -6,9 +6,9 @@ use super::KNOWN_PAGE;
 use super::holds::{Note, Notes};
 use crate::algorithm::sliding_log::{LogSummary, Sketch};
 use crate::algorithm::{Algorithm, Counter, Reading, Rule, State, Tally, Window};
-use crate::backend::redis::Errand;
+use crate::backend::redis::Update;
 use crate::backend::{Action, Answer, Context, Request, Source};
-use crate::host::memory::{LockedShelf, Rank, Record, Spot};
+use crate::host::memory::{LockedShard, Position, Rank, Record};
 use crate::time::{Micros, SECOND};
 
 // The words of the record that are read without the lock.
@@ -19,7 +19,7 @@ pub const DENIED: usize = 1;
 pub type Flight = Range<Micros>;
 
 pub struct Known {
-    spot: Option<Spot>,
+    position: Option<Position>,
     /// Redis's time, as near as this host can tell. All other times here are Redis's too.
     pub now: Micros,
     /// Redis's clock less this host's.
@@ -30,9 +30,9 @@ pub struct Known {
     /// How much of the newest use Redis has not been charged. For slots: how many notes there are.
     pub owed: u64,
     pub owes_lockout: bool,
-    /// All that the stand-in ever admitted under this `debtor`, which is drawn with the first debt.
+    /// All that the fallback ever admitted under this `sender`, which is drawn with the first debt.
     pub stood_in: u64,
-    pub debtor: u32,
+    pub sender: u32,
     /// Counts Redis's replies.
     pub version: u16,
     /// If the last reply was a denial: its request's `denial_mark`, and when a log has room for that.
@@ -49,7 +49,7 @@ pub enum Usage {
 /// How a key's record stood when a call left, and so what that call took along.
 #[derive(Default)]
 pub struct Sent {
-    debtor: u32,
+    sender: u32,
     version: u16,
     stood_in: u64,
     owed: u64,
@@ -62,19 +62,19 @@ pub struct Sent {
 impl Known {
     /// The record as of now. A key that the host doesn't remember is one never seen.
     #[inline]
-    pub fn on(shelf: &LockedShelf, request: &Request, context: &Context, host_now: Micros) -> Self {
-        Self::from_record(shelf.get(KNOWN_PAGE), &request.rule, |offset| {
+    pub fn on(shard: &LockedShard, request: &Request, context: &Context, host_now: Micros) -> Self {
+        Self::from_record(shard.get(KNOWN_PAGE), &request.rule, |offset| {
             context.clock.unwrap_or(host_now.saturating_add_signed(offset))
         })
     }
 
     #[inline]
-    pub fn as_of(shelf: &LockedShelf, request: &Request, now: Micros) -> Self {
-        Self::from_record(shelf.get(KNOWN_PAGE), &request.rule, |_| now)
+    pub fn as_of(shard: &LockedShard, request: &Request, now: Micros) -> Self {
+        Self::from_record(shard.get(KNOWN_PAGE), &request.rule, |_| now)
     }
 
     #[inline]
-    fn from_record(found: Option<(Spot, Record)>, rule: &Rule, now: impl FnOnce(i64) -> Micros) -> Self {
+    fn from_record(found: Option<(Position, Record)>, rule: &Rule, now: impl FnOnce(i64) -> Micros) -> Self {
         let [owed, denied, fits_at, offset, heard_at, locked_until, stood_in, marks, words @ ..] =
             found.map_or(Record::default(), |(_, record)| record);
         let (now, state) = (now(offset as i64), State::from_words([words[0], words[1], words[2], words[3]]));
@@ -84,7 +84,7 @@ impl Known {
             _ => Usage::Meter(rule.advance(state, now)),
         };
         Self {
-            spot: found.map(|(spot, _)| spot),
+            position: found.map(|(position, _)| position),
             now,
             offset: offset as i64,
             heard_at,
@@ -93,7 +93,7 @@ impl Known {
             owed: if owed == 0 || rule.holds_slots() { owed } else { usage.still_owed(rule, owed) },
             owes_lockout: marks >> 48 == 1 && locked_until > now,
             stood_in,
-            debtor: marks as u32,
+            sender: marks as u32,
             version: (marks >> 32) as u16,
             denied,
             fits_at,
@@ -102,10 +102,10 @@ impl Known {
 
     /// Keys that are locked out are kept longest, then the fullest.
     #[inline]
-    pub fn save(&self, shelf: &LockedShelf, request: &Request, context: &Context, denial_life: Micros) {
+    pub fn save(&self, shard: &LockedShard, request: &Request, context: &Context, denial_life: Micros) {
         let (rule, used) = (&request.rule, self.usage.costs(&request.rule));
         let is_locked = self.locked_until > self.now;
-        if self.spot.is_none() && used + self.owed + self.denied == 0 && !is_locked && !rule.is_tally() {
+        if self.position.is_none() && used + self.owed + self.denied == 0 && !is_locked && !rule.is_tally() {
             return;
         }
         let (words, horizon) = match self.usage {
@@ -115,7 +115,7 @@ impl Known {
             }
             Usage::Log(sketch) => (sketch.to_words(), sketch.horizon()),
         };
-        let marks = u64::from(self.debtor) | u64::from(self.version) << 32 | u64::from(self.owes_lockout) << 48;
+        let marks = u64::from(self.sender) | u64::from(self.version) << 32 | u64::from(self.owes_lockout) << 48;
         let head = [
             self.owed,
             self.denied,
@@ -133,7 +133,7 @@ impl Known {
             horizon.max(self.locked_until).saturating_sub(self.now).max(if self.denied > 0 { denial_life } else { 0 });
         let second = context.host.second.get();
         let rank = Rank { worth: fullness, until: second + context.real_life(life) / SECOND + 2 };
-        shelf.put(KNOWN_PAGE, self.spot, record, rank, second);
+        shard.put(KNOWN_PAGE, self.position, record, rank, second);
     }
 
     pub fn reading(&self, request: &Request, action: Action) -> Reading {
@@ -152,7 +152,7 @@ impl Known {
 
     /// Redis's answer to this request, if the last reply is recent and tells it.
     pub fn repeat(&self, request: &Request, action: Action, life: Micros) -> Option<Answer> {
-        let is_recent = self.spot.is_some() && (self.heard_at..self.heard_at + life).contains(&self.now);
+        let is_recent = self.position.is_some() && (self.heard_at..self.heard_at + life).contains(&self.now);
         if !is_recent || self.owed > 0 || self.owes_lockout || request.rule.holds_slots() {
             return None;
         }
@@ -171,21 +171,21 @@ impl Known {
         (is_known && !request.locks_out(&answer.reading, action)).then_some(answer)
     }
 
-    /// Hands out the errands by which Redis catches up with the stand-in.
+    /// Hands out the updates by which Redis catches up with the fallback.
     #[inline]
     pub fn debts_on(
-        shelf: &LockedShelf,
+        shard: &LockedShard,
         request: &Request,
         context: &Context,
         host_now: Micros,
-        add: &mut impl FnMut(Errand),
+        add: &mut impl FnMut(Update),
     ) -> Sent {
-        let Some((_, [owed, .., stood_in, marks, _, _, _, _, _, _])) = shelf.get(KNOWN_PAGE) else {
+        let Some((_, [owed, .., stood_in, marks, _, _, _, _, _, _])) = shard.get(KNOWN_PAGE) else {
             return Sent::default();
         };
-        let mut sent = Sent { debtor: marks as u32, version: (marks >> 32) as u16, stood_in, ..Sent::default() };
+        let mut sent = Sent { sender: marks as u32, version: (marks >> 32) as u16, stood_in, ..Sent::default() };
         if owed > 0 || marks >> 48 == 1 {
-            Self::on(shelf, request, context, host_now).add_debts(shelf, request, context, &mut sent, add);
+            Self::on(shard, request, context, host_now).add_debts(shard, request, context, &mut sent, add);
         }
         sent
     }
@@ -193,21 +193,21 @@ impl Known {
     #[cold]
     fn add_debts(
         &self,
-        shelf: &LockedShelf,
+        shard: &LockedShard,
         request: &Request,
         context: &Context,
         sent: &mut Sent,
-        add: &mut dyn FnMut(Errand),
+        add: &mut dyn FnMut(Update),
     ) {
         (sent.owed, sent.lockout) = (self.owed, self.owes_lockout);
         if self.owes_lockout {
-            add(Errand::LockOut { until: self.locked_until });
+            add(Update::LockOut { until: self.locked_until });
         }
         let rule = &request.rule;
         let (newest_first, horizon) = match self.usage {
             _ if rule.holds_slots() => {
-                sent.notes = Notes::read(shelf, self).0;
-                return sent.notes.iter().for_each(|note| add(note.errand()));
+                sent.notes = Notes::read(shard, self).0;
+                return sent.notes.iter().for_each(|note| add(note.update()));
             }
             Usage::Log(sketch) => (sketch.cells().collect(), sketch.horizon()),
             Usage::Meter(state) => {
@@ -219,35 +219,35 @@ impl Known {
             }
         };
         let life = context.real_life(horizon.saturating_sub(self.now) + 60 * SECOND);
-        let (mut errands, mut newer) = (Vec::new(), 0);
+        let (mut updates, mut newer) = (Vec::new(), 0);
         for (mark, cost) in newest_first {
             if let amount @ 1.. = cost.min(self.owed - newer) {
-                let (debtor, debt_end, is_booked) = (self.debtor, self.stood_in - newer, self.usage.is_booked(rule));
-                errands.push(Errand::CatchUp { amount, mark, is_booked, debtor, debt_end, life });
+                let (sender, debt_end, is_booked) = (self.sender, self.stood_in - newer, self.usage.is_booked(rule));
+                updates.push(Update::CatchUp { amount, mark, is_booked, sender, debt_end, life });
                 newer += amount;
             }
         }
-        errands.into_iter().rev().for_each(add);
+        updates.into_iter().rev().for_each(add);
     }
 
-    /// Takes in a reply. Returns what the stand-in has admitted since its call left, which Redis has not seen.
+    /// Takes in a reply. Returns what the fallback has admitted since its call left, which Redis has not seen.
     #[inline]
     pub fn learn(
         &mut self,
-        shelf: &LockedShelf,
+        shard: &LockedShard,
         request: &Request,
         answer: &Answer,
         sent: &Sent,
         flight: &Flight,
     ) -> u64 {
         let Reading { now, state, locked_until, .. } = answer.reading;
-        let unseen = self.stood_in.saturating_sub(if sent.debtor == self.debtor { sent.stood_in } else { 0 });
+        let unseen = self.stood_in.saturating_sub(if sent.sender == self.sender { sent.stood_in } else { 0 });
         if !request.rule.holds_slots() {
             self.owed = self.owed.min(unseen);
         } else if !sent.notes.is_empty() {
-            let mut notes = Notes::read(shelf, self);
+            let mut notes = Notes::read(shard, self);
             notes.0.retain(|note| !sent.notes.iter().any(|sent| sent.is_like(note)));
-            notes.rewrite(shelf, self);
+            notes.rewrite(shard, self);
         }
         self.owes_lockout &= !sent.lockout;
         // Replies to calls that overlapped can be taken in out of order.
@@ -269,7 +269,7 @@ impl Known {
         self.locked_until = if self.owes_lockout { self.locked_until.max(locked_until) } else { locked_until };
         // Redis read its clock during the flight. The offset moves only as far as that proves it wrong.
         let [least, most] = [flight.end.max(flight.start), flight.start].map(|host| now as i64 - host as i64);
-        self.offset = if self.spot.is_some() { self.offset.clamp(least, most) } else { least };
+        self.offset = if self.position.is_some() { self.offset.clamp(least, most) } else { least };
         self.heard_at = now;
         unseen
     }
@@ -281,7 +281,7 @@ impl Known {
         }
     }
 
-    /// The stand-in has changed the key, so Redis's last denial no longer describes it.
+    /// The fallback has changed the key, so Redis's last denial no longer describes it.
     pub fn forget_denial(&mut self) {
         self.denied = 0;
     }

@@ -1,15 +1,15 @@
 //! A slice of a busy key's limit, which Redis has charged already and this host's workers spend.
 //!
 //! `lease.lua` takes it so that spending it late keeps the algorithm's bound. Here it is only ever counted down
-//! under the shelf's lock, so nothing spends it twice.
+//! under the shard's lock, so nothing spends it twice.
 
 use std::time::Duration;
 
 use super::{Cached, LEASE_PAGE, Purpose};
 use crate::algorithm::{Reading, State};
-use crate::backend::redis::Errand;
+use crate::backend::redis::Update;
 use crate::backend::{Answer, Receipt, Request, Source};
-use crate::host::memory::{LockedShelf, Rank, Record, Spot};
+use crate::host::memory::{LockedShard, Position, Rank, Record};
 use crate::time::{self, Micros, SECOND};
 
 /// A key is busy once this many calls have come within a lease's length.
@@ -19,7 +19,7 @@ const POLL: Duration = Duration::from_micros(20);
 /// Times are on the host's monotonic clock, or on the injected one.
 #[derive(Default)]
 struct Lease {
-    spot: Option<Spot>,
+    position: Option<Position>,
     /// Of the limiter that took it. After a change of plan it is only handed back.
     limit: u64,
     taken_at: Micros,
@@ -54,14 +54,14 @@ enum Outlook {
 
 impl Lease {
     #[inline]
-    fn on(shelf: &LockedShelf) -> Self {
-        let Some((spot, record)) = shelf.get(LEASE_PAGE) else { return Self::default() };
+    fn on(shard: &LockedShard) -> Self {
+        let Some((position, record)) = shard.get(LEASE_PAGE) else { return Self::default() };
         let [limit, taken_at, until, left, generation, offset, demand, since, claimed_until, paused_until, state @ ..] =
             record;
-        let (spot, state, generation, offset) =
-            (Some(spot), State::from_words(state), generation as u16, offset as i64);
+        let (position, state, generation, offset) =
+            (Some(position), State::from_words(state), generation as u16, offset as i64);
         Self {
-            spot,
+            position,
             limit,
             taken_at,
             until,
@@ -78,7 +78,7 @@ impl Lease {
 
     /// What is left of a slice is kept for as long as it could be handed back.
     #[inline]
-    fn save(&self, shelf: &LockedShelf, life: Micros, second: u64) {
+    fn save(&self, shard: &LockedShard, life: Micros, second: u64) {
         let Self { limit, taken_at, until, left, demand, since, claimed_until, paused_until, .. } = *self;
         let (generation, offset, [stamp, used, carry, period]) =
             (self.generation.into(), self.offset as u64, self.state.to_words());
@@ -100,7 +100,7 @@ impl Lease {
         ];
         let is_in_use = left > 0 || claimed_until > 0;
         let rank = Rank { worth: if is_in_use { 128 } else { 0 }, until: second + 2 + life / SECOND };
-        shelf.put(LEASE_PAGE, self.spot, record, rank, second);
+        shard.put(LEASE_PAGE, self.position, record, rank, second);
     }
 
     #[inline]
@@ -168,8 +168,8 @@ impl Cached<'_> {
 
     #[inline]
     fn look_at_lease(&mut self, request: &Request, is_first_look: bool) -> Outlook {
-        let Ok(shelf) = self.lock(request) else { return Outlook::AskRedis };
-        let (mut lease, real_now) = (Lease::on(&shelf), time::monotonic_now());
+        let Ok(shard) = self.lock(request) else { return Outlook::AskRedis };
+        let (mut lease, real_now) = (Lease::on(&shard), time::monotonic_now());
         let (now, patience) = (self.context.clock.unwrap_or(real_now), self.context.timeout / 2);
         lease.demand = lease.demand.saturating_add(if is_first_look { request.cost } else { 0 });
         let outlook = if lease.is_live(request, now) && lease.left >= request.cost {
@@ -185,7 +185,7 @@ impl Cached<'_> {
             }
             Outlook::AskRedis
         };
-        self.save_lease(&shelf, request, &lease);
+        self.save_lease(&shard, request, &lease);
         outlook
     }
 
@@ -195,15 +195,15 @@ impl Cached<'_> {
     }
 
     /// Whatever goes to Redis for a key takes back what is left of its slice.
-    pub(super) fn hand_back_lease(&self, request: &Request) -> Option<Errand> {
-        let shelf = self.lock(request).ok()?;
-        let (mut lease, now) = (Lease::on(&shelf), self.lease_now());
+    pub(super) fn hand_back_lease(&self, request: &Request) -> Option<Update> {
+        let shard = self.lock(request).ok()?;
+        let (mut lease, now) = (Lease::on(&shard), self.lease_now());
         let amount = Some(std::mem::take(&mut lease.left)).filter(|&left| left > 0)?;
         if lease.is_live(request, now) && self.slice_wanted(request) == 0 {
             // A key whose calls keep going to Redis anyway gains nothing from another.
             lease.paused_until = lease.until;
         }
-        self.save_lease(&shelf, request, &lease);
+        self.save_lease(&shard, request, &lease);
         Some(handing_back(amount, lease.state, lease.generation))
     }
 
@@ -216,8 +216,8 @@ impl Cached<'_> {
             (answer.charged, answer.delay) = (request.cost, 0);
             answer.reading.state.used -= slice;
         }
-        let is_kept = self.lock(request).is_ok_and(|shelf| {
-            let (mut lease, now) = (Lease::on(&shelf), self.lease_now());
+        let is_kept = self.lock(request).is_ok_and(|shard| {
+            let (mut lease, now) = (Lease::on(&shard), self.lease_now());
             // A reset, a block or a later claim has come in between.
             if lease.claimed_until != claim.until {
                 return false;
@@ -234,42 +234,42 @@ impl Cached<'_> {
                 // Too little remains to share out, and calls should not queue up to find that out.
                 lease.paused_until = now + request.limit.lease / 4;
             }
-            self.save_lease(&shelf, request, &lease);
+            self.save_lease(&shard, request, &lease);
             may_keep
         });
         if slice > 0 && !is_kept {
-            let _ = self.call_for(request, Purpose::Errand(handing_back(slice, taken.state, taken.generation)));
+            let _ = self.call_for(request, Purpose::Update(handing_back(slice, taken.state, taken.generation)));
         }
     }
 
     /// For a claim whose call failed or was never made.
     pub(super) fn abandon(&self, claim: Claim) {
-        let Ok(shelf) = self.context.host.annex.memory().shelf(claim.id).lock(self.context.timeout) else { return };
-        let lease = Lease::on(&shelf);
+        let Ok(shard) = self.context.host.annex.memory().shard(claim.id).lock(self.context.timeout) else { return };
+        let lease = Lease::on(&shard);
         if lease.claimed_until == claim.until {
-            Lease { claimed_until: 0, ..lease }.save(&shelf, 0, self.context.host.second.get());
+            Lease { claimed_until: 0, ..lease }.save(&shard, 0, self.context.host.second.get());
         }
     }
 
     /// False if the slice that was charged is no longer being spent.
     pub(super) fn refund_to_lease(&self, request: &Request, receipt: &Receipt, amount: u64) -> bool {
-        let Ok(shelf) = self.lock(request) else { return false };
-        let lease = Lease::on(&shelf);
+        let Ok(shard) = self.lock(request) else { return false };
+        let lease = Lease::on(&shard);
         // A bucket has refilled since an earlier slice, so a refund of that would overfill this one.
         let is_of_slice =
             lease.state.stamp == receipt.stamp || request.rule.is_bucket() && lease.state.stamp < receipt.stamp;
         let is_same = lease.generation == receipt.generation && is_of_slice;
         let is_refunded = is_same && lease.is_live(request, self.lease_now());
         if is_refunded {
-            self.save_lease(&shelf, request, &Lease { left: lease.left + amount, ..lease });
+            self.save_lease(&shard, request, &Lease { left: lease.left + amount, ..lease });
         }
         is_refunded
     }
 
     #[inline]
-    fn save_lease(&self, shelf: &LockedShelf, request: &Request, lease: &Lease) {
+    fn save_lease(&self, shard: &LockedShard, request: &Request, lease: &Lease) {
         let life = if request.rule.is_bucket() { request.limit.lease } else { request.rule.span() };
-        lease.save(shelf, self.context.real_life(life), self.context.host.second.get());
+        lease.save(shard, self.context.real_life(life), self.context.host.second.get());
     }
 
     fn lease_now(&self) -> Micros {
@@ -278,6 +278,6 @@ impl Cached<'_> {
 }
 
 /// The slice's entry in a log costs more than what is left of it, so the receipt names no cost to match.
-fn handing_back(amount: u64, state: State, generation: u16) -> Errand {
-    Errand::Refund { amount, of: Receipt { source: Source::Lease, amount: 0, stamp: state.stamp, generation } }
+fn handing_back(amount: u64, state: State, generation: u16) -> Update {
+    Update::Refund { amount, of: Receipt { source: Source::Lease, amount: 0, stamp: state.stamp, generation } }
 }

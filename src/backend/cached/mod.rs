@@ -1,12 +1,12 @@
 //! Redis, and what this host remembers of each key in it.
 //!
 //! Every reply is remembered. That one memory repeats a denial without Redis, holds a lease's slice, and is where
-//! the stand-in starts in an outage. What the stand-in admits is a debt, which the key's next call takes along.
+//! the fallback starts in an outage. What the fallback admits is a debt, which the key's next call takes along.
 
+mod fallback;
 mod holds;
 mod known;
 mod lease;
-mod stand_in;
 
 use std::slice;
 
@@ -14,10 +14,10 @@ use smallvec::SmallVec;
 
 use self::known::{Known, Sent};
 use self::lease::Claim;
-use super::redis::{Budget, Errand, Invocation, Route};
+use super::redis::{Budget, Invocation, Route, Update};
 use super::{Action, Answer, Backend, Change, Context, Receipt, Request, Source};
 use crate::failure::{Failure, Reach};
-use crate::host::memory::{LockedShelf, Shelf};
+use crate::host::memory::{LockedShard, Shard};
 use crate::time::{self, Micros};
 
 pub use holds::HOLDER_BITS;
@@ -43,7 +43,7 @@ pub struct Cached<'a> {
 #[derive(Clone, Copy)]
 enum Purpose {
     Decision,
-    Errand(Errand),
+    Update(Update),
     Extension,
 }
 
@@ -57,7 +57,8 @@ impl Backend for Cached<'_> {
         if !action.admits() {
             return 0;
         }
-        let was_denied = |request: &Request| self.shelf(request).glance(KNOWN_PAGE, known::DENIED).unwrap_or(0) > 0;
+        let was_denied =
+            |request: &Request| self.shard(request).read_unlocked(KNOWN_PAGE, known::DENIED).unwrap_or(0) > 0;
         let denier = self.repeats_denials(action).then(|| requests.iter().position(was_denied)).flatten();
         if denier.is_some() && self.repeat_denial(requests, action, answers) {
             return 0;
@@ -88,16 +89,16 @@ impl Backend for Cached<'_> {
         })
     }
 
-    fn stand_in(&mut self, request: &Request, action: Action) -> Result<Answer, Failure> {
+    fn fall_back(&mut self, request: &Request, action: Action) -> Result<Answer, Failure> {
         self.decide_from_memory(request, action)
     }
 
     fn adjust(&mut self, request: &Request, receipt: &mut Receipt, change: Change) -> Result<bool, Failure> {
         match change {
             Change::Refund(amount) if !request.rule.holds_slots() => match receipt.source {
-                Source::StandIn => self.refund_from_memory(request, receipt, amount),
+                Source::Fallback => self.refund_from_memory(request, receipt, amount),
                 Source::Lease if self.refund_to_lease(request, receipt, amount) => Ok(true),
-                _ => self.call_for(request, Purpose::Errand(Errand::Refund { amount, of: *receipt })).map(|_| true),
+                _ => self.call_for(request, Purpose::Update(Update::Refund { amount, of: *receipt })).map(|_| true),
             },
             _ => self.adjust_hold(request, receipt, change),
         }
@@ -119,7 +120,7 @@ impl<'a> Cached<'a> {
     fn repeat_denial(&self, requests: &[Request], action: Action, answers: &mut [Answer]) -> bool {
         let (host_now, mut is_denied) = (time::unix_now(), false);
         let are_all_known = requests.iter().zip(answers.iter_mut()).all(|(request, answer)| {
-            let known = self.lock(request).ok().map(|shelf| Known::on(&shelf, request, &self.context, host_now));
+            let known = self.lock(request).ok().map(|shard| Known::on(&shard, request, &self.context, host_now));
             known.and_then(|known| known.repeat(request, action, self.denial_life)).is_some_and(|repeated| {
                 (*answer, is_denied) = (repeated, is_denied || request.denies(&repeated));
                 true
@@ -131,10 +132,10 @@ impl<'a> Cached<'a> {
         are_all_known && is_denied
     }
 
-    /// A call that only reads the key, after its errand.
+    /// A call that only reads the key, after its update.
     fn call_for(&mut self, request: &Request, purpose: Purpose) -> Result<Answer, Failure> {
         let mut answer = Answer::default();
-        let request = if let Purpose::Errand(_) = purpose { Request { cost: 0, ..*request } } else { *request };
+        let request = if let Purpose::Update(_) = purpose { Request { cost: 0, ..*request } } else { *request };
         self.to_ask = 1;
         self.call(&[request], Action::Peek, slice::from_mut(&mut answer), purpose).map(|()| answer)
     }
@@ -150,15 +151,15 @@ impl<'a> Cached<'a> {
         let (mut invocation, asked_at) = (Invocation::new(requests, action, self.context.clock), time::unix_now());
         let mut sent = SmallVec::<[Sent; 3]>::new();
         for (index, request) in requests.iter().enumerate() {
-            let mut add_errand = |errand| invocation.add_errand(index, request, errand);
-            let mut taken = self.debts(request, asked_at, &mut add_errand)?;
-            let errand = match purpose {
+            let mut add_update = |update| invocation.add_update(index, request, update);
+            let mut taken = self.debts(request, asked_at, &mut add_update)?;
+            let update = match purpose {
                 Purpose::Decision if request.limit.lease > 0 => self.hand_back_lease(request),
-                Purpose::Errand(errand) => Some(errand),
+                Purpose::Update(update) => Some(update),
                 Purpose::Decision | Purpose::Extension => None,
             };
-            errand.into_iter().for_each(add_errand);
-            if let Some(Errand::Refund { amount, of }) = errand {
+            update.into_iter().for_each(add_update);
+            if let Some(Update::Refund { amount, of }) = update {
                 taken.refund = Some((of.stamp, amount));
             } else if let Purpose::Extension = purpose {
                 invocation.extend_instead();
@@ -190,43 +191,43 @@ impl<'a> Cached<'a> {
     }
 
     #[inline]
-    fn debts(&self, request: &Request, host_now: Micros, add: &mut impl FnMut(Errand)) -> Result<Sent, Failure> {
+    fn debts(&self, request: &Request, host_now: Micros, add: &mut impl FnMut(Update)) -> Result<Sent, Failure> {
         match self.lock(request) {
-            Ok(shelf) => Ok(Known::debts_on(&shelf, request, &self.context, host_now, add)),
+            Ok(shard) => Ok(Known::debts_on(&shard, request, &self.context, host_now, add)),
             // Redis would admit past a debt that it has not been told of.
-            Err(failure) if self.shelf(request).glance(KNOWN_PAGE, known::OWED).unwrap_or(0) > 0 => Err(failure),
+            Err(failure) if self.shard(request).read_unlocked(KNOWN_PAGE, known::OWED).unwrap_or(0) > 0 => Err(failure),
             Err(_) => Ok(Sent::default()),
         }
     }
 
-    /// Returns what the stand-in admitted while the call was under way.
+    /// Returns what the fallback admitted while the call was under way.
     #[inline]
     fn learn(&self, request: &Request, answer: &Answer, action: Action, sent: &Sent, flight: &known::Flight) -> u64 {
-        let Ok(shelf) = self.lock(request) else {
-            // The stand-in looks there too. If that is full as well, this admission is forgotten.
+        let Ok(shard) = self.lock(request) else {
+            // The fallback looks there too. If that is full as well, this admission is forgotten.
             let _ = self.context.spill(request, &answer.reading, answer.charged);
             return 0;
         };
-        let mut known = Known::as_of(&shelf, request, answer.reading.now);
-        let unseen = known.learn(&shelf, request, answer, sent, flight);
+        let mut known = Known::as_of(&shard, request, answer.reading.now);
+        let unseen = known.learn(&shard, request, answer, sent, flight);
         if !answer.fits && !action.is_unconditional() && self.denial_life > 0 {
             known.note_denial(request, answer);
         }
-        known.save(&shelf, request, &self.context, self.denial_life);
+        known.save(&shard, request, &self.context, self.denial_life);
         if answer.reading.is_locked() || action == Action::Reset {
-            shelf.remove(LEASE_PAGE);
+            shard.remove(LEASE_PAGE);
         }
         unseen
     }
 
     #[inline]
-    fn shelf(&self, request: &Request) -> Shelf<'a> {
-        self.context.host.annex.memory().shelf(request.id)
+    fn shard(&self, request: &Request) -> Shard<'a> {
+        self.context.host.annex.memory().shard(request.id)
     }
 
     #[inline]
-    fn lock(&self, request: &Request) -> Result<LockedShelf<'a>, Failure> {
-        self.shelf(request).lock(self.context.timeout).map_err(|failure| self.context.logged(failure))
+    fn lock(&self, request: &Request) -> Result<LockedShard<'a>, Failure> {
+        self.shard(request).lock(self.context.timeout).map_err(|failure| self.context.logged(failure))
     }
 }
 

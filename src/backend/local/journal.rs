@@ -80,7 +80,7 @@ impl<'a> Transaction<'a> {
 
     #[inline(always)]
     fn set_length(&self, length: usize) {
-        // What a kill leaves behind, and what a glimpse reads without the lock, must be in this order.
+        // What a kill leaves behind, and what is read without the lock, must be in this order.
         fence(Release);
         self.front[JOURNAL_LENGTH].store(length as u64, Relaxed);
         fence(Release);

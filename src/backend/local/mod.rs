@@ -4,11 +4,11 @@
 
 mod blocks;
 mod decide;
-mod glimpse;
 mod journal;
 mod log;
 mod records;
 mod spill;
+mod unlocked;
 
 use std::slice;
 use std::sync::atomic::Ordering::Relaxed;
@@ -32,7 +32,7 @@ impl Backend for Table<'_> {
         self.decide_in_table(requests, action, answers).map_err(|failure| self.0.logged(failure))
     }
 
-    fn stand_in(&mut self, request: &Request, action: Action) -> Result<Answer, Failure> {
+    fn fall_back(&mut self, request: &Request, action: Action) -> Result<Answer, Failure> {
         let mut answer = Answer::default();
         // The table of a segment that was refused is this process's own.
         if self.0.host.is_segment_refused

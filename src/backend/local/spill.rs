@@ -70,7 +70,7 @@ impl Table<'_> {
     fn read_both(&self, request: &Request, action: Action) -> Result<Reading, Failure> {
         let mut reading = match self.begin() {
             Ok(table) => Pass::new(&self.0, &table, action).read(request, table.find(request.id)).0,
-            Err(failure) => self.glimpse(request).ok_or(failure)?,
+            Err(failure) => self.read_unlocked(request).ok_or(failure)?,
         };
         self.0.add_spilled(request, &mut reading);
         Ok(reading)

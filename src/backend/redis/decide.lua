@@ -1,4 +1,4 @@
--- Runs the errands in ARGV[2], then decides the requests in ARGV[1]: judge every one, then store what all of them
+-- Runs the updates in ARGV[2], then decides the requests in ARGV[1]: judge every one, then store what all of them
 -- did. script.rs writes both and reads the reply. A key that holds foreign data ends it with that key's number.
 --
 -- Redis runs a script from the top on every call, and would allocate each function anew. So the rules are blocks,
@@ -151,7 +151,7 @@ local function run(keys, index, last, request, offset, action, now, least_life, 
     fits and date - now or new_lock and -2 or -1, charged or 0) .. later
 end
 
-local keys, request, errands = KEYS, ARGV[1], ARGV[2]
+local keys, request, updates = KEYS, ARGV[1], ARGV[2]
 local action, must_write, last, now, offset = struct.unpack('<BBBd', request)
 if must_write == 1 then
   -- Changes nothing, yet a replica or a full server refuses it.
@@ -163,12 +163,12 @@ local time = redis.call('TIME')
 local micros, least_life = time[2] + 0, KEPT_FOR_INJECTED_CLOCK / 1000
 if now < 0 then now, least_life = time[1] * 1e6 + micros, 0 end
 
-local next_errand = errands and 1
-while errands and next_errand < #errands do
-  local errand, index, bytes, start = struct.unpack('<BBB', errands, next_errand)
-  local done, instead = run(keys, index, index, errands, start, errand, now, least_life, micros % GENERATIONS, true)
+local next_update = updates and 1
+while updates and next_update < #updates do
+  local update, index, bytes, start = struct.unpack('<BBB', updates, next_update)
+  local done, instead = run(keys, index, index, updates, start, update, now, least_life, micros % GENERATIONS, true)
   if done == nil then return instead end
-  next_errand = start + bytes
+  next_update = start + bytes
 end
 local _, reply = run(keys, 1, last, request, offset, action, now, least_life, micros % GENERATIONS, true)
 return reply

@@ -23,5 +23,5 @@ pub use budget::Budget;
 pub use denials::DenialList;
 pub use deployment::{Options, Redis};
 pub use route::Route;
-pub use script::{Errand, Invocation};
+pub use script::{Update, Invocation};
 pub use tls::TlsOptions;

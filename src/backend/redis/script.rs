@@ -53,17 +53,17 @@ pub(super) enum Operation {
 
 /// A change to a key that is made before the call's requests are decided. Only a refund must not be sent twice.
 #[derive(Clone, Copy, Debug)]
-pub enum Errand {
+pub enum Update {
     Refund {
         amount: u64,
         of: Receipt,
     },
-    /// `catch_up.lua` says what `mark` is. `debt_end` is the debtor's total of all that it ever owed, up to this.
+    /// `catch_up.lua` says what `mark` is. `debt_end` is the sender's total of all that it ever owed, up to this.
     CatchUp {
         amount: u64,
         mark: Micros,
         is_booked: bool,
-        debtor: u32,
+        sender: u32,
         debt_end: u64,
         life: Micros,
     },
@@ -85,7 +85,7 @@ pub struct Invocation {
     keys: SmallVec<[Vec<u8>; 3]>,
     action: Action,
     requests: Packed,
-    errands: Vec<u8>,
+    updates: Vec<u8>,
     may_run_twice: bool,
 }
 
@@ -108,7 +108,7 @@ impl Invocation {
         let mut header = Packed::from_slice(&[operation as u8, 0, requests.len() as u8]);
         header.extend_from_slice(&clock.map_or(-1.0, |now| now as f64).to_le_bytes());
         let keys = requests.iter().map(|request| request.limit.redis_key(request.key)).collect();
-        Self { keys, action, requests: header, errands: Vec::new(), may_run_twice: true }
+        Self { keys, action, requests: header, updates: Vec::new(), may_run_twice: true }
     }
 
     /// With a `slice`, an admission also takes up to that much for a lease.
@@ -134,26 +134,26 @@ impl Invocation {
         self.requests[OPERATION] = Operation::Extend as u8;
     }
 
-    pub fn add_errand(&mut self, index: usize, request: &Request, errand: Errand) {
+    pub fn add_update(&mut self, index: usize, request: &Request, update: Update) {
         let (mut request, mut packed) = (*request, Packed::new());
-        let (operation, details) = match errand {
-            Errand::Refund { amount, of } => {
+        let (operation, details) = match update {
+            Update::Refund { amount, of } => {
                 (request.cost, self.may_run_twice) = (amount, false);
                 (Operation::Refund, vec![of.stamp, of.generation.into(), of.amount])
             }
-            Errand::CatchUp { amount, mark, is_booked, debtor, debt_end, life } => {
+            Update::CatchUp { amount, mark, is_booked, sender, debt_end, life } => {
                 request.cost = amount;
-                let (paid, life) = (self.key_beside(index, &format!("paid:{debtor:x}")), life.div_ceil(MILLISECOND));
+                let (paid, life) = (self.key_beside(index, &format!("paid:{sender:x}")), life.div_ceil(MILLISECOND));
                 (Operation::CatchUp, vec![request.rule.ceiling(), mark, is_booked.into(), paid, debt_end, life])
             }
-            Errand::LockOut { until } => (Operation::Block, vec![0, until]),
-            Errand::Hold { holder, slots, ends_at } => {
+            Update::LockOut { until } => (Operation::Block, vec![0, until]),
+            Update::Hold { holder, slots, ends_at } => {
                 (request.holder, request.cost) = (holder, slots);
                 (Operation::Hold, vec![ends_at])
             }
         };
         pack(&mut packed, &request, &details);
-        self.errands.extend([operation as u8, index as u8 + 1, packed.len() as u8].iter().chain(&packed));
+        self.updates.extend([operation as u8, index as u8 + 1, packed.len() as u8].iter().chain(&packed));
     }
 
     /// Its number in the script's keys. No state's name has a brace after its key, and the slot is the same.
@@ -173,14 +173,14 @@ impl Invocation {
             .into_iter()
             .chain(self.keys.iter().map(Vec::as_slice))
             .chain([self.requests.as_slice()])
-            .chain(Some(self.errands.as_slice()).filter(|errands| !errands.is_empty()));
+            .chain(Some(self.updates.as_slice()).filter(|updates| !updates.is_empty()));
         let mut command = Vec::with_capacity(script.len() + 256 * self.keys.len());
         let mut write_count = |command: &mut Vec<u8>, mark: u8, count: usize| {
             command.push(mark);
             command.extend_from_slice(digits.format(count).as_bytes());
             command.extend_from_slice(b"\r\n");
         };
-        write_count(&mut command, b'*', 4 + self.keys.len() + usize::from(!self.errands.is_empty()));
+        write_count(&mut command, b'*', 4 + self.keys.len() + usize::from(!self.updates.is_empty()));
         arguments.for_each(|argument| {
             write_count(&mut command, b'$', argument.len());
             command.extend_from_slice(argument);

@@ -10,16 +10,16 @@ use crate::time;
 
 impl Cached<'_> {
     pub(super) fn decide_from_memory(&self, request: &Request, action: Action) -> Result<Answer, Failure> {
-        let (shelf, host_now, rule) = (self.lock(request)?, time::unix_now(), &request.rule);
-        let mut known = Known::on(&shelf, request, &self.context, host_now);
+        let (shard, host_now, rule) = (self.lock(request)?, time::unix_now(), &request.rule);
+        let mut known = Known::on(&shard, request, &self.context, host_now);
         let mut reading = known.reading(request, action);
-        let mut notes = rule.holds_slots().then(|| Notes::read(&shelf, &known));
+        let mut notes = rule.holds_slots().then(|| Notes::read(&shard, &known));
         notes.iter().for_each(|notes| notes.add_to(&mut reading.state));
         if self.context.has_spilled(host_now) {
             self.context.add_spilled(request, &mut reading);
         }
 
-        let mut answer = request.judge(Source::StandIn, reading, action);
+        let mut answer = request.judge(Source::Fallback, reading, action);
         match request.apply(&mut answer, action, true) {
             Effect::Nothing | Effect::Expiry => return Ok(answer),
             Effect::Use => {
@@ -28,8 +28,8 @@ impl Cached<'_> {
                     (None, Usage::Meter(state)) => *state = answer.reading.state,
                     (None, Usage::Log(sketch)) => sketch.add(answer.reading.state.stamp, answer.charged),
                 }
-                if known.debtor == 0 {
-                    known.debtor = self.context.host.unique_number() as u32 | 1;
+                if known.sender == 0 {
+                    known.sender = self.context.host.unique_number() as u32 | 1;
                 }
                 known.stood_in += answer.charged;
                 if notes.is_none() {
@@ -39,7 +39,7 @@ impl Cached<'_> {
             }
             Effect::LockOut => {
                 (known.locked_until, known.owes_lockout) = (answer.reading.locked_until, answer.reading.is_locked());
-                shelf.remove(LEASE_PAGE);
+                shard.remove(LEASE_PAGE);
             }
             Effect::Removal => {
                 known.usage = match known.usage {
@@ -49,7 +49,7 @@ impl Cached<'_> {
                 // A refund of what was admitted before must find another version.
                 (known.owed, known.version) = (0, known.version.wrapping_add(1));
                 (known.locked_until, known.owes_lockout, notes) = (0, false, None);
-                shelf.remove(LEASE_PAGE);
+                shard.remove(LEASE_PAGE);
                 self.context.host.annex.spill().of(request.id, known.now).clear(false);
             }
         }
@@ -58,7 +58,7 @@ impl Cached<'_> {
             answer.reading.generation = known.version;
         }
         known.forget_denial();
-        self.save_with_notes(&shelf, request, known, notes);
+        self.save_with_notes(&shard, request, known, notes);
         Ok(answer)
     }
 
@@ -69,8 +69,8 @@ impl Cached<'_> {
         receipt: &Receipt,
         amount: u64,
     ) -> Result<bool, Failure> {
-        let (shelf, rule) = (self.lock(request)?, &request.rule);
-        let mut known = Known::on(&shelf, request, &self.context, time::unix_now());
+        let (shard, rule) = (self.lock(request)?, &request.rule);
+        let mut known = Known::on(&shard, request, &self.context, time::unix_now());
         if known.version != receipt.generation {
             return Ok(false);
         }
@@ -82,7 +82,7 @@ impl Cached<'_> {
             Usage::Log(sketch) => sketch.refund(receipt.stamp, amount),
         }
         known.owed -= before - known.usage.costs(rule);
-        known.save(&shelf, request, &self.context, 0);
+        known.save(&shard, request, &self.context, 0);
         Ok(true)
     }
 }

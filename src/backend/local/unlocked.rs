@@ -29,7 +29,7 @@ type Stored = (State, u64, u64);
 
 impl Table<'_> {
     /// A log counts whole until its newest entry has expired.
-    pub(super) fn glimpse(&self, request: &Request) -> Option<Reading> {
+    pub(super) fn read_unlocked(&self, request: &Request) -> Option<Reading> {
         let (segment, rule, real_now) = (&self.0.host.segment, &request.rule, time::unix_now());
         let find = || Committed::of(segment)?.find(request);
         let (state, locked_until, expires) =
