@@ -1,18 +1,58 @@
--- Advances a fixed window, a tally or a calendar period. A calendar's ends are `span`, `tokens` and `last_end`.
--- Reads: kind, now, limit, span, tokens, last_end.  Sets: stamp, used, carry, period, in_use, horizon.
-if now >= stamp then
-  stamp, used, carry, period = now + span, 0, 0, 0
+-- A fixed window or a calendar's period. Mirrors fixed_window.rs; backend/redis/source.rs explains the sections.
+
+-- section handles
+kind == ALIGNED_WINDOW or kind == UNALIGNED_WINDOW or kind == CALENDAR
+
+-- section fetch
+'GET', key
+
+-- section state
+ends_at, used, booked, 0
+
+-- section load
+-- include meter/load.lua
+local length, ends_at, booked = parameter_1, time_field, third_field
+
+-- section advance
+if now >= ends_at then
+  ends_at, used, booked = now + length, 0, 0
   if kind == ALIGNED_WINDOW then
-    stamp = stamp - math.fmod(now, span)
+    ends_at = ends_at - math.fmod(now, length)
   elseif kind == CALENDAR then
-    stamp = now < span and span or now < tokens and tokens or now < last_end and last_end or now + last_end - tokens
+    local first_end, second_end, third_end = parameter_1, parameter_2, parameter_3
+    ends_at = now < first_end and first_end or now < second_end and second_end or now < third_end and third_end
+      or now + third_end - second_end
   end
 end
-in_use, horizon = used, stamp
-if carry > 0 then
-  if kind == TALLY then
-    in_use = used - carry
-  elseif carry == BOOKED_AHEAD and now + span < stamp then
-    in_use = used + limit
+in_use, horizon = used, ends_at
+if booked == 1 and now + length < ends_at then in_use = used + limit end
+
+-- section book
+room_at = used + cost <= limit and ends_at - length or ends_at
+
+-- section charge
+used = used + charged
+if date > now and date >= ends_at then
+  ends_at, used, booked = ends_at + length, charged, 1
+  horizon = ends_at
+end
+-- include meter/pack.lua
+
+-- section lock
+-- include meter/lock.lua
+new_meter = locked
+
+-- section refund
+if ends_at == charged_stamp then used = math.max(used - cost, 0) end
+-- include meter/pack.lua
+
+-- section debt
+if debt_stamp > now then
+  charged = owed
+  if is_booking == 1 and debt_stamp > ends_at then
+    ends_at, used, booked = debt_stamp, 0, 1
+  elseif kind == UNALIGNED_WINDOW and used == 0 then
+    ends_at = debt_stamp
   end
+  horizon = ends_at
 end

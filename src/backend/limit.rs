@@ -62,7 +62,12 @@ impl Limit {
             rule,
             lockout: if options.shadow { 0 } else { lockout },
             is_shadow: options.shadow,
-            lease: if options.shadow || lease == 0 { 0 } else { lease.min(rule.span() / LEASES_IN_A_SPAN) },
+            // Redis cannot tell a slice from use, and only use may start a lock-out.
+            lease: if options.shadow || lockout > 0 || lease == 0 {
+                0
+            } else {
+                lease.min(rule.span() / LEASES_IN_A_SPAN)
+            },
             head: head(prefix),
             tail: tail(rule, options.calendar.as_ref().map(|calendar| calendar.period), name.as_deref()),
             calendar: options.calendar.map(Box::new),

@@ -3,7 +3,7 @@
 //! ```text
 //! header     magic, format, size, the two locks
 //! denials    who was denied lately                      2.5 MB
-//! debts      what the host owes to Redis                the rest
+//! debts      what the host owes to Redis                the rest    debt_queue.rs
 //! ```
 
 use std::io;
@@ -29,6 +29,7 @@ pub struct Lists {
 }
 
 /// A list's words, which start as zeros, and the lock that guards them.
+#[derive(Clone, Copy)]
 pub struct Region<'a> {
     pub lock: Lock<'a>,
     pub words: &'a [AtomicU64],

@@ -14,7 +14,7 @@ use crate::failure::Failure;
 use crate::time::Micros;
 
 pub const RECORD_WORDS: usize = 14;
-pub type Record = [u64; RECORD_WORDS];
+pub type Words = [u64; RECORD_WORDS];
 
 const SHARDS: usize = 32;
 const WAYS: usize = 16;
@@ -139,13 +139,20 @@ impl<'a> Shard<'a> {
 
 impl LockedShard<'_> {
     #[inline]
-    pub fn get(&self, page: u64) -> Option<(Position, Record)> {
+    pub fn get(&self, page: u64) -> Option<(Position, Words)> {
         self.shard.find(page).map(|position| (position, load(self.shard.record(position))))
+    }
+
+    /// Unlike `get`, it passes over a record whose time is up.
+    #[inline]
+    pub fn get_live(&self, page: u64, second: u64) -> Option<(Position, Words)> {
+        let is_live = |&position: &Position| Rank::of(self.shard.tag_and_rank(position)[1]).until >= second;
+        self.shard.find(page).filter(is_live).map(|position| (position, load(self.shard.record(position))))
     }
 
     /// `position` is where `get` found it, provided that no other record has been added since.
     #[inline]
-    pub fn put(&self, page: u64, position: Option<Position>, record: Record, rank: Rank, second: u64) {
+    pub fn put(&self, page: u64, position: Option<Position>, record: Words, rank: Rank, second: u64) {
         let shard = self.shard;
         let Some(position) = position else { return self.add(page, record, rank, second) };
         store(shard.copy(), load(shard.record(position)));
@@ -161,20 +168,15 @@ impl LockedShard<'_> {
         }
     }
 
-    fn add(&self, page: u64, record: Record, rank: Rank, second: u64) {
+    fn add(&self, page: u64, record: Words, rank: Rank, second: u64) {
         let (tag, sets) = self.shard.address(page);
-        let (_, _, place) = sets
-            .map(|set| {
-                let ranks =
-                    self.shard.sets[set][WAYS..2 * WAYS].iter().map(|rank| Rank::at(rank.load(Relaxed), second));
-                let (lowest, way, live) = (0..).zip(ranks).fold((u64::MAX, 0, 0), |(lowest, at, live), (way, rank)| {
-                    (lowest.min(rank), if rank < lowest { way } else { at }, live + u8::from(rank > 0))
-                });
-                (lowest, live, set * WAYS + way)
-            })
-            .into_iter()
-            .min()
-            .expect("there are two sets");
+        let lowest_in = |set: usize| {
+            let orders = self.shard.sets[set][WAYS..2 * WAYS].iter().map(|rank| Rank::of(rank).order_at(second));
+            let (lowest, way) = orders.clone().zip(0..).min().expect("a set has ways");
+            // Of two sets with an empty way, the emptier.
+            (lowest, orders.filter(|&order| order > 0).count(), set * WAYS + way)
+        };
+        let (.., place) = lowest_in(sets[0]).min(lowest_in(sets[1]));
         let [tag_word, rank_word] = self.shard.tag_and_rank(Position(place));
         // Nobody finds it until it is whole.
         tag_word.store(0, Relaxed);
@@ -194,19 +196,26 @@ impl Rank {
         u64::from(self.worth) << 56 | self.until & Self::UNTIL
     }
 
-    /// A stored rank, or 0 once its time is up.
     #[inline]
-    fn at(word: u64, second: u64) -> u64 {
-        if word & Self::UNTIL >= second { word } else { 0 }
+    fn of(word: &AtomicU64) -> Self {
+        let word = word.load(Relaxed);
+        Self { worth: (word >> 56) as u8, until: word & Self::UNTIL }
+    }
+
+    /// The lowest makes way first: an empty place, then what ended longest ago, then what is worth least.
+    #[inline]
+    pub(super) fn order_at(self, second: u64) -> u64 {
+        const IS_LIVE: u64 = 1 << 55;
+        if self.until >= second { self.word() | IS_LIVE } else { self.until }
     }
 }
 
 #[inline]
-fn load(words: &[AtomicU64; RECORD_WORDS]) -> Record {
+fn load(words: &[AtomicU64; RECORD_WORDS]) -> Words {
     words.each_ref().map(|word| word.load(Relaxed))
 }
 
 #[inline]
-fn store(words: &[AtomicU64; RECORD_WORDS], record: Record) {
+fn store(words: &[AtomicU64; RECORD_WORDS], record: Words) {
     words.iter().zip(record).for_each(|(word, value)| word.store(value, Relaxed));
 }

@@ -2,6 +2,7 @@
 
 mod annex;
 mod attachment;
+pub mod debt_queue;
 mod denials;
 mod file;
 pub mod layout;

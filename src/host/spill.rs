@@ -7,6 +7,9 @@
 //! The end is in ticks of 2^(10 + scale) µs, and wraps around. The count has 20 significant bits. Both are rounded
 //! up, and keys that share a fingerprint share their counts: every error is towards the limit.
 //!
+//! A bucket's first word has no fingerprint, and says when a word was last put there. Ended words are cleared then. So
+//! all that a bucket holds has ended long before its ends wrap around, unless that time moves on too.
+//!
 //! Every access is sequentially consistent. A caller adds first and reads afterwards, so of two that race for the
 //! last of a limit, at least one sees the other.
 
@@ -29,6 +32,8 @@ const FINEST_TICK: u32 = 10;
 const MOST_TICKS_LIVE: u64 = 1024;
 /// Such a word is still left alone, as it may be the reader that is behind: it may have been paused.
 const MOST_TICKS_SPARED: u64 = 4096;
+/// Half of the ticks that an end can tell apart. A word whose bucket has been left alone for longer is over.
+const MOST_TICKS_IDLE: u64 = 1 << 15;
 /// Ends that differ only in this many bits of their ticks share a word.
 const CELL_BITS: u32 = 4;
 /// The same in crowded buckets, where a steady client's sixteen words would leave no room. It then takes five.
@@ -144,26 +149,39 @@ impl<'a> Spilled<'a> {
         Ok(())
     }
 
-    /// How many words of the emptier bucket are free, and one of them.
+    /// How many words of the emptier bucket are free, and one of them. It clears ended words as it goes.
     fn room(self) -> (usize, Option<&'a AtomicU64>) {
-        // Clears ended words as it goes, so that few are left when their ticks come round again.
-        let is_free = |place: &&AtomicU64| match place.load(SeqCst) {
-            0 => true,
-            word if (1..=MOST_TICKS_SPARED).contains(&Word(word).ticks_ahead(self.now)) => false,
-            word => place.compare_exchange(word, 0, SeqCst, SeqCst).is_ok(),
-        };
-        let room = self
-            .buckets
-            .map(|bucket| bucket.iter().filter(is_free).fold((0, None), |(count, _), place| (count + 1, Some(place))));
+        let room = self.buckets.map(|bucket| {
+            let is_free = |place: &&AtomicU64| match Word(place.load(SeqCst)) {
+                Word(0) => true,
+                word if word.is_time() || self.ticks_left(word, bucket, MOST_TICKS_SPARED).is_some() => false,
+                word => place.compare_exchange(word.0, 0, SeqCst, SeqCst).is_ok(),
+            };
+            let free = bucket.iter().filter(is_free).filter(|&place| !std::ptr::eq(place, &bucket[0]));
+            let room = free.fold((0, None), |(count, _), place| (count + 1, Some(place)));
+            // Weir 0.2 may have left a count there.
+            let later = |word| Word(word).is_time().then_some(word.max(self.now >> FINEST_TICK));
+            let _ = bucket[0].fetch_update(SeqCst, SeqCst, later);
+            room
+        });
         room.into_iter().max_by_key(|&(count, _)| count).expect("there are two buckets")
     }
 
     fn own(self) -> impl Iterator<Item = (&'a AtomicU64, Word, Micros)> {
-        self.buckets.into_iter().flatten().filter_map(move |place| {
+        let places = self.buckets.into_iter().flat_map(|bucket| bucket.iter().map(move |place| (bucket, place)));
+        places.filter_map(move |(bucket, place)| {
             let word = Some(Word(place.load(SeqCst))).filter(|word| word.0 >> FINGERPRINT_SHIFT == self.fingerprint)?;
-            let (ahead, shift) = (word.ticks_ahead(self.now), word.tick_shift());
-            (1..=MOST_TICKS_LIVE).contains(&ahead).then(|| (place, word, ((self.now >> shift) + ahead) << shift))
+            let (left, shift) = (self.ticks_left(word, bucket, MOST_TICKS_LIVE)?, word.tick_shift());
+            Some((place, word, ((self.now >> shift) + left) << shift))
         })
+    }
+
+    /// None if it has ended. The bucket's time is read after the word, so it is no older than that.
+    fn ticks_left(self, word: Word, bucket: &[AtomicU64; WAYS], at_most: u64) -> Option<u64> {
+        let left = Some(word.ticks_ahead(self.now)).filter(|left| (1..=at_most).contains(left))?;
+        let last_written = Some(Word(bucket[0].load(SeqCst))).filter(|first| first.0 != 0 && first.is_time());
+        let idle = last_written.map_or(0, |time| self.now.saturating_sub(time.0 << FINEST_TICK));
+        (idle >> word.tick_shift() <= MOST_TICKS_IDLE).then_some(left)
     }
 
     fn word(self, end: Micros, span: Micros) -> Word {
@@ -174,6 +192,10 @@ impl<'a> Spilled<'a> {
 }
 
 impl Word {
+    fn is_time(self) -> bool {
+        self.0 >> FINGERPRINT_SHIFT == 0
+    }
+
     fn tick_shift(self) -> u32 {
         FINEST_TICK + (self.0 >> (COUNT_BITS + 16) & 31) as u32
     }

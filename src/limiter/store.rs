@@ -120,7 +120,12 @@ impl Store {
         let context = self.context(host, clock);
         match self.route(host, insists) {
             None => work(&mut Table(context)),
-            Some(route) => work(&mut Cached::new(context, route, self.budget(), self.denial_cache)),
+            Some(route) => {
+                let mut cached = Cached::new(context, route, self.tag(host), self.budget(), self.denial_cache);
+                let result = work(&mut cached);
+                cached.finish();
+                result
+            }
         }
     }
 

@@ -5,7 +5,7 @@
 
 mod sketch;
 
-pub use sketch::Sketch;
+pub use sketch::{Dated, Sketch};
 
 use super::State;
 use crate::time::Micros;

@@ -9,9 +9,18 @@ const CELLS: usize = 9;
 /// Redis keeps running totals in three bytes.
 const TOTALS: u32 = 1 << 24;
 
+/// Costs that count from one time.
+#[derive(Clone, Copy)]
+pub struct Dated {
+    pub date: Micros,
+    pub cost: u64,
+}
+
 #[derive(Clone, Copy)]
 pub struct Sketch {
     window: Micros,
+    /// None of its costs is older than this.
+    oldest: Micros,
     newest: Micros,
     /// Newest first. The first is the cell that `newest` falls in.
     costs: [u32; CELLS],
@@ -20,12 +29,14 @@ pub struct Sketch {
 }
 
 impl Sketch {
+    pub const WORDS: usize = 7;
+
     /// As it stands at `now`.
     #[inline]
-    pub fn from_words([newest, packed @ ..]: [u64; 6], window: Micros, now: Micros) -> Self {
+    pub fn from_words([newest, packed @ .., oldest]: [u64; Self::WORDS], window: Micros, now: Micros) -> Self {
         let [costs @ .., running_total]: [u32; CELLS + 1] =
             std::array::from_fn(|half| (packed[half / 2] >> (half % 2 * 32)) as u32);
-        let mut sketch = Self { window, newest, costs, running_total };
+        let mut sketch = Self { window, oldest, newest, costs, running_total };
         for (age, date) in sketch.dates().into_iter().enumerate() {
             if date + window <= now {
                 sketch.costs[age] = 0;
@@ -35,9 +46,10 @@ impl Sketch {
     }
 
     #[inline]
-    pub fn to_words(self) -> [u64; 6] {
+    pub fn to_words(self) -> [u64; Self::WORDS] {
         let half = |index: usize| u64::from(*self.costs.get(index).unwrap_or(&self.running_total));
-        std::array::from_fn(|word| if word == 0 { self.newest } else { half(2 * word - 2) | half(2 * word - 1) << 32 })
+        let pair = |index: usize| half(2 * index) | half(2 * index + 1) << 32;
+        [self.newest, pair(0), pair(1), pair(2), pair(3), pair(4), self.oldest]
     }
 
     #[inline]
@@ -50,24 +62,45 @@ impl Sketch {
         self.newest + self.window
     }
 
+    /// Whether all of its costs surely still count.
+    #[inline]
+    pub fn is_exact_at(&self, now: Micros) -> bool {
+        now < self.oldest + self.window
+    }
+
+    /// What surely still counts. Only the newest costs, up to `own`, are known to be in the cells of their real times.
+    pub fn least_used(&self, now: Micros, own: u64) -> u64 {
+        let is_whole = |cell: &Dated| self.cell_of(cell.date) * self.width() + self.window > now;
+        let in_whole_cells = self.cells().filter(is_whole).map(|cell| cell.cost).sum();
+        if self.is_exact_at(now) { self.used() } else { own.min(in_whole_cells) }
+    }
+
     /// As `plan` would give it.
     pub fn summary(&self, room: Option<u64>) -> LogSummary {
         let (used, mut newer) = (self.used(), 0);
-        let last_to_go = self.cells().find(|&(_, cost)| {
-            newer += cost;
+        let last_to_go = self.cells().find(|cell| {
+            newer += cell.cost;
             room.is_some_and(|room| newer > room)
         });
-        let newest = self.cells().find(|&(_, cost)| cost > 0).map_or(0, |(date, _)| date);
-        LogSummary { newest, used, fits_at: last_to_go.map_or(0, |(date, _)| date + self.window), running_total: 0 }
+        let newest = self.cells().find(|cell| cell.cost > 0).map_or(0, |cell| cell.date);
+        LogSummary { newest, used, fits_at: last_to_go.map_or(0, |cell| cell.date + self.window), running_total: 0 }
     }
 
-    /// Dates and costs, newest first.
-    pub fn cells(&self) -> impl Iterator<Item = (Micros, u64)> {
-        self.dates().into_iter().zip(self.costs.map(u64::from))
+    /// Newest first.
+    pub fn cells(&self) -> impl Iterator<Item = Dated> {
+        self.dates().into_iter().zip(self.costs).map(|(date, cost)| Dated { date, cost: cost.into() })
     }
 
     #[inline]
     pub fn add(&mut self, date: Micros, cost: u64) {
+        if self.used() == 0 {
+            self.oldest = date;
+        }
+        self.add_to_newest(date, cost);
+    }
+
+    #[inline]
+    fn add_to_newest(&mut self, date: Micros, cost: u64) {
         let steps = self.cell_of(date).saturating_sub(self.cell_of(self.newest)).min(CELLS as u64) as usize;
         for _ in 0..steps {
             // Only a date ahead of now pushes out a cell that is still live.
@@ -96,7 +129,7 @@ impl Sketch {
     /// Takes in a reading of the log itself. The call that read it `charged` it, and had `passed_on` costs that are
     /// in the sketch already. `unsent` ones are not in the log yet.
     #[inline]
-    pub fn reconcile(&mut self, log: LogSummary, charged: u64, passed_on: u64, unsent: u64) {
+    pub fn reconcile(&mut self, log: LogSummary, oldest: Micros, charged: u64, passed_on: u64, unsent: u64) {
         // The running total shows other hosts' admissions, even where as many older ones have expired.
         let growth = u64::from(log.running_total.wrapping_sub(self.running_total) % TOTALS);
         let arrived = if growth <= log.used { growth.saturating_sub(passed_on).max(charged) } else { charged };
@@ -105,7 +138,10 @@ impl Sketch {
         if kept == 0 {
             self.newest = 0;
         }
-        self.add(log.newest, arrived);
+        self.add_to_newest(log.newest, arrived);
+        if log.used > 0 {
+            self.oldest = if unsent > 0 { self.oldest.min(oldest) } else { oldest };
+        }
         let mut excess = (kept + arrived - target) as u32;
         for cost in self.costs.iter_mut().rev() {
             (*cost, excess) = (cost.saturating_sub(excess), excess.saturating_sub(*cost));

@@ -1,88 +1,92 @@
-//! Decides from the host's memory while Redis cannot answer.
+//! Decides from what the host knows while Redis cannot answer. What it changes, the host owes.
 
-use super::holds::Notes;
-use super::known::{Known, Usage};
+use super::debts::Owed;
+use super::known::Known;
+use super::usage::{USAGE_WORDS, Usage};
 use super::{Cached, LEASE_PAGE};
-use crate::algorithm::sliding_log::Sketch;
-use crate::backend::{Action, Answer, Effect, Receipt, Request, Source};
+use crate::backend::redis::Update;
+use crate::backend::{Action, Answer, Effect, Request, Source};
 use crate::failure::Failure;
 use crate::time;
 
 impl Cached<'_> {
-    pub(super) fn decide_from_memory(&self, request: &Request, action: Action) -> Result<Answer, Failure> {
-        let (shard, host_now, rule) = (self.lock(request)?, time::unix_now(), &request.rule);
-        let mut known = Known::on(&shard, request, &self.context, host_now);
+    pub(super) fn decide_locally(&self, request: &Request, action: Action) -> Result<Answer, Failure> {
+        let mut known = self.open(request.id, &request.rule)?;
         let mut reading = known.reading(request, action);
-        let mut notes = rule.holds_slots().then(|| Notes::read(&shard, &known));
-        notes.iter().for_each(|notes| notes.add_to(&mut reading.state));
-        if self.context.has_spilled(host_now) {
+        if self.context.has_spilled(time::unix_now()) {
             self.context.add_spilled(request, &mut reading);
         }
+        let action = match action {
+            Action::Attempt if !known.may_lock_out(request) => Action::Admit,
+            Action::Refuse if !known.may_lock_out(request) => Action::Peek,
+            other => other,
+        };
 
         let mut answer = request.judge(Source::Fallback, reading, action);
         match request.apply(&mut answer, action, true) {
             Effect::Nothing | Effect::Expiry => return Ok(answer),
-            Effect::Use => {
-                match (&mut notes, &mut known.usage) {
-                    (Some(notes), _) => notes.hold(request, answer.reading.now + rule.span())?,
-                    (None, Usage::Meter(state)) => *state = answer.reading.state,
-                    (None, Usage::Log(sketch)) => sketch.add(answer.reading.state.stamp, answer.charged),
-                }
-                if known.sender == 0 {
-                    known.sender = self.context.host.unique_number() as u32 | 1;
-                }
-                known.stood_in += answer.charged;
-                if notes.is_none() {
-                    let credit = if action == Action::Credit { request.cost } else { 0 };
-                    known.owed = (known.owed + answer.charged).saturating_sub(credit);
-                }
-            }
-            Effect::LockOut => {
-                (known.locked_until, known.owes_lockout) = (answer.reading.locked_until, answer.reading.is_locked());
-                shard.remove(LEASE_PAGE);
-            }
-            Effect::Removal => {
-                known.usage = match known.usage {
-                    Usage::Meter(_) => Usage::Meter(answer.reading.state),
-                    Usage::Log(_) => Usage::Log(Sketch::from_words([0; 6], rule.span(), known.now)),
-                };
-                // A refund of what was admitted before must find another version.
-                (known.owed, known.version) = (0, known.version.wrapping_add(1));
-                (known.locked_until, known.owes_lockout, notes) = (0, false, None);
-                shard.remove(LEASE_PAGE);
-                self.context.host.annex.spill().of(request.id, known.now).clear(false);
-            }
+            Effect::Use if request.rule.holds_slots() => return self.hold_locally(known, request).map(|()| answer),
+            Effect::Use => self.charge_locally(&mut known, request, &mut answer, action),
+            Effect::LockOut => self.lock_locally(&mut known, request, &answer),
+            Effect::Removal => self.reset_locally(&mut known),
         }
-        if request.makes_earlier_charges_final(answer.delay) {
-            known.version = known.version.wrapping_add(1);
-            answer.reading.generation = known.version;
-        }
-        known.forget_denial();
-        self.save_with_notes(&shard, request, known, notes);
+        known.record.denial = None;
+        self.save(&mut known);
         Ok(answer)
     }
 
-    /// Only while Redis has not been told of the charge. After that it stands.
-    pub(super) fn refund_from_memory(
-        &self,
-        request: &Request,
-        receipt: &Receipt,
-        amount: u64,
-    ) -> Result<bool, Failure> {
-        let (shard, rule) = (self.lock(request)?, &request.rule);
-        let mut known = Known::on(&shard, request, &self.context, time::unix_now());
-        if known.version != receipt.generation {
-            return Ok(false);
+    fn charge_locally(&self, known: &mut Known, request: &Request, answer: &mut Answer, action: Action) {
+        let (record, debts) = (&mut known.record, self.debts_of(&mut known.debts, request));
+        match &mut record.usage {
+            Usage::Meter(state) => *state = answer.reading.state,
+            Usage::Log(sketch) => sketch.add(answer.reading.state.stamp, answer.charged),
         }
-        // A booking's debt is all that tells Redis that the windows before it are spent.
-        let kept = u64::from(known.usage.is_booked(rule) && !rule.is_bucket());
-        let (before, amount) = (known.usage.costs(rule), amount.min(known.owed.saturating_sub(kept)));
-        match &mut known.usage {
-            Usage::Meter(state) => *state = rule.refund(*state, receipt.stamp, amount),
-            Usage::Log(sketch) => sketch.refund(receipt.stamp, amount),
+        let credit = if action == Action::Credit { request.cost } else { 0 };
+        debts.unsent = (debts.unsent + answer.charged).saturating_sub(credit);
+        record.progress.admitted_by_fallback += answer.charged;
+        if request.makes_earlier_charges_final(answer.delay) {
+            (record.lineage, record.generation) = (0, None);
         }
-        known.owed -= before - known.usage.costs(rule);
-        known.save(&shard, request, &self.context, 0);
-        Ok(true)
+        if record.lineage == 0 {
+            record.lineage = self.context.host.unique_number() as u16 | 1;
+        }
+        answer.reading.generation = record.lineage;
+    }
+
+    /// Starts a lock-out, or lifts one.
+    fn lock_locally(&self, known: &mut Known, request: &Request, answer: &Answer) {
+        let until = answer.reading.locked_until;
+        known.record.locked_until = until;
+        known.debts.iter_mut().for_each(|debts| debts.withdraw(|update| matches!(update, Update::LockOut { .. })));
+        if answer.reading.is_locked() {
+            let owed = self.debts_of(&mut known.debts, request).push(Owed::new(Update::LockOut { until }, until));
+            let _ = owed.map_err(|failure| self.context.logged(failure));
+        }
+        known.shard.remove(LEASE_PAGE);
+    }
+
+    /// Redis may never hear of the reset, so it must still hear of every slot that is released.
+    fn reset_locally(&self, known: &mut Known) {
+        let record = &mut known.record;
+        record.usage = Usage::from_words([0; USAGE_WORDS], &known.rule, record.now);
+        (record.locked_until, record.lineage, record.generation) = (0, 0, None);
+        if let Some(debts) = &mut known.debts {
+            debts.unsent = 0;
+            debts.withdraw(|update| !matches!(update, Update::Release { .. } | Update::Cancel { .. }));
+        }
+        known.shard.remove(LEASE_PAGE);
+        self.context.host.annex.spill().of(known.id, record.now).clear(false);
+    }
+}
+
+impl Known<'_> {
+    /// A sketch counts use for too long. That may deny a client early, but must not lock it out.
+    fn may_lock_out(&self, request: &Request) -> bool {
+        match &self.record.usage {
+            Usage::Log(sketch) if request.limit.lockout > 0 => {
+                sketch.least_used(self.record.now, self.unpaid()) + request.cost > request.rule.limit
+            }
+            _ => true,
+        }
     }
 }

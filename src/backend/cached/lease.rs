@@ -1,15 +1,16 @@
 //! A slice of a busy key's limit, which Redis has charged already and this host's workers spend.
 //!
-//! `lease.lua` takes it so that spending it late keeps the algorithm's bound. Here it is only ever counted down
+//! `decide.lua` takes it so that spending it late keeps the algorithm's bound. Here it is only ever counted down
 //! under the shard's lock, so nothing spends it twice.
 
 use std::time::Duration;
 
+use super::known::worth;
 use super::{Cached, LEASE_PAGE, Purpose};
 use crate::algorithm::{Reading, State};
-use crate::backend::redis::Update;
+use crate::backend::redis::{Refund, Update};
 use crate::backend::{Answer, Receipt, Request, Source};
-use crate::host::memory::{LockedShard, Position, Rank, Record};
+use crate::host::memory::{LockedShard, Position, Rank, Words};
 use crate::time::{self, Micros, SECOND};
 
 /// A key is busy once this many calls have come within a lease's length.
@@ -44,6 +45,8 @@ pub struct Claim {
     until: Micros,
     made_at: Micros,
     slice: u64,
+    /// What had been asked for by then.
+    demand: u64,
 }
 
 enum Outlook {
@@ -76,13 +79,13 @@ impl Lease {
         }
     }
 
-    /// What is left of a slice is kept for as long as it could be handed back.
+    /// Once its `life` is over it is the first to make way. Until it does, what is left can still be handed back.
     #[inline]
     fn save(&self, shard: &LockedShard, life: Micros, second: u64) {
         let Self { limit, taken_at, until, left, demand, since, claimed_until, paused_until, .. } = *self;
         let (generation, offset, [stamp, used, carry, period]) =
             (self.generation.into(), self.offset as u64, self.state.to_words());
-        let record: Record = [
+        let record: Words = [
             limit,
             taken_at,
             until,
@@ -99,7 +102,7 @@ impl Lease {
             period,
         ];
         let is_in_use = left > 0 || claimed_until > 0;
-        let rank = Rank { worth: if is_in_use { 128 } else { 0 }, until: second + 2 + life / SECOND };
+        let rank = Rank { worth: if is_in_use { worth::LEASE } else { 0 }, until: second + 2 + life / SECOND };
         shard.put(LEASE_PAGE, self.position, record, rank, second);
     }
 
@@ -168,7 +171,7 @@ impl Cached<'_> {
 
     #[inline]
     fn look_at_lease(&mut self, request: &Request, is_first_look: bool) -> Outlook {
-        let Ok(shard) = self.lock(request) else { return Outlook::AskRedis };
+        let Ok(shard) = self.lock(request.id) else { return Outlook::AskRedis };
         let (mut lease, real_now) = (Lease::on(&shard), time::monotonic_now());
         let (now, patience) = (self.context.clock.unwrap_or(real_now), self.context.timeout / 2);
         lease.demand = lease.demand.saturating_add(if is_first_look { request.cost } else { 0 });
@@ -181,7 +184,8 @@ impl Cached<'_> {
             let is_paused = (1..=request.limit.lease).contains(&lease.paused_until.wrapping_sub(now));
             if let (slice @ 1.., false) = (lease.slice_wanted(request, now), is_paused || request.cost == 0) {
                 lease.claimed_until = real_now + patience;
-                self.claims.push(Claim { id: request.id, until: lease.claimed_until, made_at: now, slice });
+                let (until, demand) = (lease.claimed_until, lease.demand);
+                self.claims.push(Claim { id: request.id, until, made_at: now, slice, demand });
             }
             Outlook::AskRedis
         };
@@ -195,8 +199,8 @@ impl Cached<'_> {
     }
 
     /// Whatever goes to Redis for a key takes back what is left of its slice.
-    pub(super) fn hand_back_lease(&self, request: &Request) -> Option<Update> {
-        let shard = self.lock(request).ok()?;
+    pub(super) fn hand_back_lease(&self, request: &Request) -> Option<Refund> {
+        let shard = self.lock(request.id).ok()?;
         let (mut lease, now) = (Lease::on(&shard), self.lease_now());
         let amount = Some(std::mem::take(&mut lease.left)).filter(|&left| left > 0)?;
         if lease.is_live(request, now) && self.slice_wanted(request) == 0 {
@@ -208,7 +212,10 @@ impl Cached<'_> {
     }
 
     /// Ends this call's claim, and moves any slice from the answer into the lease.
-    pub(super) fn renew_lease(&mut self, request: &Request, answer: &mut Answer, may_keep: bool) {
+    pub(super) fn renew_lease(&mut self, request: &Request, answer: &mut Answer, may_keep: bool, round_trip: Micros) {
+        if round_trip >= request.limit.lease && self.context.clock.is_none() {
+            self.pause_lease(request);
+        }
         let Some(index) = self.claims.iter().position(|claim| claim.id == request.id) else { return };
         let (claim, taken) = (self.claims.remove(index), answer.reading);
         let slice = answer.charged.saturating_sub(request.cost);
@@ -216,7 +223,7 @@ impl Cached<'_> {
             (answer.charged, answer.delay) = (request.cost, 0);
             answer.reading.state.used -= slice;
         }
-        let is_kept = self.lock(request).is_ok_and(|shard| {
+        let is_kept = self.lock(request.id).is_ok_and(|shard| {
             let (mut lease, now) = (Lease::on(&shard), self.lease_now());
             // A reset, a block or a later claim has come in between.
             if lease.claimed_until != claim.until {
@@ -227,7 +234,9 @@ impl Cached<'_> {
                 let window_left = request.rule.window_end(taken.state).map_or(Micros::MAX, |end| end - taken.now);
                 // Counted from before Redis was asked, so that it ends here no later than there.
                 (lease.taken_at, lease.until) = (claim.made_at, claim.made_at + request.limit.lease.min(window_left));
-                (lease.limit, lease.left, lease.demand, lease.since) = (request.rule.limit, slice, 0, now);
+                (lease.limit, lease.left) = (request.rule.limit, slice);
+                // Those who asked meanwhile are about to spend from this slice.
+                (lease.demand, lease.since) = (lease.demand.saturating_sub(claim.demand), claim.made_at);
                 (lease.state, lease.generation, lease.offset) =
                     (taken.state, taken.generation, taken.now as i64 - now as i64);
             } else if answer.charged > 0 || !answer.fits {
@@ -238,8 +247,20 @@ impl Cached<'_> {
             may_keep
         });
         if slice > 0 && !is_kept {
-            let _ = self.call_for(request, Purpose::Update(handing_back(slice, taken.state, taken.generation)));
+            let refund = handing_back(slice, taken.state, taken.generation);
+            let _ = self.call_for(request, Purpose::Update(Update::Refund(refund)));
         }
+    }
+
+    /// While round trips outlast a lease, a slice would end before it arrives, so nobody should wait for one.
+    #[cold]
+    fn pause_lease(&self, request: &Request) {
+        let Ok(shard) = self.lock(request.id) else { return };
+        self.save_lease(
+            &shard,
+            request,
+            &Lease { paused_until: self.lease_now() + request.limit.lease, ..Lease::on(&shard) },
+        );
     }
 
     /// For a claim whose call failed or was never made.
@@ -253,13 +274,14 @@ impl Cached<'_> {
 
     /// False if the slice that was charged is no longer being spent.
     pub(super) fn refund_to_lease(&self, request: &Request, receipt: &Receipt, amount: u64) -> bool {
-        let Ok(shard) = self.lock(request) else { return false };
+        let Ok(shard) = self.lock(request.id) else { return false };
         let lease = Lease::on(&shard);
         // A bucket has refilled since an earlier slice, so a refund of that would overfill this one.
         let is_of_slice =
             lease.state.stamp == receipt.stamp || request.rule.is_bucket() && lease.state.stamp < receipt.stamp;
         let is_same = lease.generation == receipt.generation && is_of_slice;
-        let is_refunded = is_same && lease.is_live(request, self.lease_now());
+        // A renewal that is under way will replace what is left.
+        let is_refunded = is_same && lease.is_live(request, self.lease_now()) && lease.claimed_until == 0;
         if is_refunded {
             self.save_lease(&shard, request, &Lease { left: lease.left + amount, ..lease });
         }
@@ -268,8 +290,7 @@ impl Cached<'_> {
 
     #[inline]
     fn save_lease(&self, shard: &LockedShard, request: &Request, lease: &Lease) {
-        let life = if request.rule.is_bucket() { request.limit.lease } else { request.rule.span() };
-        lease.save(shard, self.context.real_life(life), self.context.host.second.get());
+        lease.save(shard, request.limit.lease, self.context.host.second.get());
     }
 
     fn lease_now(&self) -> Micros {
@@ -277,7 +298,7 @@ impl Cached<'_> {
     }
 }
 
-/// The slice's entry in a log costs more than what is left of it, so the receipt names no cost to match.
-fn handing_back(amount: u64, state: State, generation: u16) -> Update {
-    Update::Refund { amount, of: Receipt { source: Source::Lease, amount: 0, stamp: state.stamp, generation } }
+/// The slice's entry in a log costs more than what is left of it, so the refund names no cost to match.
+fn handing_back(amount: u64, state: State, generation: u16) -> Refund {
+    Refund { amount, stamp: state.stamp, generation: Some(generation), whole: 0, was_debt: false }
 }

@@ -55,11 +55,6 @@ impl<'a> Breaker<'a> {
         CAUSES[self.cause.load(Relaxed) as usize % CAUSES.len()].clone()
     }
 
-    /// Whether nothing recent speaks against the server. Then every call may try it, until one fails.
-    pub fn is_stale(&self) -> bool {
-        is_stale(self.probe_at.load(Relaxed))
-    }
-
     /// Whether this call may try the server: it is the one for this second, or the breaker is stale.
     pub fn claim_probe(&self) -> bool {
         let claim = |at: Micros| {
@@ -100,7 +95,8 @@ impl<'a> Breaker<'a> {
     }
 }
 
-/// A time far ahead was written before a reboot, or under another clock.
+/// Whether nothing recent speaks against the server. A time far ahead was written before a reboot, or under
+/// another clock.
 fn is_stale(probe_at: Micros) -> bool {
     let now = time::monotonic_now();
     probe_at == 0 || !(now.saturating_sub(STALE_AFTER)..now + 2 * PROBE_EVERY).contains(&probe_at)

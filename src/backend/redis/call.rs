@@ -2,18 +2,70 @@
 
 use redis::Value;
 
-use super::fault::Fault;
+use super::fault::{Fault, Kind};
+use crate::backend::key::sha1_hex;
+
+/// Sends one packed command.
+pub type Send<'a> = &'a mut dyn FnMut(&[u8]) -> Result<Value, Fault>;
 
 pub trait Call {
     /// It decides which server is asked.
     fn first_key(&self) -> &[u8];
 
-    /// Whether it may be sent again when a connection turns out closed. Only such a call can probe a breaker.
+    /// Whether it may be sent again when a connection turns out closed.
     fn may_run_twice(&self) -> bool;
 
-    /// Makes it fail on a server that refuses writes, even if it has nothing to write.
-    fn require_write(&mut self);
+    fn exchange(&self, send: Send) -> Result<Value, Fault>;
+}
 
-    /// Makes the call, given a way to send one packed command.
-    fn exchange(&self, send: impl FnMut(&[u8]) -> Result<Value, Fault>) -> Result<Value, Fault>;
+/// A script of one line on one key, which changes nothing.
+pub struct Question<'a> {
+    script: &'static str,
+    key: &'a [u8],
+}
+
+impl<'a> Question<'a> {
+    /// Fails on a replica and on a full server. A frozen server runs it late, so it must carry nothing.
+    pub fn does_it_take_writes(key: &'a [u8]) -> Self {
+        Self { script: "return redis.pcall('SETRANGE', KEYS[1], '0', '')", key }
+    }
+
+    pub fn number_at(key: &'a [u8]) -> Self {
+        Self { script: "return tonumber(redis.call('GET', KEYS[1]) or 0)", key }
+    }
+}
+
+impl Call for Question<'_> {
+    fn first_key(&self) -> &[u8] {
+        self.key
+    }
+
+    fn may_run_twice(&self) -> bool {
+        true
+    }
+
+    fn exchange(&self, send: Send) -> Result<Value, Fault> {
+        let command = |name: &str, script: &str| redis::cmd(name).arg(script).arg(1).arg(self.key).get_packed_command();
+        run_script(send, &sha1_hex(self.script), self.script, command)
+    }
+}
+
+/// By its hash, and by its source if the server does not have it.
+#[inline]
+pub fn run_script(
+    send: Send,
+    sha1: &str,
+    source: &str,
+    command: impl Fn(&str, &str) -> Vec<u8>,
+) -> Result<Value, Fault> {
+    match send(&command("EVALSHA", sha1)) {
+        Err(Fault { kind: Kind::NoScript, .. }) => send(&command("EVAL", source)),
+        done => done,
+    }
+}
+
+/// The name of a key that is kept beside a state. No limit's name has a control byte. It adds no brace, because some
+/// servers take a key's hash tag to end at the last one.
+pub fn side_key(state: &[u8], name: &str) -> Vec<u8> {
+    [state, b"\x1f", name.as_bytes()].concat()
 }

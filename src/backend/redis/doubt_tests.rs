@@ -5,7 +5,7 @@ use std::net::TcpListener;
 
 use redis::Value;
 
-use super::call::Call;
+use super::call::{Call, Send};
 use super::fault::Fault;
 use super::{Budget, Options, Redis, Route};
 use crate::backend::location::Location;
@@ -26,9 +26,7 @@ impl Call for AnyScript {
         true
     }
 
-    fn require_write(&mut self) {}
-
-    fn exchange(&self, mut send: impl FnMut(&[u8]) -> Result<Value, Fault>) -> Result<Value, Fault> {
+    fn exchange(&self, send: Send) -> Result<Value, Fault> {
         send(b"script")
     }
 }
@@ -62,7 +60,7 @@ fn is_in_doubt(login: &str, replies: &'static [&'static str]) -> bool {
     let redis = Redis::new(url.as_bytes(), parsed, options).unwrap();
     let host = Attachment::new(None, &Place::default()).get().unwrap();
     let route = Route { redis: &redis, signals: host.signals(), notices: &Notices::default(), insists: false };
-    let fault = (0..2).find_map(|_| route.send(&mut AnyScript, &mut Budget::new(timeout, timeout)).err());
+    let fault = (0..2).find_map(|_| route.send(&AnyScript, &mut Budget::new(timeout, timeout)).err());
     route.failure(fault.expect("a call fails")).is_in_doubt
 }
 

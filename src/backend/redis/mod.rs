@@ -18,10 +18,12 @@ mod sentinel;
 mod socket;
 mod source;
 mod tls;
+mod update;
 
 pub use budget::Budget;
 pub use denials::DenialList;
 pub use deployment::{Options, Redis};
 pub use route::Route;
-pub use script::{Update, Invocation};
+pub use script::{Extra, Invocation, Outcome, Replies};
 pub use tls::TlsOptions;
+pub use update::{Refund, Sequence, Update};

@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 
 use redis::Value;
 
-use super::call::Call;
+use super::call::{Call, Send, side_key};
 use super::fault::{Fault, Kind, Setting};
 use super::route::Need;
 use super::{Budget, Route, cluster, pool};
@@ -37,10 +37,7 @@ impl Call for Probe<'_> {
         true
     }
 
-    /// It always writes.
-    fn require_write(&mut self) {}
-
-    fn exchange(&self, mut send: impl FnMut(&[u8]) -> Result<Value, Fault>) -> Result<Value, Fault> {
+    fn exchange(&self, send: Send) -> Result<Value, Fault> {
         let mut run = |name: &str, script: &str| {
             let mut command = redis::cmd(name);
             command.arg(script).arg(self.keys.len()).arg(self.keys).arg(self.job);
@@ -81,7 +78,13 @@ impl Route<'_> {
         let job = if uses_sorted_sets { "try+z" } else { "try" };
         let mut ping = || {
             for (key, _) in self.key_for_each_primary(limit, budget)? {
-                self.send(&mut Probe { keys: &[key], job, both_ways: true }, &mut budget.clone())?;
+                let run = |keys| self.send(&Probe { keys, job, both_ways: true }, &mut budget.clone());
+                let keys = [key.clone(), side_key(&key, "ping")];
+                match run(&keys) {
+                    // Decisions do without side keys while their slot is being moved.
+                    Err(Fault { kind: Kind::TryAgain, .. }) => run(&keys[..1]),
+                    result => result,
+                }?;
             }
             if let Topology::Single(_) = self.redis.url.topology { self.try_shards(limit, job, budget) } else { Ok(()) }
         };
@@ -91,7 +94,7 @@ impl Route<'_> {
     /// One address may hide several shards. Each has to work, and keys that a script writes together have to be
     /// where a script for each alone looks for them.
     fn try_shards(&self, limit: &Limit, job: &str, budget: &Budget) -> Result<(), Fault> {
-        let run = |keys: &[Vec<u8>], job| self.send(&mut Probe { keys, job, both_ways: false }, &mut budget.clone());
+        let run = |keys: &[Vec<u8>], job| self.send(&Probe { keys, job, both_ways: false }, &mut budget.clone());
         // Pings that run at once must not take each other's marks.
         let nonce = RandomState::new().hash_one((std::process::id(), crate::time::monotonic_now()));
         let key = |tag: usize, sample: usize| probe_key(limit, tag, &format!("{sample}:{nonce:x}"));

@@ -6,7 +6,7 @@ use redis::Value;
 
 use super::breaker::Breaker;
 use super::budget::Budget;
-use super::call::Call;
+use super::call::{Call, Question};
 use super::connection::Connection;
 use super::fault::{Fault, Kind, Setting};
 use super::sentinel::Sentinels;
@@ -33,6 +33,13 @@ pub struct Route<'a> {
     pub insists: bool,
 }
 
+/// A call and the key that it goes by. Without a call, only the way to the server is tried.
+#[derive(Clone, Copy)]
+struct Delivery<'a> {
+    key: &'a [u8],
+    call: Option<&'a dyn Call>,
+}
+
 /// How a call has fared so far, over all its connections and servers.
 struct Tries {
     may_run_twice: bool,
@@ -40,13 +47,28 @@ struct Tries {
 }
 
 impl Route<'_> {
-    pub fn send(&self, call: &mut impl Call, budget: &mut Budget) -> Result<Value, Fault> {
-        let tries = &mut Tries { may_run_twice: call.may_run_twice(), may_have_run: false };
+    #[inline]
+    pub fn send(&self, call: &dyn Call, budget: &mut Budget) -> Result<Value, Fault> {
+        self.deliver(call.first_key(), Some(call), budget)
+    }
+
+    /// Fails if a call for this key would be turned away by a breaker. It probes the server if that is due.
+    pub fn reach(&self, key: &[u8], budget: &mut Budget) -> Result<(), Failure> {
+        self.deliver(key, None, budget).map(drop).map_err(|fault| self.failure(fault))
+    }
+
+    fn deliver(&self, key: &[u8], call: Option<&dyn Call>, budget: &mut Budget) -> Result<Value, Fault> {
+        let tries = &mut Tries { may_run_twice: call.is_some_and(Call::may_run_twice), may_have_run: false };
+        let delivery = Delivery { key, call };
         let result = match &self.redis.url.topology {
-            Topology::Cluster { seeds } => self.send_to_cluster(seeds, call, tries, budget),
-            _ => self.guarded(self.redis.breaker(self.signals, None), &self.redis.shown, call, |call| {
-                self.send_to_primary(call, tries, budget)
-            }),
+            Topology::Cluster { seeds } => self.send_to_cluster(seeds, delivery, tries, budget),
+            _ => self.guarded(
+                self.redis.breaker(self.signals, None),
+                &self.redis.shown,
+                delivery,
+                tries,
+                |call, tries| self.send_to_primary(call, tries, budget),
+            ),
         };
         result.map_err(|fault| Fault { is_in_doubt: tries.may_have_run, ..fault })
     }
@@ -85,33 +107,39 @@ impl Route<'_> {
         failure
     }
 
-    fn guarded<C: Call>(
+    /// Past an open breaker, the call goes only once a probe that carries nothing has closed it.
+    fn guarded(
         &self,
         breaker: Breaker,
         server: impl Display,
-        call: &mut C,
-        send: impl FnOnce(&C) -> Result<Value, Fault>,
+        delivery: Delivery,
+        tries: &mut Tries,
+        mut send: impl FnMut(&dyn Call, &mut Tries) -> Result<Value, Fault>,
     ) -> Result<Value, Fault> {
-        let mut is_probe = false;
+        let mut send_and_judge = |call: &dyn Call, tries: &mut Tries, is_probe: bool| {
+            let result = send(call, tries);
+            match &result {
+                Err(fault) if fault.blames_server() => breaker.failed(fault, &server, self.notices),
+                Err(Fault { kind: Kind::NotTried | Kind::Hurried, .. }) => {}
+                _ => breaker.succeeded(is_probe, &server, self.notices),
+            }
+            result
+        };
         if breaker.is_open() {
-            // A refund proves nothing about writes, so it never probes.
-            is_probe = call.may_run_twice() && (self.insists || breaker.claim_probe());
-            if is_probe {
-                call.require_write();
-            } else if !breaker.is_stale() {
+            if !self.insists && !breaker.claim_probe() {
                 return Err(breaker.refusal());
             }
+            let probe_tries = &mut Tries { may_run_twice: true, may_have_run: false };
+            match send_and_judge(&Question::does_it_take_writes(delivery.key), probe_tries, true) {
+                // The server has answered. A key of another type, or a forbidden command, is the call's own matter.
+                Ok(_) | Err(Fault { kind: Kind::Unlisted | Kind::Wrong(Setting::Command), .. }) => {}
+                Err(fault) => return Err(fault),
+            }
         }
-        let result = send(call);
-        match &result {
-            Err(fault) if fault.blames_server() => breaker.failed(fault, server, self.notices),
-            Err(Fault { kind: Kind::NotTried | Kind::Hurried, .. }) => {}
-            _ => breaker.succeeded(is_probe, server, self.notices),
-        }
-        result
+        delivery.call.map_or(Ok(Value::Nil), |call| send_and_judge(call, tries, false))
     }
 
-    fn send_to_primary(&self, call: &impl Call, tries: &mut Tries, budget: &mut Budget) -> Result<Value, Fault> {
+    fn send_to_primary(&self, call: &dyn Call, tries: &mut Tries, budget: &mut Budget) -> Result<Value, Fault> {
         let sentinels = self.sentinels();
         let mut may_look_again = true;
         loop {
@@ -146,16 +174,17 @@ impl Route<'_> {
     fn send_to_cluster(
         &self,
         seeds: &[Address],
-        call: &mut impl Call,
+        delivery: Delivery,
         tries: &mut Tries,
         budget: &mut Budget,
     ) -> Result<Value, Fault> {
-        let (slots, slot) = (&self.redis.slots, cluster::slot_of(call.first_key()));
+        let (slots, slot) = (&self.redis.slots, cluster::slot_of(delivery.key));
         let (mut node, mut asking) = (self.node_for(slot, seeds, budget)?, false);
         for _ in 0..MOST_REDIRECTS {
-            let result = self.guarded(self.redis.breaker(self.signals, Some(&node)), &node, call, |call| {
-                self.run(&node, call, asking, tries, budget)
-            });
+            let result =
+                self.guarded(self.redis.breaker(self.signals, Some(&node)), &node, delivery, tries, |call, tries| {
+                    self.run(&node, call, asking, tries, budget)
+                });
             let Err(fault) = result else { return result };
             let may_have_moved = matches!(fault.kind, Kind::Moved(_) | Kind::Unreachable | Kind::ReadOnly);
             if may_have_moved && slots.claim_refresh() {
@@ -222,7 +251,7 @@ impl Route<'_> {
     fn run(
         &self,
         address: &Address,
-        call: &impl Call,
+        call: &dyn Call,
         asking: bool,
         tries: &mut Tries,
         budget: &mut Budget,
@@ -233,7 +262,7 @@ impl Route<'_> {
         let before = budget.clone();
         let work = |connection: &mut Connection, budget: &mut Budget| {
             let result = budget.reply.spend(|deadline| {
-                call.exchange(|command| {
+                call.exchange(&mut |command| {
                     if asking {
                         connection.call(&redis::cmd("ASKING").get_packed_command(), deadline)?;
                     }

@@ -6,20 +6,25 @@ use once_cell::race::OnceBox;
 use redis::Value;
 use smallvec::SmallVec;
 
-use super::call::Call;
+use super::call::{self, Call, Question, Send};
 use super::fault::{self, Fault, Setting};
+use super::update::{Sequence, Update};
 use super::{Budget, Route, source};
-use crate::algorithm::{Algorithm, Reading, State};
+use crate::algorithm::{Algorithm, Reading, Rule, State};
 use crate::backend::key::sha1_hex;
-use crate::backend::{Action, Answer, Receipt, Request, Source};
+use crate::backend::{Action, Answer, Request, Source};
 use crate::failure::{Failure, Reach};
 use crate::time::{MILLISECOND, Micros};
 
-const ANSWER_BYTES: usize = 9 * 8;
-pub(super) const LEASE_DETAILS: usize = 5;
-// The bytes of a request's header that may change after it is written.
-const OPERATION: usize = 0;
-const MUST_WRITE: usize = 1;
+const REPLY_NUMBERS: usize = 10;
+const REPLY_BYTES: usize = 8 * REPLY_NUMBERS;
+pub(super) const LEASE_DETAILS: usize = 4;
+pub(super) const ANY_GENERATION: u64 = 1 << 16;
+// In place of a delay.
+pub(super) const DOES_NOT_FIT: i64 = -1;
+pub(super) const STARTS_LOCKOUT: i64 = -2;
+// In place of a reply. A number above zero is that of a key that holds foreign data.
+pub(super) const SEND_AGAIN: i64 = 0;
 
 pub(super) enum Kind {
     Log,
@@ -45,54 +50,65 @@ pub(super) enum Operation {
     Block,
     Unblock,
     Reset,
-    Refund,
-    CatchUp,
-    Hold,
     Extend,
+    Refund,
+    Charge,
+    LockOut,
+    Hold,
+    Cancel,
+    Fence,
 }
 
-/// A change to a key that is made before the call's requests are decided. Only a refund must not be sent twice.
-#[derive(Clone, Copy, Debug)]
-pub enum Update {
-    Refund {
-        amount: u64,
-        of: Receipt,
-    },
-    /// `catch_up.lua` says what `mark` is. `debt_end` is the sender's total of all that it ever owed, up to this.
-    CatchUp {
-        amount: u64,
-        mark: Micros,
-        is_booked: bool,
-        sender: u32,
-        debt_end: u64,
-        life: Micros,
-    },
-    LockOut {
-        until: Micros,
-    },
-    /// An end of 0 releases it.
-    Hold {
-        holder: u64,
-        slots: u64,
-        ends_at: Micros,
-    },
+/// What an admission takes besides its cost.
+#[derive(Clone, Copy)]
+pub enum Extra {
+    Nothing,
+    /// Up to this much for a lease.
+    Slice(u64),
+    /// A number by which `Update::Cancel` can stop this call from taking slots.
+    CancelledBy(u64),
 }
 
+/// One request or update, as `request.lua` reads it.
+struct Item<'a> {
+    rule: &'a Rule,
+    cost: u64,
+    holder: u64,
+    lockout: Micros,
+    is_shadow: bool,
+    /// Its number in the script's keys, or 0.
+    side_key: u8,
+    details: &'a [u64],
+}
+
+pub type Keys = SmallVec<[Vec<u8>; 3]>;
 type Packed = SmallVec<[u8; 192]>;
 
 pub struct Invocation {
-    /// Those of the requests, then those that are kept beside them.
-    keys: SmallVec<[Vec<u8>; 3]>,
+    /// Those of the requests, then the side keys.
+    keys: Keys,
+    request_count: usize,
     action: Action,
     requests: Packed,
     updates: Vec<u8>,
     may_run_twice: bool,
+    has_slots: bool,
 }
 
+pub enum Outcome {
+    Replies(Replies),
+    /// The request whose key holds foreign data. No request was decided.
+    Foreign(usize),
+    /// It made some of the numbered updates, and stopped so as not to hold Redis up.
+    SendAgain,
+}
+
+pub struct Replies(Vec<u8>);
+
 impl Invocation {
-    /// Each request is then added with `ask`, in order.
+    /// A request for each key is then added with `ask` or `read`, in order.
     #[inline]
-    pub fn new(requests: &[Request], action: Action, clock: Option<Micros>) -> Self {
+    pub fn new(keys: Keys, action: Action, clock: Option<Micros>) -> Self {
         let operation = match action {
             Action::Admit => Operation::Admit,
             Action::Attempt => Operation::Attempt,
@@ -105,65 +121,103 @@ impl Invocation {
             Action::Unblock => Operation::Unblock,
             Action::Reset => Operation::Reset,
         };
-        let mut header = Packed::from_slice(&[operation as u8, 0, requests.len() as u8]);
-        header.extend_from_slice(&clock.map_or(-1.0, |now| now as f64).to_le_bytes());
-        let keys = requests.iter().map(|request| request.limit.redis_key(request.key)).collect();
-        Self { keys, action, requests: header, updates: Vec::new(), may_run_twice: true }
+        let mut requests = Packed::from_slice(&[operation as u8, keys.len() as u8]);
+        requests.extend_from_slice(&clock.map_or(-1.0, |now| now as f64).to_le_bytes());
+        let request_count = keys.len();
+        Self { keys, request_count, action, requests, updates: Vec::new(), may_run_twice: true, has_slots: false }
     }
 
-    /// With a `slice`, an admission also takes up to that much for a lease.
     #[inline]
-    pub fn ask(&mut self, index: usize, request: &Request, slice: u64) {
+    pub fn ask(&mut self, index: usize, request: &Request, extra: Extra) {
+        let Request { rule, cost, holder, limit, .. } = request;
         let mut details = SmallVec::<[u64; LEASE_DETAILS]>::new();
         match self.action {
-            Action::Reserve(patience) => details.extend([request.rule.ceiling(), patience]),
-            Action::Force => details.push(request.rule.ceiling()),
-            Action::Block(duration) => details.extend([duration, 0]),
+            Action::Reserve(patience) => details.extend([rule.ceiling(), patience]),
+            Action::Force => details.push(rule.ceiling()),
+            Action::Block(duration) => details.push(duration),
             _ => {}
         }
-        if slice > 0 {
-            let held = if request.rule.is_bucket() { self.key_beside(index, "held") } else { 0 };
-            details.resize(2, 0);
-            details.extend([slice, request.limit.lease, held]);
-        }
-        pack(&mut self.requests, request, &details);
+        let side_key = match extra {
+            Extra::Nothing => 0,
+            Extra::Slice(slice) => {
+                details.resize(2, 0);
+                details.extend([slice, limit.lease]);
+                if rule.is_bucket() { self.side_key(index, "held") } else { 0 }
+            }
+            Extra::CancelledBy(call) => self.cancellation_key(index, call),
+        };
+        let (lockout, is_shadow, side_key) = (limit.lockout, limit.is_shadow, side_key as u8);
+        self.has_slots |= rule.holds_slots();
+        let item = Item { rule, cost: *cost, holder: *holder, lockout, is_shadow, side_key, details: &details };
+        item.pack(&mut self.requests);
+    }
+
+    /// Asks only for the key's state.
+    pub fn read(&mut self, rule: &Rule) {
+        self.has_slots |= rule.holds_slots();
+        Item::plain(rule).pack(&mut self.requests);
     }
 
     /// Makes it extend its one request's hold.
     pub fn extend_instead(&mut self) {
-        self.requests[OPERATION] = Operation::Extend as u8;
+        self.requests[0] = Operation::Extend as u8;
     }
 
-    pub fn add_update(&mut self, index: usize, request: &Request, update: Update) {
-        let (mut request, mut packed) = (*request, Packed::new());
+    /// Without a `sequence`, Redis makes it as often as it arrives.
+    pub fn add_update(&mut self, index: usize, rule: &Rule, update: Update, sequence: Option<Sequence>) {
+        let (mut item, mut subject) = (Item::plain(rule), 0);
         let (operation, details) = match update {
-            Update::Refund { amount, of } => {
-                (request.cost, self.may_run_twice) = (amount, false);
-                (Operation::Refund, vec![of.stamp, of.generation.into(), of.amount])
+            Update::Refund(refund) => {
+                self.may_run_twice &= sequence.is_some();
+                item.cost = refund.amount;
+                let generation = refund.generation.map_or(ANY_GENERATION, u64::from);
+                (Operation::Refund, vec![refund.stamp, generation, refund.whole, refund.was_debt.into()])
             }
-            Update::CatchUp { amount, mark, is_booked, sender, debt_end, life } => {
-                request.cost = amount;
-                let (paid, life) = (self.key_beside(index, &format!("paid:{sender:x}")), life.div_ceil(MILLISECOND));
-                (Operation::CatchUp, vec![request.rule.ceiling(), mark, is_booked.into(), paid, debt_end, life])
+            Update::Charge { amount, stamp, is_booking } => {
+                item.cost = amount;
+                (Operation::Charge, vec![rule.ceiling(), stamp, is_booking.into()])
             }
-            Update::LockOut { until } => (Operation::Block, vec![0, until]),
+            Update::LockOut { until } => (Operation::LockOut, vec![until]),
             Update::Hold { holder, slots, ends_at } => {
-                (request.holder, request.cost) = (holder, slots);
+                (item.holder, item.cost) = (holder, slots);
                 (Operation::Hold, vec![ends_at])
             }
+            Update::Release { holder, slots } => {
+                (item.holder, item.cost) = (holder, slots);
+                (Operation::Hold, vec![0])
+            }
+            Update::Cancel { call } => {
+                subject = self.cancellation_key(index, call);
+                (Operation::Cancel, vec![])
+            }
+            Update::Fence => (Operation::Fence, vec![]),
         };
-        pack(&mut packed, &request, &details);
-        self.updates.extend([operation as u8, index as u8 + 1, packed.len() as u8].iter().chain(&packed));
+        let mut packed = Packed::new();
+        Item { details: &details, ..item }.pack(&mut packed);
+        let watermark = sequence.map_or(0, |sequence| self.side_key(index, &format!("paid:{:x}", sequence.sender)));
+        let Sequence { number, life, .. } = sequence.unwrap_or(Sequence { sender: 0, number: 0, life: 0 });
+        self.updates.extend([operation as u8, index as u8 + 1, packed.len() as u8]);
+        self.updates.extend([watermark, subject].map(u16::to_le_bytes).as_flattened());
+        self.updates.extend([number, life.div_ceil(MILLISECOND)].map(as_double).as_flattened());
+        self.updates.extend(packed);
     }
 
-    /// Its number in the script's keys. No state's name has a brace after its key, and the slot is the same.
-    fn key_beside(&mut self, index: usize, name: &str) -> u64 {
-        let key = [&self.keys[index], b"}".as_slice(), name.as_bytes()].concat();
+    pub fn has_side_keys(&self) -> bool {
+        self.keys.len() > self.request_count
+    }
+
+    fn cancellation_key(&mut self, index: usize, call: u64) -> u16 {
+        self.side_key(index, &["cancelled:", itoa::Buffer::new().format(call)].concat())
+    }
+
+    /// Its number in the script's keys.
+    fn side_key(&mut self, index: usize, name: &str) -> u16 {
+        let key = call::side_key(&self.keys[index], name);
         let position = self.keys.iter().position(|known| *known == key).unwrap_or_else(|| {
             self.keys.push(key);
             self.keys.len() - 1
         });
-        position as u64 + 1
+        position as u16 + 1
     }
 
     /// Writes the protocol itself, as the crate's builder would copy every argument twice.
@@ -199,85 +253,100 @@ impl Call for Invocation {
         self.may_run_twice
     }
 
-    fn require_write(&mut self) {
-        self.requests[MUST_WRITE] = 1;
-    }
-
     #[inline]
-    fn exchange(&self, mut send: impl FnMut(&[u8]) -> Result<Value, Fault>) -> Result<Value, Fault> {
+    fn exchange(&self, send: Send) -> Result<Value, Fault> {
         static SCRIPT: OnceBox<(String, String)> = OnceBox::new();
         let (sha1, source) = SCRIPT.get_or_init(|| {
             let source = source::build();
             Box::new((sha1_hex(&source), source))
         });
-        match send(&self.command("EVALSHA", sha1)) {
-            Err(Fault { kind: fault::Kind::NoScript, .. }) => send(&self.command("EVAL", source)),
-            done => done,
-        }
+        call::run_script(send, sha1, source, |name, script| self.command(name, script))
+    }
+}
+
+impl<'a> Item<'a> {
+    fn plain(rule: &'a Rule) -> Self {
+        Self { rule, cost: 0, holder: 0, lockout: 0, is_shadow: false, side_key: 0, details: &[] }
+    }
+
+    #[inline]
+    fn pack(&self, packed: &mut Packed) {
+        let (kind, [first, second, third]) = match self.rule.algorithm {
+            Algorithm::SlidingLog { window } => (Kind::Log, [window, 0, 0]),
+            Algorithm::SlidingCounter { window } => (Kind::Counter, [window, 0, 0]),
+            Algorithm::FixedWindow { window, aligned: true } => (Kind::AlignedWindow, [window, 0, 0]),
+            Algorithm::FixedWindow { window, aligned: false } => (Kind::UnalignedWindow, [window, 0, 0]),
+            Algorithm::TokenBucket { rate } => (Kind::Bucket, [rate.period, rate.tokens, 0]),
+            Algorithm::Calendar { ends } => (Kind::Calendar, ends),
+            Algorithm::Tally { window } => (Kind::Tally, [window, 0, 0]),
+            Algorithm::Slots { hold } => (Kind::Slots, [hold, self.holder, 0]),
+        };
+        let numbers = [self.rule.limit, self.cost, self.lockout, first, second, third].map(as_double);
+        packed.extend_from_slice(&[kind as u8, self.is_shadow.into(), 8 * self.details.len() as u8, self.side_key]);
+        packed.extend_from_slice(numbers.as_flattened());
+        self.details.iter().for_each(|&detail| packed.extend_from_slice(&as_double(detail)));
     }
 }
 
 #[inline]
-fn pack(packed: &mut Packed, request: &Request, details: &[u64]) {
-    let (kind, [span, tokens, last_end]) = match request.rule.algorithm {
-        Algorithm::SlidingLog { window } => (Kind::Log, [window, 0, 0]),
-        Algorithm::SlidingCounter { window } => (Kind::Counter, [window, 0, 0]),
-        Algorithm::FixedWindow { window, aligned: true } => (Kind::AlignedWindow, [window, 0, 0]),
-        Algorithm::FixedWindow { window, aligned: false } => (Kind::UnalignedWindow, [window, 0, 0]),
-        Algorithm::TokenBucket { rate } => (Kind::Bucket, [rate.period, rate.tokens, 0]),
-        Algorithm::Calendar { ends } => (Kind::Calendar, ends),
-        Algorithm::Tally { window } => (Kind::Tally, [window, 0, 0]),
-        Algorithm::Slots { hold } => (Kind::Slots, [hold, request.holder, 0]),
-    };
-    let as_double = |number: u64| (number as i64 as f64).to_le_bytes();
-    let numbers = [request.rule.limit, request.cost, span, tokens, last_end, request.limit.lockout].map(as_double);
-    packed.extend_from_slice(&[kind as u8, request.limit.is_shadow.into(), 8 * details.len() as u8]);
-    packed.extend_from_slice(numbers.as_flattened());
-    details.iter().for_each(|&detail| packed.extend_from_slice(&as_double(detail)));
+fn as_double(number: u64) -> [u8; 8] {
+    (number as i64 as f64).to_le_bytes()
+}
+
+impl Replies {
+    /// Fills in the answer for one key, and returns the time of a log's oldest entry. `charged` includes any slice,
+    /// and for a log `delay` is then the lease's length.
+    #[inline]
+    pub fn read_into(&self, index: usize, answer: &mut Answer) -> Micros {
+        let packed = self.0.as_chunks::<REPLY_BYTES>().0[index].as_chunks().0;
+        let numbers: [i64; REPLY_NUMBERS] = std::array::from_fn(|field| f64::from_le_bytes(packed[field]) as i64);
+        let [.., verdict, _] = numbers;
+        let [now, state @ .., oldest, locked_until, generation, delay, charged] =
+            numbers.map(|number| number.max(0) as u64);
+        let (state, generation) = (State::from_words(state), generation as u16);
+        *answer = Answer {
+            source: Source::Backend,
+            reading: Reading { now, state, locked_until, generation, ..Reading::default() },
+            fits: verdict > DOES_NOT_FIT,
+            charged,
+            delay,
+            is_degraded: false,
+            starts_lockout: verdict == STARTS_LOCKOUT,
+        };
+        oldest
+    }
 }
 
 impl Route<'_> {
-    /// An answer's `charged` includes any slice, and for a log its `delay` is then the lease's length.
     #[inline]
-    pub fn invoke(
-        &self,
-        invocation: &mut Invocation,
-        requests: &[Request],
-        answers: &mut [Answer],
-        budget: &mut Budget,
-    ) -> Result<(), Failure> {
+    pub fn invoke(&self, invocation: &Invocation, budget: &mut Budget) -> Result<Outcome, Failure> {
         let failed = |fault: Fault| {
             // Slots need commands of their own. Their first is a read, and the other requests may well be allowed.
             let is_refusal = matches!(fault.kind, fault::Kind::Wrong(Setting::Command) | fault::Kind::Unlisted);
             let failure = self.failure(fault);
-            let may_be_slots = is_refusal && requests.iter().any(|request| request.rule.holds_slots());
-            if may_be_slots { failure.reaching(Reach::Together) } else { failure }
+            if is_refusal && invocation.has_slots { failure.reaching(Reach::Together) } else { failure }
         };
-        let failure = match self.send(invocation, budget).map_err(failed)? {
-            Value::BulkString(packed) if packed.len() == ANSWER_BYTES * answers.len() => {
-                answers.iter_mut().zip(packed.as_chunks().0).for_each(|(answer, packed)| *answer = unpack(packed));
-                return Ok(());
-            }
-            Value::Int(number) if (1..=requests.len() as i64).contains(&number) => {
-                let pattern = requests[number as usize - 1].limit.key_pattern();
-                Failure::new(format!("a Redis key of the form {pattern} holds foreign data"))
-                    .reaching(Reach::One(number as usize - 1))
-            }
-            _ => Failure::new("Redis gave a reply that Weir's script cannot have sent"),
-        };
-        self.notices.push_sparingly(self.signals, &failure.cause);
-        Err(failure)
+        let count = invocation.request_count;
+        match self.send(invocation, budget).map_err(failed)? {
+            Value::BulkString(packed) if packed.len() == REPLY_BYTES * count => Ok(Outcome::Replies(Replies(packed))),
+            Value::Int(number) if (1..=count as i64).contains(&number) => Ok(Outcome::Foreign(number as usize - 1)),
+            Value::Int(SEND_AGAIN) => Ok(Outcome::SendAgain),
+            _ => Err(self.unexpected_reply()),
+        }
     }
-}
 
-#[inline]
-fn unpack(packed: &[u8; ANSWER_BYTES]) -> Answer {
-    let numbers: [i64; 9] = std::array::from_fn(|field| f64::from_le_bytes(packed.as_chunks().0[field]) as i64);
-    let [now, stamp, used, carry, period, locked_until, generation, delay, charged] =
-        numbers.map(|number| number.max(0) as u64);
-    let (state, generation) = (State::from_words([stamp, used, carry, period]), generation as u16);
-    let reading = Reading { now, state, locked_until, generation, ..Reading::default() };
-    // The delay of a request that doesn't fit is negative, and -2 if it has locked the key out.
-    let (fits, starts_lockout) = (numbers[7] >= 0, numbers[7] == -2);
-    Answer { source: Source::Backend, reading, fits, charged, delay, is_degraded: false, starts_lockout }
+    /// The number under a key, or 0.
+    pub fn read_number(&self, key: &[u8], budget: &mut Budget) -> Result<u64, Failure> {
+        match self.send(&Question::number_at(key), budget).map_err(|fault| self.failure(fault))? {
+            Value::Int(number) => Ok(number.max(0) as u64),
+            _ => Err(self.unexpected_reply()),
+        }
+    }
+
+    #[cold]
+    pub fn unexpected_reply(&self) -> Failure {
+        let failure = Failure::new("Redis gave a reply that Weir's script cannot have sent");
+        self.notices.push_sparingly(self.signals, &failure.cause);
+        failure
+    }
 }

@@ -1,67 +1,74 @@
-//! Builds the script's text from its blocks.
+//! Builds the script's text.
+//!
+//! Redis runs a script from the top on every call, and would allocate each function anew. So its parts are pasted in:
+//!
+//! - `-- include FILE` pastes a file.
+//! - What stands between `-- for each algorithm` and `-- end for each` is pasted once for each algorithm. An
+//!   algorithm's file is made of sections. There, `-- phase NAME` pastes its section of that name, if it has one, and
+//!   `FETCH` and `STATE` stand for two more.
+//! - Other words in capitals are filled in from the tables below.
 
 use super::script::{self, Kind, Operation};
 use crate::algorithm::METER_CEILING;
 use crate::backend::context::KEPT_FOR_INJECTED_CLOCK;
 use crate::time::TEN_YEARS;
 
-macro_rules! blocks {
-    ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("../../algorithm/", $name)))),*] };
+macro_rules! files {
+    ($folder:literal: $($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!($folder, $name)))),*] };
 }
 
-/// What a line `-- include NAME` may name.
-const BLOCKS: &[(&str, &str)] = &blocks![
-    "booking.lua",
-    "catch_up.lua",
-    "charge_meter.lua",
-    "exact.lua",
-    "fixed_window.lua",
-    "lease.lua",
-    "meter.lua",
-    "refund_meter.lua",
-    "sliding_counter.lua",
-    "sliding_log/charge.lua",
-    "sliding_log/header.lua",
-    "sliding_log/plan.lua",
-    "sliding_log/refund.lua",
-    "sliding_log/search.lua",
-    "slots/hold.lua",
-    "slots/plan.lua",
-    "slots/save.lua",
-    "token_bucket.lua",
+type Files = &'static [(&'static str, &'static str)];
+
+/// The script tries them in this order.
+const ALGORITHMS: Files = files!["../../algorithm/":
+    "sliding_log/log.lua", "fixed_window.lua", "token_bucket.lua", "sliding_counter.lua", "tally.lua", "slots/slots.lua",
+];
+const PHASES: Files = files!["./": "request.lua", "load.lua", "apply.lua", "expire.lua", "updates.lua"];
+const HELPERS: Files = files!["../../algorithm/":
+    "exact.lua", "meter/load.lua", "meter/lock.lua", "meter/pack.lua", "sliding_log/edit.lua", "sliding_log/search.lua",
+    "slots/header.lua", "slots/hold.lua",
 ];
 
-const FORMATS: &[(&str, &str)] =
-    &[("METER_FORMAT", "'<I7I5I7I7I2'"), ("HEADER_FORMAT", "'<I7I7I3I3I3I3I2I7'"), ("SLOTS_FORMAT", "'<I3I7'")];
+const FORMATS: &[(&str, &str)] = &[
+    ("METER_FORMAT", "'<I7I5I7I7I2'"),
+    ("HEADER_FORMAT", "'<I7I7I3I3I3I3I2I7'"),
+    ("SLOTS_FORMAT", "'<I3I7'"),
+    ("REPLY_FORMAT", "'<dddddddddd'"),
+];
 
-const NUMBERS: &[(&str, u64)] = &[
-    ("LOG", Kind::Log as u64),
-    ("COUNTER", Kind::Counter as u64),
-    ("ALIGNED_WINDOW", Kind::AlignedWindow as u64),
-    ("UNALIGNED_WINDOW", Kind::UnalignedWindow as u64),
-    ("BUCKET", Kind::Bucket as u64),
-    ("CALENDAR", Kind::Calendar as u64),
-    ("TALLY", Kind::Tally as u64),
-    ("SLOTS", Kind::Slots as u64),
-    ("ATTEMPT", Operation::Attempt as u64),
-    ("RESERVE", Operation::Reserve as u64),
-    ("PEEK", Operation::Peek as u64),
-    ("REFUSE", Operation::Refuse as u64),
-    ("FORCE", Operation::Force as u64),
-    ("CREDIT", Operation::Credit as u64),
-    ("BLOCK", Operation::Block as u64),
-    ("UNBLOCK", Operation::Unblock as u64),
-    ("RESET", Operation::Reset as u64),
-    ("REFUND", Operation::Refund as u64),
-    ("CATCH_UP", Operation::CatchUp as u64),
-    ("HOLD", Operation::Hold as u64),
-    ("EXTEND", Operation::Extend as u64),
-    ("LEASE_DETAIL_BYTES", script::LEASE_DETAILS as u64 * 8),
-    ("BOOKED_AHEAD", 1),
-    ("TALLY_OPEN", 1),
-    ("METER_CEILING", METER_CEILING),
-    ("TEN_YEARS", TEN_YEARS),
-    ("KEPT_FOR_INJECTED_CLOCK", KEPT_FOR_INJECTED_CLOCK),
+const NUMBERS: &[(&str, i64)] = &[
+    ("LOG", Kind::Log as i64),
+    ("COUNTER", Kind::Counter as i64),
+    ("ALIGNED_WINDOW", Kind::AlignedWindow as i64),
+    ("UNALIGNED_WINDOW", Kind::UnalignedWindow as i64),
+    ("BUCKET", Kind::Bucket as i64),
+    ("CALENDAR", Kind::Calendar as i64),
+    ("TALLY", Kind::Tally as i64),
+    ("SLOTS", Kind::Slots as i64),
+    ("ATTEMPT", Operation::Attempt as i64),
+    ("RESERVE", Operation::Reserve as i64),
+    ("PEEK", Operation::Peek as i64),
+    ("REFUSE", Operation::Refuse as i64),
+    ("FORCE", Operation::Force as i64),
+    ("CREDIT", Operation::Credit as i64),
+    ("BLOCK", Operation::Block as i64),
+    ("UNBLOCK", Operation::Unblock as i64),
+    ("RESET", Operation::Reset as i64),
+    ("EXTEND", Operation::Extend as i64),
+    ("REFUND", Operation::Refund as i64),
+    ("CHARGE", Operation::Charge as i64),
+    ("LOCK_OUT", Operation::LockOut as i64),
+    ("HOLD", Operation::Hold as i64),
+    ("CANCEL", Operation::Cancel as i64),
+    ("FENCE", Operation::Fence as i64),
+    ("LEASE_DETAIL_BYTES", script::LEASE_DETAILS as i64 * 8),
+    ("ANY_GENERATION", script::ANY_GENERATION as i64),
+    ("DOES_NOT_FIT", script::DOES_NOT_FIT),
+    ("STARTS_LOCKOUT", script::STARTS_LOCKOUT),
+    ("SEND_AGAIN", script::SEND_AGAIN),
+    ("METER_CEILING", METER_CEILING as i64),
+    ("TEN_YEARS", TEN_YEARS as i64),
+    ("KEPT_FOR_INJECTED_CLOCK", KEPT_FOR_INJECTED_CLOCK as i64),
     ("GENERATIONS", 1 << 16),
     ("TOTALS", 1 << 24),
     ("METER_BYTES", 28),
@@ -77,28 +84,52 @@ const NUMBERS: &[(&str, u64)] = &[
 ];
 
 pub fn build() -> String {
-    expand(include_str!("decide.lua"))
+    expand(include_str!("decide.lua"), "")
 }
 
-fn expand(template: &str) -> String {
-    let expand_line = |line: &str| match line.strip_prefix("-- include ") {
-        Some(name) => expand(BLOCKS.iter().find(|(known, _)| *known == name).expect("every block is listed").1),
-        None if line.starts_with("--") => String::new(),
-        None => fill_in(line) + "\n",
+/// `algorithm` is the text of the one whose turn it is.
+fn expand(template: &str, algorithm: &str) -> String {
+    if let Some((before, rest)) = template.split_once("-- for each algorithm\n") {
+        let (body, after) = rest.split_once("-- end for each\n").expect("every loop has an end");
+        let branch =
+            |(_, text): &(_, &str)| format!("if {} then\n{}end\n", section(text, "handles"), expand(body, text));
+        return expand(before, "") + &ALGORITHMS.iter().map(branch).collect::<String>() + &expand(after, "");
+    }
+    let expand_line = |line: &str| {
+        if let Some(name) = line.strip_prefix("-- include ") {
+            expand(find(PHASES, name).or_else(|| find(HELPERS, name)).expect("every file is listed"), algorithm)
+        } else if let Some(name) = line.strip_prefix("-- phase ") {
+            section(algorithm, name)
+        } else if line.is_empty() || line.starts_with("--") {
+            String::new()
+        } else {
+            fill_in(line, algorithm) + "\n"
+        }
     };
     template.lines().map(str::trim).map(expand_line).collect()
 }
 
-fn fill_in(line: &str) -> String {
+fn section(algorithm: &str, name: &str) -> String {
+    let mut sections = algorithm.split("-- section ").filter_map(|section| section.split_once('\n'));
+    sections.find(|&(title, _)| title == name).map_or_else(String::new, |(_, text)| expand(text, algorithm))
+}
+
+fn fill_in(line: &str, algorithm: &str) -> String {
     let ends_a_word = |character: char| !character.is_ascii_alphanumeric() && character != '_';
+    let value_of = |word: &str| match word {
+        _ if !word.starts_with(|first: char| first.is_ascii_uppercase()) => None,
+        "FETCH" | "STATE" => Some(section(algorithm, &word.to_ascii_lowercase()).trim_end().to_owned()),
+        _ => find(NUMBERS, word).map(|number| number.to_string()).or_else(|| find(FORMATS, word).map(str::to_owned)),
+    };
     let fill = |piece: &str| {
         let word = piece.trim_end_matches(ends_a_word);
-        let number = || NUMBERS.iter().find(|(name, _)| *name == word).map(|(_, number)| number.to_string());
-        let format = || FORMATS.iter().find(|(name, _)| *name == word).map(|(_, format)| (*format).to_owned());
-        let value = word.starts_with(|first: char| first.is_ascii_uppercase()).then(|| number().or_else(format));
-        value.flatten().map_or_else(|| piece.to_owned(), |value| value + &piece[word.len()..])
+        value_of(word).map_or_else(|| piece.to_owned(), |value| value + &piece[word.len()..])
     };
     line.split_inclusive(ends_a_word).map(fill).collect()
+}
+
+fn find<T: Copy>(table: &[(&str, T)], name: &str) -> Option<T> {
+    table.iter().find(|(known, _)| *known == name).map(|&(_, value)| value)
 }
 
 #[test]
@@ -108,4 +139,16 @@ fn no_name_is_left_unfilled() {
     let words = outside_quotes.flat_map(|code| code.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'));
     let names: Vec<_> = words.filter(|word| word.starts_with(|first: char| first.is_ascii_uppercase())).collect();
     assert_eq!(names, ["KEYS", "ARGV", "ARGV"]);
+}
+
+#[test]
+fn every_section_is_pasted_somewhere() {
+    let phases: String = PHASES.iter().map(|(_, text)| *text).chain([include_str!("decide.lua")]).collect();
+    let lines = ALGORITHMS.iter().flat_map(|(_, text)| text.lines());
+    for name in lines.filter_map(|line| line.strip_prefix("-- section ")) {
+        assert!(
+            ["handles", "fetch", "state"].contains(&name) || phases.contains(&format!("-- phase {name}\n")),
+            "{name}"
+        );
+    }
 }

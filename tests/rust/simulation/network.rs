@@ -22,6 +22,7 @@ pub enum Mishap {
 pub enum Event {
     Sent(Message),
     Finished(Outcome),
+    Panicked,
 }
 
 pub struct Message {

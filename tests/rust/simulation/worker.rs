@@ -1,6 +1,7 @@
 //! A thread that makes the calls that it is told to, as a PHP worker would.
 
 use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::mpsc::{Sender, channel};
@@ -88,7 +89,8 @@ pub fn start(
     events: Sender<Event>,
 ) -> Sender<Call> {
     let (sender, calls) = channel();
-    std::thread::spawn(move || {
+    let last_words = events.clone();
+    let work = move || {
         let limiters = limiters(&folder, &url, &prefix, &definitions);
         let mut decisions = HashMap::<usize, Decision>::new();
         for call in calls {
@@ -110,6 +112,9 @@ pub fn start(
                 return;
             }
         }
+    };
+    std::thread::spawn(move || {
+        catch_unwind(AssertUnwindSafe(work)).map_err(|_| last_words.send(Event::Panicked).is_ok())
     });
     sender
 }

@@ -68,7 +68,7 @@ fn definitions(random: &mut Rng) -> Vec<Definition> {
         0 => Rule::sliding_log(limit, window),
         1 => Rule::sliding_counter(limit, window),
         2 => Rule::fixed_window(limit, window, true),
-        _ => Rule::token_bucket(limit, limit as f64 / window * 1.001),
+        _ => Rule::token_bucket(limit, limit as f64 / window * 10.0),
     };
     let plain = |name, rule: Result<_, _>| Definition { name, rule: rule.unwrap(), locks_out: false, is_leased: false };
     vec![
@@ -299,6 +299,7 @@ impl<'a> World<'a> {
         match self.events.recv_timeout(Duration::from_secs(60)).expect("the worker is stuck") {
             Event::Sent(message) => self.workers[worker].message = Some(message),
             Event::Finished(outcome) => self.end(worker, outcome),
+            Event::Panicked => panic!("{}: a worker has panicked", self.name),
         }
     }
 

@@ -7,7 +7,7 @@
 
 use redis::{Cmd, Value};
 
-use super::call::Call;
+use super::call::{Call, Send};
 use super::fault::{Fault, Kind, Setting};
 use super::{Budget, Route};
 use crate::backend::{Denial, limit};
@@ -45,10 +45,7 @@ impl Call for Command<'_> {
         true
     }
 
-    /// A read may close the list's breaker, which the next write then opens again.
-    fn require_write(&mut self) {}
-
-    fn exchange(&self, mut send: impl FnMut(&[u8]) -> Result<Value, Fault>) -> Result<Value, Fault> {
+    fn exchange(&self, send: Send) -> Result<Value, Fault> {
         send(&self.command.get_packed_command())
     }
 }
@@ -126,7 +123,7 @@ impl<'a> DenialList<'a> {
     /// decisions go on as if there were no list.
     fn send(&self, command: &Cmd, budget: &mut Budget) -> Result<Value, Fault> {
         let (signals, notices) = (self.route.signals.for_the_list(), &Notices::default());
-        Route { signals, notices, ..self.route }.send(&mut Command { key: &self.keys[0], command }, budget)
+        Route { signals, notices, ..self.route }.send(&Command { key: &self.keys[0], command }, budget)
     }
 
     fn failure(&self, fault: &Fault) -> Failure {

@@ -1,0 +1,109 @@
+-- A log is a list of chunks of 15 entries. Its last element, the tail, is a header and the unfinished chunk,
+-- so most admissions read one element and write one. Positions count entries from the start of the list.
+-- Chunks of 15 fill Redis's 8 KB list nodes without spilling into the allocator's next size.
+--
+--   entry    time, running total modulo 2^24                                                  10 bytes
+--   header   oldest time, newest time, total before the oldest entry, costs in the log,
+--            position of the oldest entry, position after the newest, generation, lock-out    35 bytes
+
+-- section handles
+kind == LOG
+
+-- section fetch
+'LINDEX', key, '-1'
+
+-- section state
+newest, used, fits_at, (base + used) % TOTALS
+
+-- section load
+local window, newest, base, first, stop, fits_at = parameter_1, 0, 0, 0, 0, 0
+if stored then
+  is_ours = #stored >= HEADER_BYTES
+  if is_ours then
+    oldest, newest, base, used, first, stop, generation, locked_until = struct.unpack(HEADER_FORMAT, stored)
+    is_ours = #stored == HEADER_BYTES + stop % CHUNK * ENTRY_BYTES and first <= stop and newest < 2 ^ 53
+      and locked_until < 2 ^ 53
+  end
+end
+
+-- section advance
+-- Passes over the entries that are older than the window, and finds when the cost will fit.
+if used == 0 or newest + window <= now then
+  base, newest, used = (base + used) % TOTALS, 0, 0
+elseif oldest + window <= now then
+  -- Usually the first live entry is in the same chunk, where a walk costs less than a search.
+  local cutoff, start, total = now - window, first - first % CHUNK, base
+  local chunk, at = stored, HEADER_BYTES + 1 + (first - start) * ENTRY_BYTES
+  if start + CHUNK <= stop then
+    chunk, at = redis.call('LINDEX', key, start == 0 and '0' or start / CHUNK), at - HEADER_BYTES
+  end
+  local passed = struct.unpack('<I3', chunk, at + 7)
+  repeat
+    first, at, total = first + 1, at + ENTRY_BYTES, passed
+    if first == start + CHUNK then
+      -- include sliding_log/search.lua
+      first, oldest, total = search_log(key, stored, first, stop, total, cutoff, 0)
+    else
+      oldest, passed = struct.unpack('<I7I3', chunk, at)
+    end
+  until oldest > cutoff
+  base, used = total, used - (total - base) % TOTALS
+end
+local room = limit - (action == FORCE and 2 * cost or cost)
+if used == room + 1 and room >= 0 then
+  fits_at = oldest + window
+elseif used > room and room >= 0 then
+  -- include sliding_log/search.lua
+  fits_at = select(2, search_log(key, stored, first, stop, base, -1, used - room)) + window
+end
+in_use, horizon = used, newest + window
+
+-- section book
+room_at = fits_at
+
+-- section slice
+-- It counts from the last moment at which it may be spent.
+date = now + lease
+
+-- section charge
+-- Appends an entry, and drops the chunks that `first` has passed.
+local open, passed, previous_newest = '', first - first % CHUNK, newest
+if date > newest then newest = date end
+if was_used then
+  open = string.sub(stored, HEADER_BYTES + 1)
+else
+  if stored then redis.call('UNLINK', key) end
+  oldest, first, stop, passed = newest, 0, 0, 0
+end
+
+used = used + charged
+local tail = struct.pack(HEADER_FORMAT, oldest, newest, base, used, first - passed, stop + 1 - passed, generation,
+  locked_until) .. open .. struct.pack('<I7I3', newest, (base + used) % TOTALS)
+if not was_used then
+  redis.call('RPUSH', key, tail)
+elseif stop % CHUNK < CHUNK - 1 then
+  redis.call('LSET', key, '-1', tail)
+else
+  redis.call('LSET', key, '-1', string.sub(tail, HEADER_BYTES + 1))
+  redis.call('RPUSH', key, string.sub(tail, 1, HEADER_BYTES))
+end
+if passed > 0 then redis.call('LTRIM', key, passed == CHUNK and '1' or passed / CHUNK, '-1') end
+-- An expiry's spare second covers every entry of the same half second.
+horizon, must_set_expiry = newest + window, not was_used or least_life > 0 or newest - previous_newest > newest % 5e5
+
+-- section lock
+-- include meter/lock.lua
+if stored then redis.call('LSET', key, '-1', locked) else redis.call('RPUSH', key, locked) end
+
+-- section refund
+-- include sliding_log/edit.lua
+moved = refund_entry(charged_stamp, whole, cost, was_debt == 1 and window / 8)
+
+-- section debt
+if debt_stamp + window > now then charged, date = owed, debt_stamp end
+
+-- section after debt
+if charged and date < newest then
+  -- include sliding_log/edit.lua
+  moved = backdate_newest_entry(date, charged)
+end

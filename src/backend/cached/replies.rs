@@ -1,0 +1,71 @@
+//! Takes a reply from Redis into what the host knows. Replies to calls that overlap can come in any order.
+
+use std::ops::Range;
+
+use super::known::Known;
+use super::record::Progress;
+use super::usage::Usage;
+use crate::backend::Answer;
+use crate::backend::redis::Refund;
+use crate::time::Micros;
+
+/// How a key stood when a call left.
+#[derive(Clone, Copy, Default)]
+pub struct Departure {
+    pub progress: Progress,
+    /// Use that the host owed, and could not pay first.
+    pub unpaid: u64,
+    /// What the call gives back.
+    pub refund: Option<Refund>,
+}
+
+pub struct Reply<'a> {
+    pub answer: &'a Answer,
+    /// The time of a log's oldest entry.
+    pub oldest: Micros,
+    /// Use that the call paid, which the record had counted already.
+    pub paid: u64,
+    /// From the sending of the call to its reply, on this host's clock.
+    pub flight: &'a Range<Micros>,
+}
+
+impl Known<'_> {
+    /// Returns false if the record has a later reading already.
+    #[inline(always)]
+    pub fn take_in(&mut self, reply: &Reply, departure: &Departure) -> bool {
+        let (unpaid, rule, reading) = (self.unpaid(), &self.rule, &reply.answer.reading);
+        let record = &mut self.record;
+        let is_outdated = record.progress.replies != departure.progress.replies && reading.now < record.heard_at;
+        (record.progress.replies, record.denial) = (record.progress.replies.wrapping_add(1), None);
+        if is_outdated {
+            return false;
+        }
+
+        match &mut record.usage {
+            Usage::Log(sketch) => {
+                // Otherwise the oldest costs would make way, and the rest would count for too long.
+                departure.refund.inspect(|refund| sketch.expect_refund(refund.stamp, refund.amount));
+                sketch.reconcile(reading.state.into(), reply.oldest, reply.answer.charged, reply.paid, unpaid);
+            }
+            Usage::Meter(state) if rule.holds_slots() || unpaid == 0 => *state = reading.state,
+            // The reading of a key that has just been reset is all zeros.
+            Usage::Meter(state) => {
+                *state = rule.advance(reading.state, reading.now).with_used(reading.state.used + unpaid);
+            }
+        }
+        record.locked_until = reading.locked_until.max(self.debts.as_ref().map_or(0, |debts| debts.lockout()));
+
+        let generation = (rule.in_use(reading.state, reading.now) > 0).then_some(reading.generation);
+        if record.generation.is_some() && record.generation != generation && generation.is_some() {
+            record.lineage = 0;
+        }
+        record.generation = generation.or(record.generation);
+
+        // Redis read its clock during the flight. The offset moves only as far as that proves it wrong.
+        let Range { start, end } = *reply.flight;
+        let [least, most] = [end.max(start), start].map(|host| reading.now as i64 - host as i64);
+        record.clock_offset = if record.heard_at > 0 { record.clock_offset.clamp(least, most) } else { least };
+        record.heard_at = reading.now;
+        true
+    }
+}

@@ -1,0 +1,110 @@
+//! A key's use as a host keeps it: a meter's state as it is, or a sketch of a log.
+
+use crate::algorithm::sliding_log::{Dated, Sketch};
+use crate::algorithm::{Algorithm, Counter, Rule, State, Tally, Window};
+use crate::time::Micros;
+
+pub const USAGE_WORDS: usize = Sketch::WORDS;
+
+#[derive(Clone, Copy)]
+pub enum Usage {
+    /// For slots, only those that Redis has told of.
+    Meter(State),
+    Log(Sketch),
+}
+
+impl Usage {
+    /// As it stands at `now`.
+    #[inline(always)]
+    pub fn from_words(words: [u64; USAGE_WORDS], rule: &Rule, now: Micros) -> Self {
+        let [state @ .., _, _, _] = words;
+        let state = State::from_words(state);
+        match rule.algorithm {
+            Algorithm::SlidingLog { window } => Self::Log(Sketch::from_words(words, window, now)),
+            Algorithm::Slots { .. } if state.stamp <= now => Self::Meter(State::UNSEEN),
+            // A reading that came with a payment may have been made by the ends of earlier periods.
+            Algorithm::Calendar { .. } if state.used == 0 => Self::Meter(rule.advance(State::UNSEEN, now)),
+            _ => Self::Meter(rule.advance(state, now)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn to_words(self) -> [u64; USAGE_WORDS] {
+        match self {
+            Self::Meter(state) => std::array::from_fn(|word| *state.to_words().get(word).unwrap_or(&0)),
+            Self::Log(sketch) => sketch.to_words(),
+        }
+    }
+
+    /// `room` is that of the request that it is for.
+    pub fn state(&self, room: Option<u64>) -> State {
+        match self {
+            Self::Meter(state) => *state,
+            Self::Log(sketch) => sketch.summary(room).into(),
+        }
+    }
+
+    /// All costs that still count for anything.
+    #[inline(always)]
+    pub fn costs(&self, rule: &Rule) -> u64 {
+        match (*self, rule.algorithm) {
+            (Self::Meter(state), Algorithm::SlidingCounter { .. }) => state.used + Counter::from(state).previous,
+            (Self::Meter(state), _) => state.used,
+            (Self::Log(sketch), _) => sketch.used(),
+        }
+    }
+
+    /// A time from which it says no more than its absence would.
+    #[inline(always)]
+    pub fn horizon(&self, rule: &Rule) -> Micros {
+        match self {
+            Self::Meter(state) => rule.horizon(*state),
+            Self::Log(sketch) => sketch.horizon(),
+        }
+    }
+
+    /// Whether it reaches into time that has yet to come.
+    pub fn is_booked(&self, rule: &Rule) -> bool {
+        match (*self, rule.algorithm) {
+            (Self::Meter(state), Algorithm::FixedWindow { .. }) => Window::from(state).is_booked,
+            (Self::Meter(state), Algorithm::TokenBucket { .. }) => state.used > rule.limit,
+            _ => false,
+        }
+    }
+
+    /// What is left of its newest costs, now that some may have aged out. A tally's hits count even below zero.
+    pub fn left_of(&self, rule: &Rule, newest: u64) -> u64 {
+        match *self {
+            Self::Meter(state) if rule.is_tally() && Tally::from(state).is_open => newest,
+            _ => newest.min(self.costs(rule)),
+        }
+    }
+
+    /// Spreads its newest costs over the stamps that they go by, newest first. Older stamps get 0.
+    pub fn date_newest(&self, rule: &Rule, mut newest: u64) -> Vec<Dated> {
+        let mut parts = match (*self, rule.algorithm) {
+            (Self::Log(sketch), _) => sketch.cells().collect(),
+            (Self::Meter(state), Algorithm::SlidingCounter { window }) => {
+                let Counter { starts_at, current, previous } = state.into();
+                let earlier = Dated { date: starts_at.saturating_sub(window), cost: previous };
+                vec![Dated { date: starts_at, cost: current }, earlier]
+            }
+            (Self::Meter(state), _) => vec![Dated { date: state.stamp, cost: newest }],
+        };
+        for part in &mut parts {
+            part.cost = part.cost.min(newest);
+            newest -= part.cost;
+        }
+        parts
+    }
+
+    /// Returns how much of it still counted.
+    pub fn refund(&mut self, rule: &Rule, stamp: Micros, amount: u64) -> u64 {
+        let before = self.costs(rule);
+        match self {
+            Self::Meter(state) => *state = rule.refund(*state, stamp, amount),
+            Self::Log(sketch) => sketch.refund(stamp, amount),
+        }
+        before - self.costs(rule)
+    }
+}

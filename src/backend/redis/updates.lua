@@ -1,0 +1,58 @@
+-- Makes changes that were decided on a host: see `Update` in update.rs.
+
+-- Returns how many of a log's entries it has moved, or nil and what to reply instead.
+local function update(keys, index, request, offset, action, now, least_life, new_generation)
+  -- include request.lua
+  -- for each algorithm
+    -- include load.lua
+    local moved = 0
+    if action == REFUND then
+      local charged_stamp, charged_generation, whole, was_debt = struct.unpack('<dddd', request, details)
+      if stored and (charged_generation == generation or charged_generation == ANY_GENERATION) then
+        -- phase refund
+        if new_meter then redis.call('SET', key, new_meter, 'KEEPTTL') end
+      end
+      return moved
+    end
+    -- phase advance
+
+    local date, charged, new_lock = now, nil, nil
+    if action == CHARGE then
+      local ceiling, debt_stamp, is_booking = struct.unpack('<ddd', request, details)
+      local owed = math.min(cost, ceiling - used)
+      if owed > 0 then
+        -- phase debt
+      end
+      must_set_expiry = charged ~= nil
+    elseif action == LOCK_OUT then
+      local ends_at = struct.unpack('<d', request, details)
+      if ends_at > now then new_lock = math.max(locked_until, ends_at) end
+    elseif action == HOLD then
+      local hold_ends_at = struct.unpack('<d', request, details)
+      -- phase hold
+    end
+    -- include apply.lua
+    -- include expire.lua
+    -- phase after debt
+    return moved
+  -- end for each
+end
+
+-- A numbered update is made only if its number is above the sender's watermark, which a side key holds. So it counts
+-- once, and never after a later one. One without a number has no watermark.
+local at, moved = 1, 0
+while at < #updates do
+  local operation, index, bytes, watermark, subject, number, life, start = struct.unpack('<BBBI2I2dd', updates, at)
+  if number == 0 or number > (tonumber(redis.call('GET', keys[watermark])) or 0) then
+    if number > 0 and moved > MOST_MOVED then return SEND_AGAIN end
+    if operation == CANCEL then
+      redis.call('SET', keys[subject], '1', 'PX', life)
+    elseif operation ~= FENCE then
+      local entries, instead = update(keys, index, updates, start, operation, now, least_life, micros % GENERATIONS)
+      if not entries then return instead end
+      moved = moved + entries
+    end
+    if number > 0 then redis.call('SET', keys[watermark], number, 'PX', life) end
+  end
+  at = start + bytes
+end
