@@ -1,5 +1,5 @@
 //! Holds the Rust and the Lua form of each algorithm to a naive model, over seeded random histories.
-//! `outages` and `leases` hold several hosts to each algorithm's bound.
+//! `outages` and `leases` hold several hosts to each algorithm's bound, and `simulation` races their workers.
 
 mod bound;
 mod history;
@@ -9,6 +9,7 @@ mod model;
 mod outages;
 mod relay;
 mod server;
+mod services;
 mod simulation;
 
 use history::{Kind, Scale};

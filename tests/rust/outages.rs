@@ -1,9 +1,10 @@
-//! Interleaves calls and faults, and holds what is admitted to the bounds in docs/failures.md.
+//! Interleaves calls and faults, and holds what is admitted to the bounds in docs/reference/guarantees.md.
 
 use std::rc::Rc;
 
 use fastrand::Rng;
 use weir::backend::Action;
+use weir::failure::Failure;
 use weir::limiter::{self, Decision, Limiter, Part};
 use weir::time::SECOND;
 
@@ -51,8 +52,12 @@ impl Client<'_> {
         self.site.relay.set(fault);
         if fault == Fault::None {
             // Closes the breaker, which would otherwise wait a real second.
-            self.limiter.store().ping().unwrap();
+            self.ping().unwrap();
         }
+    }
+
+    pub fn ping(&self) -> Result<(), Failure> {
+        self.limiter.store().ping()
     }
 
     /// Now and then, starts or ends one of these faults.

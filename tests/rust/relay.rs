@@ -17,8 +17,33 @@ pub enum Fault {
     Delaying,
 }
 
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Service {
+    #[default]
+    Redis,
+    /// Redis Enterprise's standard hashing policy.
+    TagEndsAtLastBrace,
+    /// Every key is on a shard of its own.
+    WithoutHashTags,
+    /// Dragonfly.
+    ScoresAsNumbers,
+}
+
+const SCORES_AS_NUMBERS: &str = "local function converting(command)
+  return function(...)
+    local reply = command(...)
+    if select(select('#', ...), ...) == 'WITHSCORES' then
+      for index = 2, #reply, 2 do reply[index] = tonumber(reply[index]) end
+    end
+    return reply
+  end
+end
+local redis = { call = converting(redis.call), pcall = converting(redis.pcall) }
+";
+
 #[derive(Default)]
 struct State {
+    service: Service,
     fault: Fault,
     delayed: Vec<Vec<u8>>,
     calls: usize,
@@ -47,6 +72,10 @@ impl Relay {
         }
     }
 
+    pub fn imitate(&self, service: Service) {
+        self.state.lock().unwrap().service = service;
+    }
+
     pub fn calls(&self) -> usize {
         self.state.lock().unwrap().calls
     }
@@ -58,7 +87,7 @@ fn serve(mut client: UnixStream, server: &Path, state: &Mutex<State>) -> Option<
         let mut state = state.lock().unwrap();
         state.calls += 1;
         match state.fault {
-            Fault::None => client.write_all(&exchange(&mut server, &call)).ok()?,
+            Fault::None => client.write_all(&state.service.exchange(&mut server, &call)).ok()?,
             Fault::Refusing => client.write_all(b"-READONLY You can't write against a read only replica.\r\n").ok()?,
             Fault::LosingReplies => {
                 exchange(&mut server, &call);
@@ -71,6 +100,30 @@ fn serve(mut client: UnixStream, server: &Path, state: &Mutex<State>) -> Option<
         }
     }
     Some(())
+}
+
+impl Service {
+    fn exchange(self, server: &mut UnixStream, call: &[u8]) -> Vec<u8> {
+        if self == Self::Redis {
+            return exchange(server, call);
+        }
+        let mut words: Vec<Vec<u8>> = redis::from_redis_value(redis::parse_redis_value(call).unwrap()).unwrap();
+        let key_count: usize = str::from_utf8(&words[2]).unwrap().parse().unwrap();
+        let tag = |key: &[u8]| {
+            let end = key.iter().rposition(|&byte| byte == b'}').unwrap();
+            let start = key[..end].iter().rposition(|&byte| byte == b'{').unwrap();
+            if self == Self::WithoutHashTags { key.to_vec() } else { key[start..end].to_vec() }
+        };
+        match self {
+            Self::ScoresAsNumbers if words[0] == b"EVALSHA" => b"-NOSCRIPT\r\n".to_vec(),
+            Self::ScoresAsNumbers => {
+                words[1].splice(..0, SCORES_AS_NUMBERS.bytes());
+                exchange(server, &redis::Cmd::new().arg(words).get_packed_command())
+            }
+            _ if words[3..][..key_count].iter().any(|key| tag(key) != tag(&words[3])) => b"-CROSSSLOT\r\n".to_vec(),
+            _ => exchange(server, call),
+        }
+    }
 }
 
 pub fn exchange(server: &mut UnixStream, call: &[u8]) -> Vec<u8> {

@@ -143,15 +143,17 @@ impl Cached<'_> {
         let account = Account { id: request.id, key: request.limit.redis_key(request.key), rule: request.rule };
         let paid = if self.queue.contains(request.id) { self.pay_for(&account, budget) } else { Ok(()) };
         let known = self.open(request.id, &request.rule)?;
-        // A decision can do without the payment, as the host adds what is unpaid. No other call may overtake it.
-        let is_about_a_debt =
-            |debts: &super::debts::Debts| request.rule.holds_slots() && debts.mentions(request.holder);
-        let may_go_ahead = matches!(purpose, Purpose::Decision) && !known.debts.as_deref().is_some_and(is_about_a_debt);
-        match paid {
-            // It was the payment that may have run, not this call.
-            Err(failure) if !may_go_ahead => Err(failure.in_doubt(false).reaching(Reach::All)),
-            _ => Ok(Departure { progress: known.record.progress, unpaid: known.unpaid(), refund: None }),
+        if let Err(failure) = paid {
+            // A decision can do without the payment, as the host adds what is unpaid. No other call may overtake it.
+            let is_about_a_debt = known.debts.as_ref().is_some_and(|debts| debts.mentions(request.holder));
+            let would_fail_too = budget.reply.is_spent() || failure.is_in_doubt && request.rule.holds_slots();
+            if !matches!(purpose, Purpose::Decision) || is_about_a_debt || would_fail_too {
+                // It was the payment that may have run, not this call.
+                let reach = if failure.reach == Reach::All { Reach::All } else { Reach::Together };
+                return Err(failure.in_doubt(false).reaching(reach));
+            }
         }
+        Ok(Departure { progress: known.record.progress, unpaid: known.unpaid(), refund: None })
     }
 
     /// Remembers an answer, and holds it against what Redis could not know. Returns false if there was any of that.

@@ -78,13 +78,20 @@ impl Debts {
         self.updates.retain(|owed| owed.until > record.now);
     }
 
-    pub fn push(&mut self, owed: Owed) -> Result<(), Failure> {
-        if self.updates.len() >= MOST_UPDATES {
-            let cause = format!("a key has {MOST_UPDATES} changes waiting for Redis, so a further one is dropped");
-            return Err(Failure::new(cause));
+    /// Returns whether the oldest release had to make way. Its slots then stay taken in Redis until their hold ends.
+    pub fn push(&mut self, owed: Owed) -> Result<bool, Failure> {
+        let is_full = self.updates.len() >= MOST_UPDATES;
+        if is_full {
+            let frees_slots = |owed: &Owed| matches!(owed.update, Update::Release { .. } | Update::Cancel { .. });
+            let oldest = self.updates.iter().position(frees_slots).ok_or_else(Self::overfull)?;
+            self.updates.remove(oldest);
         }
         self.updates.push(owed);
-        Ok(())
+        Ok(is_full)
+    }
+
+    pub fn overfull() -> Failure {
+        Failure::new(format!("a key has {MOST_UPDATES} changes waiting for Redis, so one of them is dropped"))
     }
 
     /// A later update for the same holder has a higher number, so a late copy of this one cannot undo it.

@@ -59,8 +59,7 @@ impl Cached<'_> {
         known.record.locked_until = until;
         known.debts.iter_mut().for_each(|debts| debts.withdraw(|update| matches!(update, Update::LockOut { .. })));
         if answer.reading.is_locked() {
-            let owed = self.debts_of(&mut known.debts, request).push(Owed::new(Update::LockOut { until }, until));
-            let _ = owed.map_err(|failure| self.context.logged(failure));
+            let _ = self.owe(self.debts_of(&mut known.debts, request), Owed::new(Update::LockOut { until }, until));
         }
         known.shard.remove(LEASE_PAGE);
     }

@@ -1,6 +1,6 @@
 //! A key's record and debts, open under its shard's lock: where they are kept, and which keys are forgotten first.
 
-use super::debts::Debts;
+use super::debts::{Debts, Owed};
 use super::record::Record;
 use super::{Cached, RECORD_PAGE};
 use crate::algorithm::{Reading, Rule};
@@ -72,6 +72,15 @@ impl<'a> Cached<'a> {
             let key = request.limit.redis_key(request.key);
             Box::new(Debts { key, rule: request.rule, sender: 0, earlier_sender: 0, unsent: 0, updates: Vec::new() })
         })
+    }
+
+    /// Logs whatever is dropped because the key owes too much.
+    pub(super) fn owe(&self, debts: &mut Debts, owed: Owed) -> Result<(), Failure> {
+        let pushed = debts.push(owed);
+        if !matches!(pushed, Ok(false)) {
+            self.context.logged(Debts::overfull());
+        }
+        pushed.map(drop)
     }
 
     /// Debts that the queue cannot take are dropped, and logged. The record still counts their use.

@@ -136,7 +136,7 @@ impl<'a> Cached<'a> {
         while let Some(claim) = self.claims.pop() {
             self.abandon(claim);
         }
-        if self.queue.has_entries() && !self.has_failed.get() && !self.queue.is_paused() {
+        if self.queue.has_entries() && !self.has_failed.get() && !self.route.is_down() && !self.queue.is_paused() {
             self.route.insists = false;
             self.pay_a_batch(&mut self.budget.clone());
         }

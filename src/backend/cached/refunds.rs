@@ -56,7 +56,7 @@ impl Cached<'_> {
             debts.itemize(record);
         }
         let until = record.now.max(refund.stamp) + 2 * request.rule.span();
-        debts.push(Owed::new(Update::Refund(refund), until)).map_err(|failure| self.context.logged(failure))?;
+        self.owe(debts, Owed::new(Update::Refund(refund), until))?;
         record.denial = None;
         self.save_whole(&mut known)
     }

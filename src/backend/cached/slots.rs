@@ -49,7 +49,7 @@ impl Cached<'_> {
             if is_release { Update::Release { holder, slots } } else { Update::Hold { holder, slots, ends_at } };
         if may_be_in_redis || !is_release {
             let owed = Owed { may_be_in_redis, ..Owed::new(update, ends_at) };
-            debts.push(owed).map_err(|failure| self.context.logged(failure))?;
+            self.owe(debts, owed)?;
         }
         self.save_whole(&mut known)?;
         receipt.stamp = ends_at;
@@ -60,7 +60,7 @@ impl Cached<'_> {
         let (holder, slots, ends_at) = (request.holder, request.cost, known.record.now + request.rule.span());
         let debts = self.debts_of(&mut known.debts, request);
         let may_be_in_redis = debts.take_holder(holder).is_some_and(|owed| owed.may_be_in_redis);
-        debts.push(Owed { may_be_in_redis, ..Owed::new(Update::Hold { holder, slots, ends_at }, ends_at) })?;
+        self.owe(debts, Owed { may_be_in_redis, ..Owed::new(Update::Hold { holder, slots, ends_at }, ends_at) })?;
         known.record.progress.admitted_by_fallback += slots;
         self.save_whole(&mut known)
     }
@@ -71,8 +71,8 @@ impl Cached<'_> {
         let mut known = self.open(request.id, &request.rule)?;
         let (holder, slots, until) = (request.holder, request.cost, known.record.now + request.rule.span());
         let debts = self.debts_of(&mut known.debts, request);
-        debts.push(Owed::new(Update::Cancel { call: self.call_number(request) }, until))?;
-        debts.push(Owed { may_be_in_redis: true, ..Owed::new(Update::Release { holder, slots }, until) })?;
+        self.owe(debts, Owed::new(Update::Cancel { call: self.call_number(request) }, until))?;
+        self.owe(debts, Owed { may_be_in_redis: true, ..Owed::new(Update::Release { holder, slots }, until) })?;
         self.save_whole(&mut known)
     }
 

@@ -9,6 +9,7 @@ use crate::algorithm::Rule;
 use crate::backend::redis::{Budget, Invocation, Outcome, Sequence, Update};
 use crate::backend::{Action, Answer, MOST_AT_ONCE};
 use crate::failure::{Failure, Reach};
+use crate::host::debt_queue::Entry;
 use crate::time::{self, Micros, SECOND};
 
 /// Keeps one call to a few milliseconds of Redis's time.
@@ -38,7 +39,7 @@ impl Cached<'_> {
         let Ok(entries) = self.queue.lock(self.context.timeout).map(|queue| queue.next_entries(MOST_AT_ONCE)) else {
             return self.queue.pause();
         };
-        let account = |entry: crate::host::debt_queue::Entry| {
+        let account = |entry: Entry| {
             Debts::from_entry(&entry.words).map(|(_, Debts { key, rule, .. })| Account { id: entry.id, key, rule })
         };
         let mut accounts: Vec<_> = entries.into_iter().filter_map(account).collect();

@@ -57,6 +57,11 @@ impl Route<'_> {
         self.deliver(key, None, budget).map(drop).map_err(|fault| self.failure(fault))
     }
 
+    /// Whether every call would be turned away. A Cluster's nodes each have a breaker of their own.
+    pub fn is_down(&self) -> bool {
+        !matches!(self.redis.url.topology, Topology::Cluster { .. }) && self.redis.is_breaker_open(self.signals)
+    }
+
     fn deliver(&self, key: &[u8], call: Option<&dyn Call>, budget: &mut Budget) -> Result<Value, Fault> {
         let tries = &mut Tries { may_run_twice: call.is_some_and(Call::may_run_twice), may_have_run: false };
         let delivery = Delivery { key, call };

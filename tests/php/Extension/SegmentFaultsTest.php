@@ -165,6 +165,25 @@ final class SegmentFaultsTest extends WeirTestCase
         self::assertSame([100, true], [self::admitted($limiter, 120), $limiter->attempt('key')->degraded]);
     }
 
+    public function testACountThatHasEndedInTheSpillNeverComesBack(): void
+    {
+        $store = (new Host('256K'))->store('memory://', clock: fn() => self::EPOCH + $this->now);
+        $filler = new FixedWindowLimiter($store, 1, self::TEN_YEARS);
+        array_map($filler->allow(...), range(0, intdiv($store->stats()['bytesTotal'], 128)));
+        $limiter = new SlidingWindowLimiter($store, 2, 60, lockoutSeconds: 60);
+        $clients = array_map(static fn($client) => "idle {$client}", range(1, 100));
+        self::assertSame(
+            [2],
+            array_unique(array_map(static fn($client) => self::admitted($limiter, 3, $client), $clients)),
+        );
+        // The clock of its words wraps around after 286 of these windows.
+        for ($denied = 0, $this->now = 70; $this->now < (700 * 60); $this->now += 120) {
+            self::assertTrue($limiter->attempt('steady')->degraded);
+            $denied += count(array_filter($clients, static fn($client) => !$limiter->peek($client)->allowed));
+        }
+        self::assertSame(0, $denied);
+    }
+
     public function testACrowdedSpillFreesEachSlotOnceAndOnlyItsOwn(): void
     {
         $limiter = new ConcurrencyLimiter($this->crowded(), 100, 60);

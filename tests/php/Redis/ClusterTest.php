@@ -5,15 +5,18 @@ declare(strict_types=1);
 namespace Weir\Tests\Redis;
 
 use Weir\CombinedLimit;
+use Weir\ConcurrencyLimiter;
 use Weir\OnFailure;
 use Weir\SlidingWindowLimiter;
 use Weir\Store;
 use Weir\StoreException;
 use Weir\Tests\Support\Cluster;
 use Weir\Tests\Support\Fork;
+use Weir\Tests\Support\Host;
 use Weir\Tests\Support\Redis;
 use Weir\Tests\Support\Scratch;
 use Weir\Tests\Support\WeirTestCase;
+use Weir\TokenBucketLimiter;
 
 final class ClusterTest extends WeirTestCase
 {
@@ -140,6 +143,49 @@ final class ClusterTest extends WeirTestCase
             $node->call('CLUSTER', 'SETSLOT', $slot, 'NODE', $target->call('CLUSTER', 'MYID'));
         }
         self::assertSame([4, 3], $used(), 'MOVED');
+    }
+
+    public function testLeasesDebtsAndSlotsStayExactWhileTheirSlotMoves(): void
+    {
+        $this->captureLog();
+        [, $source, $target] = self::$cluster->nodes;
+        [$key, $prefix, $hosts] = [self::$cluster->keyOn(1), Scratch::name() . ':', Host::several(3)];
+        $slot = self::$cluster->slotOf($key);
+        $stores = array_map(static fn(Host $host) => $host->run(static fn() => self::clusterStore(
+            prefix: $prefix,
+            clock: static fn() => self::EPOCH,
+        )), $hosts);
+        $inTurn = static fn(int $calls, callable $limiter) => array_map(
+            static fn($call) => $limiter($stores[$call % 3])->attempt($key),
+            range(1, $calls),
+        );
+        $leased = static fn(Store $store) => new TokenBucketLimiter($store, 1000, 1, leaseSeconds: 0.05);
+        $quota = static fn(Store $store) => new SlidingWindowLimiter($store, 10, 3600);
+        $inTurn(3, $leased);
+        $inTurn(3, $quota);
+        $source->call('CONFIG', 'SET', 'maxmemory', '1');
+        self::assertTrue($quota($stores[0])->attempt($key, 4)->degraded);
+        $source->call('CONFIG', 'SET', 'maxmemory', '0');
+
+        $target->call('CLUSTER', 'SETSLOT', $slot, 'IMPORTING', $source->call('CLUSTER', 'MYID'));
+        $source->call('CLUSTER', 'SETSLOT', $slot, 'MIGRATING', $target->call('CLUSTER', 'MYID'));
+        $stores[0]->ping();
+        $decisions = [
+            ...$inTurn(1500, $leased),
+            ...$inTurn(6, static fn($store) => new ConcurrencyLimiter($store, 2, 60)),
+        ];
+        self::assertSame([997 + 2, 0], [
+            count(array_filter(array_column($decisions, 'allowed'))),
+            count(array_filter(array_column($decisions, 'degraded'))),
+        ]);
+        self::assertSame(3, self::admitted($quota($stores[0]), 9, $key), 'the debt that has to wait counts on top');
+
+        $keys = $source->call('CLUSTER', 'GETKEYSINSLOT', $slot, 100);
+        $source->call('MIGRATE', '127.0.0.1', $target->port, '', 0, 5000, 'AUTH', 'secret', 'KEYS', ...$keys);
+        foreach ([$target, $source] as $node) {
+            $node->call('CLUSTER', 'SETSLOT', $slot, 'NODE', $target->call('CLUSTER', 'MYID'));
+        }
+        self::assertSame([10, 10, 10], array_map(static fn($store) => self::used($quota($store), $key), $stores));
     }
 
     public function testANodeUnderThePlainSchemeSaysWhatToUse(): void

@@ -98,6 +98,22 @@ final class DenialCacheTest extends WeirTestCase
         }
     }
 
+    public function testAFloodOfMixedCostsOnASpentLogIsAnsweredOnTheHost(): void
+    {
+        $limiter = new SlidingWindowLimiter($this->store, 100, 3600);
+        self::admitted($limiter, 98);
+        $flood = static fn() => array_map(
+            static fn($call) => $limiter->attempt('key', 3 + (($call * 7) % 50)),
+            range(1, 2000),
+        );
+        self::assertLessThanOrEqual(10, self::callsToRedis($flood));
+
+        $cached = $limiter->attempt('key', 20);
+        self::assertFalse($cached->allowed);
+        self::assertBetween($truth = $limiter->peek('key', 20)->retryAfter, $truth + (3600 / 8), $cached->retryAfter);
+        self::assertTrue($limiter->allow('key', 2), 'a cost that fits');
+    }
+
     public function testAnotherHostsResetShowsWithinTheSetTime(): void
     {
         $store = self::liveStore('redis', denialCacheSeconds: 0.1);

@@ -182,12 +182,13 @@ final class FailurePolicyTest extends WeirTestCase
         $this->redis->demote();
         $inMemory = $limiter->attempt('key', 2);
         $inRedis->refund();
-        self::assertSame(3, $limiter->peek('key')->used(), 'a refund that Redis did not get stands');
+        self::assertSame(2, $limiter->peek('key')->used(), 'a refund that Redis did not get is owed');
 
         $this->redis->call('REPLICAOF', 'NO', 'ONE');
         $this->store->ping();
         $inMemory->refund();
-        self::assertSame(1, $limiter->peek('key')->used());
+        self::assertSame(0, $limiter->peek('key')->used());
+        $limiter->allow('key');
         $this->redis->kill();
         self::assertSame(1, $limiter->peek('key')->used());
         self::assertThrows(StoreException::class, 'cannot connect', static fn() => $limiter->reset('key'));

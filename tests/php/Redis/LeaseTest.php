@@ -105,6 +105,22 @@ final class LeaseTest extends OutageTestCase
     }
 
     #[DataProvider('algorithms')]
+    public function testOnlyUseThatWasAdmittedStartsALockOut(string $algorithm): void
+    {
+        $limiters = array_map(fn(Host $host) => self::limiter(
+            $algorithm,
+            $this->storeOn($host),
+            1000,
+            self::TEN_YEARS,
+            lockoutSeconds: 900,
+            leaseSeconds: 0.05,
+        ), $hosts = Host::several(3));
+        self::assertSame([330, 330, 330], array_map(fn(Limiter $limiter) => $this->drive($limiter, 330), $limiters));
+        self::assertSame([10, true], [$this->drive($limiters[0], 11), $limiters[1]->peek('key')->lockedOut]);
+        unset($hosts);
+    }
+
+    #[DataProvider('algorithms')]
     public function testThisHostsBlockAndResetShowAtOnceAndAnothersWithinTheLease(string $algorithm): void
     {
         [$leased, $elsewhere] = $this->leasing($algorithm);

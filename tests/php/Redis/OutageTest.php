@@ -134,7 +134,7 @@ final class OutageTest extends OutageTestCase
     }
 
     #[DataProvider('metered')]
-    public function testARefundAfterTheOutageGivesBackNoMoreThanWasCharged(string $algorithm): void
+    public function testARefundAfterTheOutageGivesBackWhatWasCharged(string $algorithm): void
     {
         $limiter = self::limiter($algorithm, $store = $this->storeOn(), 20, 3600);
         $limiter->allow('key', 8);
@@ -143,7 +143,7 @@ final class OutageTest extends OutageTestCase
         $this->mendRedis($store);
         $limiter->allow('key');
         $during->refund();
-        self::assertContains(self::used($limiter), [9, 14]);
+        self::assertSame(9, self::used($limiter));
     }
 
     public function testSettlingReleasingAndExtendingNeverThrow(): void

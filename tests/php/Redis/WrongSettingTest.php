@@ -171,7 +171,7 @@ final class WrongSettingTest extends WeirTestCase
         }
         $redis->call('ACL', 'SETUSER', 'weir', ...$optional);
         $store->ping();
-        self::assertSame([0, false], [$redis->call('DBSIZE'), ($held = $limiter->attempt('other'))->degraded]);
+        self::assertSame([[], false], [$redis->call('KEYS', '*ping*'), ($held = $limiter->attempt('other'))->degraded]);
         $held->release();
     }
 

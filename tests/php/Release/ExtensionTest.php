@@ -17,7 +17,7 @@ use Weir\Tests\Support\Scratch;
 use Weir\Tests\Support\WeirTestCase;
 use Weir\TokenBucketLimiter;
 
-/** The last release's extension and this one, on the same state. */
+/** Each release's extension and this one, on the same state. */
 final class ExtensionTest extends WeirTestCase
 {
     private static Deploy $deploy;
@@ -29,12 +29,12 @@ final class ExtensionTest extends WeirTestCase
 
     public static function cases(): iterable
     {
-        return self::product(['local', 'redis'], self::ALGORITHMS);
+        return self::product(Deploy::RELEASES, ['local', 'redis'], self::ALGORITHMS);
     }
 
     /** The release alone is the judge. Taking turns also shows that a deploy can be rolled back. */
     #[DataProvider('cases')]
-    public function testEachCarriesOnWhereTheOtherStopped(string $kind, string $algorithm): void
+    public function testEachCarriesOnWhereTheOtherStopped(string $release, string $kind, string $algorithm): void
     {
         $limiters = [
             self::described($algorithm, 200, 60),
@@ -45,10 +45,10 @@ final class ExtensionTest extends WeirTestCase
         $job = static fn(array $store, array $calls) => $store
         + ['hasClock' => true, 'limiters' => $limiters, 'calls' => $calls];
 
-        [$expected] = self::work(['0.1'], $job(self::place($kind), $history));
+        [$expected] = self::work([$release], $job(self::place($kind), $history));
         [$store, $answers] = [self::place($kind), []];
         foreach (array_chunk($history, 200) as $turn => $calls) {
-            array_push($answers, ...self::work([['0.1', 'new'][$turn % 2]], $job($store, $calls))[0]);
+            array_push($answers, ...self::work([[$release, 'new'][$turn % 2]], $job($store, $calls))[0]);
         }
 
         self::assertCount(2, array_unique(array_column($expected, 0)), 'the history both admits and denies');
@@ -58,8 +58,11 @@ final class ExtensionTest extends WeirTestCase
     }
 
     #[DataProvider('cases')]
-    public function testOldAndNewWorkersTogetherAdmitExactlyTheLimit(string $kind, string $algorithm): void
-    {
+    public function testOldAndNewWorkersTogetherAdmitExactlyTheLimit(
+        string $release,
+        string $kind,
+        string $algorithm,
+    ): void {
         $limiters = [
             self::described($algorithm, 400, self::TEN_YEARS),
             self::described($algorithm, 400, self::TEN_YEARS, name: 'plan'),
@@ -70,7 +73,7 @@ final class ExtensionTest extends WeirTestCase
         $job = self::place($kind) + ['hasClock' => false, 'limiters' => $limiters, 'calls' => $calls];
 
         $admitted = [0, 0, 0];
-        foreach (self::work(['0.1', 'new', '0.1', 'new'], $job) as $answers) {
+        foreach (self::work([$release, 'new', $release, 'new'], $job) as $answers) {
             foreach ($answers as $number => [$allowed]) {
                 $admitted[$number % 3] += (int) $allowed;
             }
@@ -130,8 +133,8 @@ final class ExtensionTest extends WeirTestCase
                 self::assertSame(0, $worker->wait(), $worker->output());
                 $report = json_decode($worker->output(), associative: true);
                 self::assertIsArray($report, $worker->output());
-                self::assertSame([$side === 'new', self::$deploy->directory], [
-                    $report['isNew'],
+                self::assertSame([$side === 'new' ? phpversion('weir') : "{$side}.0", self::$deploy->directory], [
+                    $report['version'],
                     dirname($report['segment']),
                 ]);
 

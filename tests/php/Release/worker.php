@@ -1,6 +1,6 @@
 <?php
 
-// Makes the calls that a file lists, and prints their answers. It uses only what the last release has.
+// Makes the calls that a file lists, and prints their answers. It uses only what every release has.
 
 declare(strict_types=1);
 
@@ -57,6 +57,6 @@ echo
     json_encode([
         'answers' => $answers,
         'segment' => $store->describe()['segment'],
-        'isNew' => ini_get('weir.local_directory') !== false,
+        'version' => phpversion('weir'),
     ])
 ;

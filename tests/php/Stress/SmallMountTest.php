@@ -51,9 +51,9 @@ final class SmallMountTest extends WeirTestCase
         self::assertSame(1, substr_count($log, 'weir.local_size'), $log);
     }
 
-    /** With 28 MB the segment doesn't fit, and takes nothing. With 40 MB its second file leaves a quarter of the rest. */
+    /** With 28 MB the segment doesn't fit, and takes nothing. With 48 MB each further file leaves a quarter of the rest. */
     #[TestWith([28, 28])]
-    #[TestWith([40, 2])]
+    #[TestWith([48, 1])]
     public function testWorkersThatFindTooLittleRoomLeaveItToOthers(int $megabytes, int $left): void
     {
         [$leastFree] = self::runOnMount($megabytes, <<<'PHP'

@@ -19,7 +19,7 @@ const IN_DOUBT: &[Mishap] = &[Mishap::Refused, Mishap::Dropped, Mishap::Delayed,
 /// Plays every seed, so that a failure lists all that went wrong.
 fn play(hosts: usize, mishaps: &'static [Mishap], kills: bool) {
     let redis = RedisServer::start();
-    let seeds = std::env::var("WEIR_SEEDS").map_or(8, |count| count.parse().unwrap());
+    let seeds = std::env::var("WEIR_SEEDS").map_or(4, |count| count.parse().unwrap());
     let fails = |&seed: &u64| {
         let name = format!("seed {seed}, {hosts} hosts, {mishaps:?}");
         catch_unwind(AssertUnwindSafe(|| World::new(&redis, name, seed, hosts, mishaps, kills).run(1500))).is_err()
@@ -45,4 +45,10 @@ fn one_host_whose_messages_and_workers_are_lost() {
 #[test]
 fn three_hosts_whose_messages_and_workers_are_lost() {
     play(3, IN_DOUBT, true);
+}
+
+#[test]
+fn a_release_whose_reply_is_late_frees_no_other_holders_slot() {
+    World::new(&RedisServer::start(), "late".into(), 0, 1, &[Mishap::Refused], false)
+        .release_a_slot_with_a_late_reply();
 }

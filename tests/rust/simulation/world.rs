@@ -143,6 +143,25 @@ impl<'a> World<'a> {
         self.hosts.iter().for_each(|host| network::stop_listening(&host.0));
     }
 
+    /// Every slot is taken. One is released, and another worker takes it while the release's reply is on its way. Then
+    /// that reply is lost, and Redis with it.
+    pub fn release_a_slot_with_a_late_reply(mut self) {
+        let take_a_slot = |world: &mut Self, worker| {
+            world.tickets.push(vec![SLOTS]);
+            world.make(worker, Call::Attempt { ticket: world.tickets.len() - 1, limits: vec![SLOTS], cost: 1 });
+        };
+        (0..3).for_each(|_| take_a_slot(&mut self, 0));
+        self.begin(0, Call::Refund { ticket: 0 });
+        self.move_message(0);
+        take_a_slot(&mut self, 1);
+        self.workers[0].reply = Some(LOST[1].to_vec());
+        self.loss.fill(100);
+        self.finish(0);
+        take_a_slot(&mut self, 2);
+        assert_eq!([1, 2].map(|worker| self.workers[worker].tickets.len()), [1, 0]);
+        network::stop_listening(&self.hosts[0].0);
+    }
+
     /// The hosts serve only another key, until Redis holds what the accounts say.
     fn await_the_truth(&mut self) {
         let (observer, deadline) = (Host::new(), Instant::now() + Duration::from_secs(5));

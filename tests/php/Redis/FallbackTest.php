@@ -18,7 +18,7 @@ use Weir\Tests\Support\Host;
 use Weir\Tests\Support\OutageTestCase;
 
 /** With OnFailure::Local, an outage starts from what the host knows, and Redis is told of it afterwards. */
-final class StandInTest extends OutageTestCase
+final class FallbackTest extends OutageTestCase
 {
     public static function faultsAndLimiters(): iterable
     {

@@ -1,0 +1,296 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Tests\Redis;
+
+use PHPUnit\Framework\Attributes\DataProvider;
+use PHPUnit\Framework\Attributes\TestWith;
+use Weir\CalendarLimiter;
+use Weir\CombinedLimit;
+use Weir\ConcurrencyLimiter;
+use Weir\FixedWindowLimiter;
+use Weir\Period;
+use Weir\SlidingWindowLimiter;
+use Weir\Store;
+use Weir\Tests\Support\Fork;
+use Weir\Tests\Support\Host;
+use Weir\Tests\Support\OutageTestCase;
+use Weir\Tests\Support\Scratch;
+
+/** After an outage, Redis holds what was really used, and no honest client pays for it. */
+final class RecoveryTest extends OutageTestCase
+{
+    public static function metered(): iterable
+    {
+        return self::product(self::METERED);
+    }
+
+    private static function serveOtherKeys(Store $store, int $calls = 1): void
+    {
+        self::admitted(new FixedWindowLimiter($store, 1_000_000, 60, 'other'), $calls);
+    }
+
+    private function elsewhere(mixed ...$arguments): Store
+    {
+        return $this->storeOn(new Host('1M'), ...$arguments);
+    }
+
+    public function testNoSlotStaysTakenAfterABlipAmongBusyWorkers(): void
+    {
+        $limiter = new ConcurrencyLimiter($store = $this->storeOn(clock: null), 8, 300);
+        $done = Scratch::folder() . '/done';
+        $work = static function () use ($limiter, $done): int {
+            for ($degraded = 0; !is_file($done); $held->release()) {
+                $degraded += (int) ($held = $limiter->attempt('key'))->degraded;
+                usleep(5000);
+            }
+
+            return $degraded;
+        };
+        $workers = array_map(static fn() => new Fork($work), range(1, 12));
+        foreach (range(1, 6) as $_) {
+            usleep(40_000);
+            $this->breakRedis();
+            usleep(40_000);
+            $this->mendRedis($store);
+        }
+        touch($done);
+        self::assertGreaterThan(0, array_sum(array_map(static fn(Fork $worker) => $worker->result(), $workers)));
+        $limiter->peek('key');
+        self::assertSame(0, self::used(new ConcurrencyLimiter($this->elsewhere(clock: null), 8, 300)));
+    }
+
+    public function testAFrozenRedisIsChargedOnlyForTheCallsThatTimedOut(): void
+    {
+        $quota = static fn(Store $store) => new CalendarLimiter($store, 10_000_000, Period::Month);
+        $leased = static fn(Store $store) => new FixedWindowLimiter($store, 10_000_000, 3600, leaseSeconds: 0.05);
+        $store = $this->storeOn(timeoutSeconds: 0.2);
+        $closed = new FixedWindowLimiter($store, 0, 60);
+        $quota($this->storeOn())->peek('key');
+        $this->breakRedis('frozen');
+        // Long enough for two probes, which Redis runs when it wakes.
+        for ([$calls, $end] = [0, microtime(true) + 2.8]; microtime(true) < $end; $calls++, usleep(2000)) {
+            $quota($store)->attempt('key', 4000)->settle(100);
+            self::assertFalse(
+                (new CombinedLimit())->add($quota($store), 'key', 4000)->add($closed, 'key')->attempt()->allowed,
+            );
+            self::assertSame(10, self::admitted($leased($store), 10));
+        }
+        $this->mendRedis($store);
+        self::serveOtherKeys($store);
+        self::assertBetween(100 * $calls, (100 * $calls) + (2 * 4000), self::used($quota($this->elsewhere())));
+        self::assertSame(10 * $calls, self::used($leased($this->elsewhere())));
+    }
+
+    #[DataProvider('metered')]
+    public function testACallIsSettledExactlyWhereverTheOutageFalls(string $algorithm): void
+    {
+        $limiter = self::limiter($algorithm, $store = $this->storeOn(), 12_000, 3600);
+        $before = $limiter->attempt('key', 4000);
+        $this->breakRedis();
+        [$first, $second] = [$limiter->attempt('key', 4000), $limiter->attempt('key', 4000)];
+        $before->settle(100);
+        self::assertTrue($limiter->allow('key', 3900), 'the refund counts on this host at once');
+        $this->now = 1;
+        $first->settle(20);
+        $this->mendRedis($store);
+        self::serveOtherKeys($store);
+        $second->settle(3);
+        // The bucket has refilled 3 in that second.
+        $expected = $algorithm === 'bucket' ? 4020 : 4023;
+        self::assertSame($expected, self::used(self::limiter($algorithm, $this->elsewhere(), 12_000, 3600)));
+    }
+
+    public function testASteadyClientOfThreeHostsIsNotDeniedAfterAnOutageOfOneWindow(): void
+    {
+        $stores = array_map($this->storeOn(...), $hosts = Host::several(3));
+        $limiters = array_map(
+            static fn($store) => new SlidingWindowLimiter($store, 120, 60, lockoutSeconds: 900),
+            $stores,
+        );
+        for ($call = $denied = 0; $call < 450; $this->now = ++$call / 1.5) {
+            match ($call) {
+                180 => $this->breakRedis(),
+                270 => $this->mendRedis(...$stores),
+                default => null,
+            };
+            $denied += (int) !$limiters[$call % 3]->allow('key');
+        }
+        self::assertSame(0, $denied);
+        unset($hosts);
+    }
+
+    /** Past 4,000 newer entries, a debt is dated as early as that allows. */
+    #[TestWith([50, 0])]
+    #[TestWith([4100, 14])]
+    public function testALogTakesADebtAtItsOwnTimeAndNeverDropsIt(int $newer, int $leftAfterItsWindow): void
+    {
+        $log = static fn(Store $store) => new SlidingWindowLimiter($store, 10_000, 60);
+        [$here, $there] = [$log($store = $this->storeOn()), $log($this->elsewhere())];
+        $this->breakRedis();
+        $here->allow('key', 9);
+        $this->now = 10;
+        $here->allow('key', 5);
+        $this->now = 30;
+        $this->mendRedis($store);
+        self::admitted($there, $newer);
+        self::serveOtherKeys($store);
+        self::assertSame($newer + 14, self::used($there));
+        $this->now = 80;
+        self::assertSame($newer + $leftAfterItsWindow, self::used($there));
+    }
+
+    public function testTheFallbackLocksOutOnlyForUseThatSurelyCounts(): void
+    {
+        $limiter = new SlidingWindowLimiter($this->storeOn(), 5, 80, lockoutSeconds: 900);
+        $limiter->allow('honest', 4);
+        $this->now = 9;
+        $limiter->allow('honest');
+        $this->breakRedis();
+        self::assertSame([5, true], [self::admitted($limiter, 6, 'greedy'), $limiter->peek('greedy')->lockedOut]);
+        // Four of its five have aged out, which the host cannot tell yet.
+        $this->now = 81;
+        self::assertFalse($limiter->attempt('honest')->lockedOut);
+        $this->now = 90;
+        self::assertTrue($limiter->allow('honest'));
+    }
+
+    public function testAThousandReleasesReachRedisWithoutAnotherCallOnTheirKey(): void
+    {
+        $limiter = new ConcurrencyLimiter($store = $this->storeOn(), 1000, 300);
+        $held = array_map(static fn() => $limiter->attempt('key'), range(1, 1000));
+        $this->breakRedis();
+        array_map(static fn($decision) => $decision->release(), $held);
+        $this->mendRedis($store);
+        self::serveOtherKeys($store);
+        self::assertSame(0, self::used(new ConcurrencyLimiter($this->elsewhere(), 1000, 300)));
+    }
+
+    public function testAKeyWithMoreReleasesThanItCanKeepStillGivesOutSlotsAndSaysSo(): void
+    {
+        $limiter = new ConcurrencyLimiter($this->storeOn(new Host()), 5000, 300);
+        $held = array_map(static fn() => $limiter->attempt('key'), range(1, 4005));
+        $this->breakRedis();
+        array_map(static fn($decision) => $decision->release(), $held);
+        self::assertSame([1, 1], [$limiter->attempt('key')->used(), $this->logged('changes waiting for Redis')]);
+    }
+
+    public function testAResetOnAnotherHostStandsOnceThisOneHasHadTraffic(): void
+    {
+        $login = static fn(Store $store) => new SlidingWindowLimiter($store, 2, 60, lockoutSeconds: 900);
+        [$here, $there] = [$login($store = $this->storeOn()), $login($this->elsewhere())];
+        $this->breakRedis();
+        self::assertSame(2, self::admitted($here, 3));
+        $this->mendRedis($store);
+        self::serveOtherKeys($store);
+        self::assertTrue($there->peek('key')->lockedOut);
+        $there->reset('key');
+        self::assertSame([true, true], [$here->allow('key'), $there->allow('key')]);
+    }
+
+    public function testTenThousandDebtsWithLongNamesAreKeptAndPaidThirtyTwoWithEachCall(): void
+    {
+        $quota = static fn(Store $store) => new CalendarLimiter(
+            $store,
+            1000,
+            Period::Month,
+            name: str_repeat('n', 128),
+        );
+        $key = static fn(int $customer) => str_pad("{$customer}", 128, '.');
+        $limiter = $quota($store = $this->storeOn($host = new Host()));
+        $this->breakRedis();
+        array_map(static fn($customer) => $limiter->allow($key($customer), 7), range(1, 10_000));
+        $this->mendRedis($store);
+
+        self::serveOtherKeys($this->storeOn($host, prefix: 'another store:'), 5);
+        self::assertSame(1, $this->redis->call('DBSIZE'), 'a store pays only its own');
+        self::serveOtherKeys($store, 313);
+        self::assertSame(10, $this->scriptsRunBy(static fn() => self::serveOtherKeys($store, 10)), 'all is paid');
+        // Each has a side key, besides the two stores' other traffic.
+        self::assertSame([20_002, 0], [$this->redis->call('DBSIZE'), $this->logged('is full')]);
+        self::assertSame(7, self::used($quota($this->elsewhere()), $key(4321)));
+    }
+
+    public function testWhatMattersOutlastsMoreKeysThanTheHostCanRemember(): void
+    {
+        $store = $this->storeOn();
+        $daily = new FixedWindowLimiter($store, 100, 86_400);
+        $leased = new FixedWindowLimiter($store, 10_000, 86_400, leaseSeconds: 0.05);
+        $slots = new ConcurrencyLimiter($store, 3, 300);
+        $held = [$slots->attempt('key')];
+        $daily->allow('spent', 100);
+        array_map(static fn($client) => $daily->block("blocked {$client}", 600), range(1, 50));
+        // A host of this size remembers about 2,000 keys.
+        foreach (range(1, 3000) as $client) {
+            $daily->allow($client, 90);
+            self::admitted($leased, 9, $client);
+        }
+        $this->breakRedis();
+
+        foreach (range(1, 600) as $client) {
+            $daily->allow("spends {$client}", 5);
+            $held[] = $slots->attempt('key');
+        }
+        self::assertCount(3, array_filter(array_column($held, 'allowed')));
+        self::assertSame([], array_filter(range(1, 50), static fn($client) => $daily->allow("blocked {$client}")));
+        self::assertFalse($daily->allow('spent'));
+
+        $this->mendRedis($store);
+        self::serveOtherKeys($store, 20);
+        $there = new FixedWindowLimiter($this->elsewhere(), 100, 86_400);
+        $used = array_map(static fn($client) => self::used($there, "spends {$client}"), range(1, 600));
+        self::assertSame(array_fill(0, 600, 5), $used);
+    }
+
+    public function testAFullQueueDropsTheBriefestDebtsAndSaysSo(): void
+    {
+        $limits = static fn(Store $store) => [
+            new CalendarLimiter($store, 1000, Period::Month),
+            new FixedWindowLimiter($store, 2, 60, lockoutSeconds: 30),
+            new ConcurrencyLimiter($store, 2, 10),
+        ];
+        [$quota, $brief, $slots] = $limits($store = $this->storeOn());
+        $this->breakRedis();
+        $quota->allow('before', 5);
+        self::admitted($brief, 3, 'locked out');
+        array_map($brief->allow(...), range(1, 5000));
+        $quota->allow('after', 6);
+        $held = $slots->attempt('key');
+        self::assertSame([1, 2], [$this->logged('is full'), self::admitted($brief, 3, 'still limited')]);
+
+        $this->mendRedis($store);
+        self::serveOtherKeys($store, 100);
+        [$quota, $brief, $slots] = $limits($this->elsewhere());
+        self::assertSame([5, 6, true, 1], [
+            self::used($quota, 'before'),
+            self::used($quota, 'after'),
+            $brief->peek('locked out')->lockedOut,
+            self::used($slots),
+        ]);
+        $held->release();
+    }
+
+    public function testWorkersThatAreKilledAsTheyWriteTheQueueLoseNoDebt(): void
+    {
+        $limiter = new FixedWindowLimiter($store = $this->storeOn(), 1_000_000_000, 3600);
+        $admissions = fopen($file = Scratch::folder() . '/admissions', 'a');
+        $this->breakRedis();
+        $limiter->peek('key');
+        foreach (range(1, 100) as $_) {
+            $victim = new Fork(static function () use ($limiter, $admissions): void {
+                for ($call = 0; $call < 100_000; $call++) {
+                    $limiter->allow($call % 20) && fwrite($admissions, '.');
+                }
+            });
+            usleep(3000);
+            $victim->kill();
+        }
+        $this->mendRedis($store);
+        self::serveOtherKeys($store);
+        $there = new FixedWindowLimiter($this->elsewhere(), 1_000_000_000, 3600);
+        $used = array_sum(array_map(static fn($key) => self::used($there, $key), range(0, 19)));
+        self::assertGreaterThan(0, $admitted = filesize($file));
+        self::assertBetween($admitted, $admitted + 100, $used);
+    }
+}
