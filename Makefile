@@ -95,6 +95,7 @@ test-platforms:
 chaos: $(EXTENSION)
 	@scripts/need test
 	$(WITH_WEIR) tests/chaos/run.php
+	WEIR_SEEDS=100 $(CARGO) test --locked --target-dir $(TARGET) --test rust simulation
 	@$(MAKE) --no-print-directory test-php ARGS='--testsuite stress'
 
 # Its section Release needs the last release, and so the repository's history.
