@@ -31,7 +31,6 @@ use Weir\Laravel\Middleware\RateLimit;
 use Weir\Laravel\Middleware\RateLimitEarly;
 use Weir\Laravel\Store\Stores;
 use Weir\Laravel\Support\Settings;
-use Weir\Store;
 use Weir\StoreException;
 
 final class WeirServiceProvider extends ServiceProvider
@@ -53,9 +52,7 @@ final class WeirServiceProvider extends ServiceProvider
     {
         $this->mergeConfigFrom(self::CONFIG, 'weir');
         // Made now, before any provider boots and picks a tenant.
-        $stores = new Stores(Settings::config());
-        $this->app->instance(Stores::class, $stores);
-        $this->app->bind(Store::class, static fn(): Store => $stores->configured());
+        (new Stores(Settings::config()))->bindIn(app());
         $this->app->singleton(RateLimit::class);
         $this->app->singleton(RateLimitEarly::class);
         $this->app->singleton(Log\Announcer::class);

@@ -25,11 +25,12 @@ final class Refusal
     {
         $decision = $outcome->decision;
         $part = $outcome->binding();
-        $settings = Settings::current();
-        $showsLimit = $settings->flag('headers', true) && ($part->own->sendsHeaders ?? true);
         $texts = Outcome::headersOf($part, $decision);
         // Laravel's callbacks and exceptions carry numbers.
-        $headers = array_map(intval(...), $showsLimit ? $texts : array_intersect_key($texts, ['Retry-After' => true]));
+        $headers = array_map(
+            intval(...),
+            $part->sendsHeaders ? $texts : array_intersect_key($texts, ['Retry-After' => true]),
+        );
 
         $callback = $decision->isOutage() ? null : $part->limit->responseCallback;
         if ($callback !== null || $outcome->definition->isThrottle) {
@@ -38,12 +39,12 @@ final class Refusal
         if ($callback !== null) {
             /** @var Response $response */
             $response = $callback($request, $headers);
-            $isMissing = static fn(string $name): bool => $showsLimit && !$response->headers->has($name);
+            $isMissing = static fn(string $name): bool => $part->sendsHeaders && !$response->headers->has($name);
             $response->headers->add(array_filter($texts, $isMissing, ARRAY_FILTER_USE_KEY));
 
             return new HttpResponseException($response);
         }
-        if ($settings->flag('problem_json')) {
+        if (Settings::current()->flag('problem_json')) {
             $headers += ['Content-Type' => 'application/problem+json'];
             $status = $decision->isOutage() ? 503 : 429;
 

@@ -102,7 +102,7 @@ final readonly class Definition
     /** RateLimiter::limiter() would put a limit's size into equal keys, so that a new plan lost its count. */
     public static function callbackOf(string $name): ?Closure
     {
-        $limiter = Container::getInstance()->make(RateLimiter::class);
+        $limiter = Internals::service(RateLimiter::class);
         /** @var array<string, Closure> $callbacks */
         $callbacks = Internals::read(RateLimiter::class, 'limiters', $limiter);
 

@@ -53,6 +53,7 @@ final class Part
     public readonly OnFailure $onFailure;
     public readonly bool $holdsSlots;
     public readonly bool $isShadow;
+    public readonly bool $sendsHeaders;
     public readonly float $lockout;
     /** What its states' names begin with. */
     public readonly string $stem;
@@ -88,7 +89,8 @@ final class Part
         $this->choseAlgorithm = $chosen !== null;
         $this->onFailure = $own->onFailure ?? $settings->onFailure();
         $this->isShadow = $definition->isShadow || ($own->isShadow ?? false);
-        $this->lockout = min(max($own->lockoutSeconds ?? 0.0, 0.0), self::TEN_YEARS);
+        $this->sendsHeaders = ($own->sendsHeaders ?? true) && $settings->flag('headers', true);
+        $this->lockout = $own !== null && $own->lockoutSeconds > 0 ? min($own->lockoutSeconds, self::TEN_YEARS) : 0.0;
         $this->stem = isset($own->name) ? $scope . '/' . rawurlencode($own->name) : $scope;
         $this->name = $this->firstName();
         // A route's cost is of the quota. The request still takes one slot.

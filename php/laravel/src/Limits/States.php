@@ -7,7 +7,6 @@ namespace Weir\Laravel\Limits;
 use Illuminate\Cache\RateLimiter;
 use Illuminate\Cache\RateLimiting\Limit;
 use Illuminate\Cache\RateLimiting\Unlimited;
-use Illuminate\Container\Container;
 use SensitiveParameter;
 use Stringable;
 use UnitEnum;
@@ -18,6 +17,7 @@ use Weir\Laravel\Compat\EqualKeys;
 use Weir\Laravel\Compat\FirstRelease;
 use Weir\Laravel\Compat\LaravelCounts;
 use Weir\Laravel\Store\Stores;
+use Weir\Laravel\Support\Internals;
 use Weir\Laravel\Support\Settings;
 
 use function Weir\ip_key;
@@ -121,7 +121,7 @@ final class States
         return (
             $definition->caller !== Definition::WEIR
             && Settings::current()->flag('share_counts', true)
-            && Container::getInstance()->make(RateLimiter::class) instanceof ReplacedRateLimiter
+            && Internals::service(RateLimiter::class) instanceof ReplacedRateLimiter
         );
     }
 

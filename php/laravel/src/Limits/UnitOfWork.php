@@ -11,6 +11,7 @@ use Illuminate\Http\Request;
 use Symfony\Component\HttpFoundation\StreamedResponse;
 use WeakReference;
 use Weir\Decision;
+use Weir\Laravel\Support\Internals;
 
 /**
  * A request, a job, or an Octane task or tick, with its own decisions and slots. The container holds the one that is
@@ -45,7 +46,7 @@ final class UnitOfWork
 
     public static function current(): self
     {
-        $unit = Container::getInstance()->make(self::class);
+        $unit = Internals::service(self::class);
 
         // No event ends a job whose `failed()` throws.
         return $unit->isJob && $unit->isFor(null) ? $unit->end() : $unit;

@@ -19,7 +19,6 @@ use Weir\Laravel\Http\StreamSlots;
 use Weir\Laravel\Limits\Definition;
 use Weir\Laravel\Limits\Outcome;
 use Weir\Laravel\Limits\UnitOfWork;
-use Weir\Laravel\Support\Settings;
 
 /** The `weir` middleware. Extending Laravel's gives it the same place in the priority list. */
 class RateLimit extends ThrottleRequests
@@ -134,7 +133,7 @@ class RateLimit extends ThrottleRequests
             if ($isRefunded) {
                 $decisions[$place]->refund();
             }
-            $headers = $part->own->sendsHeaders ?? true
+            $headers = $part->sendsHeaders
                 ? Outcome::headersOf($part, $decisions[$place], $isRefunded ? $part->cost : 0)
                 : [];
             if (
@@ -145,7 +144,7 @@ class RateLimit extends ThrottleRequests
             }
         }
 
-        return Settings::current()->flag('headers', true) ? $tightest : [];
+        return $tightest;
     }
 
     /** @param array<string, string> $headers */

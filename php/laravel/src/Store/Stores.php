@@ -8,6 +8,7 @@ use Illuminate\Cache\RateLimiter;
 use Illuminate\Container\Container;
 use Illuminate\Contracts\Cache\Repository as Cache;
 use Illuminate\Contracts\Cache\Store as CacheStore;
+use Illuminate\Contracts\Redis\Factory as Redis;
 use SensitiveParameter;
 use Weir\CombinedLimit;
 use Weir\Laravel\Fallback\MissingExtension;
@@ -23,6 +24,8 @@ use Weir\Store;
 final class Stores
 {
     private const MOST_KEPT = 256;
+    /** Whether the application has bound a store of its own. It is in the container, which Octane clones for each request. */
+    private const IS_REBOUND = 'weir.store-is-rebound';
 
     /** @var array<array-key, mixed> All of the configuration, from when the store's own settings last changed. */
     private array $config = [];
@@ -47,21 +50,36 @@ final class Stores
      */
     public static function current(bool $forRedisThrottle = false): Store
     {
-        $app = Container::getInstance();
-        $store = $app->make(Store::class);
+        $stores = Internals::service(self::class);
+        /** @var bool $isRebound */
+        $isRebound = Internals::service(self::IS_REBOUND);
+        $store = $isRebound ? app(Store::class) : $stores->configured();
         if (!$forRedisThrottle) {
             return $store;
         }
-        $stores = $app->make(self::class);
         $settings = $stores->settings();
         if ($store === $stores->lastConfigured && $settings->flag('tenants', true)) {
-            $store = $stores->configured($stores->tenants()->ofRedis($app->make('redis'), 'default'));
+            $store = $stores->configured($stores->tenants()->ofRedis(app(Redis::class), 'default'));
         }
         if ($settings->text('url') === null) {
             DefaultServer::refuseHostOnly($store);
         }
 
         return $store;
+    }
+
+    public function bindIn(Container $app): void
+    {
+        $app->instance(self::class, $this);
+        $app->bind(Store::class, fn(): Store => $this->configured());
+        $note = function (Container $app, mixed $store): void {
+            $app->instance(self::IS_REBOUND, $store !== $this->lastConfigured);
+        };
+        // `rebinding` also returns what is bound now.
+        $app->singleton(
+            self::IS_REBOUND,
+            fn(Container $app): bool => $app->rebinding(Store::class, $note) !== $this->lastConfigured,
+        );
     }
 
     public static function requireExtension(): void
@@ -73,11 +91,11 @@ final class Stores
     }
 
     /** What `Weir\Store` resolves to, unless the application binds its own. */
-    public function configured(?string $tenant = null): Store
+    private function configured(?string $tenant = null): Store
     {
         $settings = $this->settings();
         // A test's mock has none.
-        $cache = Internals::read(RateLimiter::class, 'cache', Container::getInstance()->make(RateLimiter::class));
+        $cache = Internals::read(RateLimiter::class, 'cache', Internals::service(RateLimiter::class));
         $cache = $cache instanceof Cache ? $cache->getStore() : null;
         $connection = null;
         if ($tenant === null && $cache !== null && $settings->flag('tenants', true)) {

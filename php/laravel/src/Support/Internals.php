@@ -4,6 +4,8 @@ declare(strict_types=1);
 
 namespace Weir\Laravel\Support;
 
+use Closure;
+use Illuminate\Container\Container;
 use Illuminate\Foundation\Application;
 use ReflectionException;
 use ReflectionProperty;
@@ -18,6 +20,28 @@ final class Internals
 {
     /** @var array<string, array<string, ReflectionProperty>> */
     private static array $properties = [];
+    private static ?Closure $readInstance = null;
+
+    /**
+     * What the container's `make` returns, in a tenth of the time if it holds an instance. Each decision looks its
+     * services up, as Octane and packages for tenants make them anew.
+     *
+     * @template T
+     * @param class-string<T>|string $name
+     * @return T
+     */
+    public static function service(string $name): mixed
+    {
+        /** @var Closure(Container, string): T $read */
+        $read =
+            self::$readInstance ??= Closure::bind(
+                static fn(Container $app, string $name): mixed => $app->instances[$name] ?? $app->make($name),
+                null,
+                Container::class,
+            );
+
+        return $read(Container::getInstance(), $name);
+    }
 
     /**
      * @param class-string $class

@@ -44,7 +44,7 @@ final class Settings
     public static function config(): array
     {
         /** @var Config $config */
-        $config = Container::getInstance()->make('config');
+        $config = Internals::service('config');
 
         return $config->all();
     }
