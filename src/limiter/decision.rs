@@ -69,7 +69,7 @@ impl Decision {
                 is_joined: part.is_joined,
                 verdict: answer.reading.verdict(&request.rule, cost, answer.fits || is_shadow),
                 delay: answer.delay,
-                // A call that is turned away for what the stand-in counted is its doing too.
+                // A call that is turned away for what the fallback counted is its doing too.
                 is_degraded: answer.is_degraded || action.admits() && !answer.fits && answer.reading.elsewhere.used > 0,
                 would_deny: is_shadow && !answer.fits,
                 is_outage: answer.is_degraded && part.limiter.on_failure == OnFailure::Deny,

@@ -116,7 +116,7 @@ final class FailurePolicyTest extends WeirTestCase
         self::assertContains(
             $limiter->peek('late')->used(),
             [11, 21],
-            'once for the stand-in, and maybe the late call',
+            'once for the fallback, and maybe the late call',
         );
     }
 

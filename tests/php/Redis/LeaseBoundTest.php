@@ -81,7 +81,7 @@ final class LeaseBoundTest extends OutageTestCase
                         $decision = $caller instanceof NaiveLease ? null : $caller->attempt('key');
                         if ($decision->allowed ?? $caller->allow('key')) {
                             $isDegraded = $decision->degraded ?? false;
-                            // The stand-in knows Redis's clock, and so a window's edge, only to within a round trip.
+                            // The fallback knows Redis's clock, and so a window's edge, only to within a round trip.
                             $lag = $isDegraded && in_array($name, ['counter', 'fixed'], strict: true) ? 0.001 : 0;
                             $admissions[$name][] = [
                                 Bound::micros($start - $lag),
