@@ -1,7 +1,8 @@
 <?php
 
 // `make bench`. ARGS may name sections, such as ARGS='Leases Requests'. Their tables replace those of the manual's
-// page, and the page and its chart are written to build/, or with --publish to docs/. --quick only checks the answers.
+// page, and the page and its chart are written to build/, or with --publish to docs/internals/. --quick only checks
+// the answers.
 
 declare(strict_types=1);
 
@@ -55,9 +56,9 @@ $machine->note(vsprintf('Measured on %d cores of %s, with PHP %s, phpredis %s, L
     $redis[1],
 ]));
 
-$folder = $isGiven('--publish') ? 'docs' : 'build';
+$folder = $isGiven('--publish') ? 'docs/internals' : 'build';
 is_dir(__DIR__ . "/../{$folder}") || mkdir(__DIR__ . "/../{$folder}");
-$page = new Page(file_get_contents(__DIR__ . '/../docs/performance.md'));
+$page = new Page(file_get_contents(__DIR__ . '/../docs/internals/performance.md'));
 $page->replace('Machine', $machine->text);
 foreach ($chosen === [] ? $sections : $chosen as $section) {
     $start = time();
