@@ -1,7 +1,7 @@
 //! Weir: exact rate limits for PHP, on Redis or in shared memory.
 //!
 //! Dependencies point one way: `ext` -> `limiter` -> `backend` -> `host` and `algorithm`. Only `ext` knows PHP.
-//! docs/architecture.md explains the design and both state formats.
+//! docs/internals/architecture.md explains the design, and docs/internals/formats.md what is stored.
 
 // Cargo would only warn, and make no library. RUSTFLAGS replaces the flags in .cargo/config.toml.
 #[cfg(target_feature = "crt-static")]

@@ -72,7 +72,7 @@ final class ConcurrencyLimiterTest extends WeirTestCase
         ]);
     }
 
-    /** Shared memory keeps a key's holds in the order of their admission, as docs/php.md warns. */
+    /** Shared memory keeps a key's holds in the order of their admission, as docs/reference/php.md warns. */
     #[DataProvider('stores')]
     public function testAChangedHoldEndsNoEarlierOneSooner(string $kind): void
     {

@@ -381,23 +381,4 @@ final class MiddlewareTest extends WeirTestCase
         self::assertSame(2, max(array_map($atOnce, $spans)));
         self::assertSame('1', Http::send($site->url('/?slots'))->headers['x-ratelimit-remaining']);
     }
-
-    public function testTheManualsExamples(): void
-    {
-        preg_match_all('/^```php\n(.*?)^```/ms', file_get_contents(dirname(__DIR__, 3) . '/docs/psr15.md'), $blocks);
-        file_put_contents($file = Scratch::folder() . '/examples.php', '<?php ' . implode('', $blocks[1]));
-        $responseFactory = new Psr17Factory();
-        $app = new class {
-            public array $middleware = [];
-
-            public function add(RateLimitMiddleware $middleware): void
-            {
-                $this->middleware[] = $middleware;
-            }
-        };
-        require $file;
-
-        $answers = array_map(static fn($one) => self::summary(self::send([$one])), $app->middleware);
-        self::assertSame(['200 99/100', '200 9999/10000', '200 2/3'], $answers);
-    }
 }

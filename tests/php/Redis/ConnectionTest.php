@@ -9,6 +9,7 @@ use Weir\SlidingWindowLimiter;
 use Weir\Store;
 use Weir\StoreException;
 use Weir\Tests\Support\Fork;
+use Weir\Tests\Support\Manual;
 use Weir\Tests\Support\Redis;
 use Weir\Tests\Support\Scratch;
 use Weir\Tests\Support\TlsRedis;
@@ -61,7 +62,7 @@ final class ConnectionTest extends WeirTestCase
     public function testAnAclUserNeedsOnlyWhatTheDocsList(): void
     {
         $this->captureLog();
-        preg_match('/^ACL SETUSER .*$/m', file_get_contents(__DIR__ . '/../../../docs/stores.md'), $command);
+        preg_match('/^ACL SETUSER .*$/m', Manual::read('docs/reference/stores.md'), $command);
         $redis = new Redis(password: 'admin');
         $redis->call(...explode(' ', $command[0]));
         $store = new Store(

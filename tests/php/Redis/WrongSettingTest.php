@@ -12,6 +12,7 @@ use Weir\SlidingWindowLimiter;
 use Weir\StoreException;
 use Weir\Tests\Support\Fork;
 use Weir\Tests\Support\Host;
+use Weir\Tests\Support\Manual;
 use Weir\Tests\Support\Redis;
 use Weir\Tests\Support\TlsRedis;
 use Weir\Tests\Support\WeirTestCase;
@@ -155,7 +156,7 @@ final class WrongSettingTest extends WeirTestCase
 
     public function testPingDemandsSortedSetsOnlyWhereAConcurrencyLimiterNeedsThem(): void
     {
-        $manual = file_get_contents(dirname(__DIR__, 3) . '/docs/stores.md');
+        $manual = Manual::read('docs/reference/stores.md');
         preg_match('/^(ACL SETUSER .*?)$.*`ConcurrencyLimiter` \| `(.*?)`/ms', $manual, $found);
         [$redis, $host, $optional] = [new Redis(), new Host('2M'), explode(' ', $found[2])];
         $redis->call(...explode(' ', $found[1]));

@@ -18,6 +18,7 @@ use Weir\StoreException;
 use Weir\Symfony\Dsn;
 use Weir\Symfony\Limiter;
 use Weir\Tests\Support\Http;
+use Weir\Tests\Support\Manual;
 use Weir\Tests\Support\Redis;
 use Weir\Tests\Support\Scratch;
 use Weir\Tests\Support\Sentinels;
@@ -413,8 +414,7 @@ services:
 
     public function testTheManualsConfiguration(): void
     {
-        preg_match_all('/^```yaml\n(.*?)^```/ms', file_get_contents(dirname(__DIR__, 3) . '/docs/symfony.md'), $blocks);
-        [$least, $settings, $tests] = $blocks[1];
+        [$least, $settings, $tests] = array_values(Manual::blocks('docs/reference/symfony.md', 'yaml'));
         $_ENV['REDIS_URL'] = Redis::shared()->url();
         $this->kernel = Kernel::booted('framework: {rate_limiter: {' . self::API . "}}\n{$least}");
         self::assertSame(3, $this->accepted('api', 5, Scratch::name()));

@@ -7,6 +7,7 @@ namespace Weir\Tests\Symfony;
 use PHPUnit\Framework\Attributes\Group;
 use PHPUnit\Framework\TestCase;
 use Symfony\Component\HttpKernel\Kernel;
+use Weir\Tests\Support\Manual;
 use Weir\Tests\Support\Process;
 use Weir\Tests\Support\Scratch;
 
@@ -63,9 +64,11 @@ final class PackagesTest extends TestCase
             'repositories' => ['packagist.org' => false],
             'provide' => $provided,
         ]));
-        preg_match('/^```sh\n(.*?)^```/ms', file_get_contents("{$root}/docs/{$name}.md"), $commands);
+        $guide = Manual::blocks('docs/guide/symfony-and-psr15.md', 'sh');
+        $commands = current(preg_grep("~require weir/{$name}~", $guide));
+        self::assertContains($commands, Manual::blocks("docs/reference/{$name}.md", 'sh'));
         Process::run(
-            ['sh', '-ec', $commands[1]],
+            ['sh', '-ec', $commands],
             [
                 'COMPOSER_HOME' => Scratch::folder(),
                 'COMPOSER_ALLOW_SUPERUSER' => '1',

@@ -7,6 +7,7 @@ namespace Weir\Tests\WordPress;
 use PHPUnit\Framework\TestCase;
 use Weir\Store;
 use Weir\Tests\Support\Http;
+use Weir\Tests\Support\Manual;
 use Weir\Tests\Support\Process;
 use Weir\Tests\Support\Scratch;
 use Weir\Tests\Support\Site;
@@ -145,6 +146,25 @@ final class WordPressTest extends TestCase
     public function testCronRunsWithTheGuardBeforeIt(): void
     {
         self::assertSame('Blog', self::onCommandLine('require "wp-load.php"; echo get_option("blogname");'));
+    }
+
+    public function testTheGuidesRecipeLocksOutAndItsCommandFrees(): void
+    {
+        $site = Site::inFolder(realpath(self::UNPACKED) . '/usr/share/wordpress', self::$environment, 1, [
+            'auto_prepend_file' => Manual::script('docs/guide/recipes.md#protect-a-wordpress-login php'),
+        ]);
+        $post = static fn(string $path, array $form) => Http::send($site->url($path), ['Host: localhost'], $form);
+        $logIn = static fn(string $password) => $post('//wp-login.php', ['log' => 'ada', 'pwd' => $password]);
+
+        $answers = array_map($logIn, [self::PASSWORD, ...array_fill(0, 5, 'guess'), self::PASSWORD]);
+        self::assertSame([302, 200, 200, 200, 200, 200, 429], array_column($answers, 'status'));
+        self::assertGreaterThan(800, $answers[6]->headers['retry-after']);
+        $calls = array_map(static fn() => $post('/xmlrpc.php', []), range(1, 11));
+        self::assertSame([200 => 10, 429 => 1], Http::tally($calls));
+
+        $weir = [PHP_BINARY, Manual::ROOT . '/php/bin/weir'];
+        Process::run([...$weir, 'reset', 'address 127.0.0.1', '--prefix', 'blog:', '--force']);
+        self::assertSame(302, $logIn(self::PASSWORD)->status);
     }
 
     private static function startDatabase(string $unpacked, string $folder): Process

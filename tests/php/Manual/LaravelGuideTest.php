@@ -1,0 +1,245 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Tests\Manual;
+
+use App\User;
+use CallVendor;
+use Illuminate\Contracts\Queue\Job;
+use Illuminate\Queue\InteractsWithQueue;
+use Illuminate\Support\Carbon;
+use Illuminate\Support\Facades\Artisan;
+use Illuminate\Support\Facades\Route;
+use Illuminate\Support\Sleep;
+use Illuminate\Testing\TestResponse;
+use Weir\Laravel\Facades\Weir;
+use Weir\Tests\Support\LaravelTestCase;
+use Weir\Tests\Support\Manual;
+
+/** The guide's Laravel examples do what their text says, in the example application. */
+final class LaravelGuideTest extends LaravelTestCase
+{
+    private const API = 'docs/guide/laravel.md#protect-an-api php';
+    private const LOGIN = 'docs/guide/laravel.md#protect-a-login php';
+
+    public function testAnApi(): void
+    {
+        $this->addApi();
+
+        self::assertSame([401 => 300, 429 => 1], $this->tally('/api/orders', 301), 'with no token');
+        $this->travel(1)->minutes();
+        $this->actingAs(User::find(1));
+        $this->getJson('/api/orders?rows=9000')->assertOk()->assertHeader('X-RateLimit-Remaining', 59);
+        $this->getJson('/api/orders?rows=1001')->assertStatus(429)->assertHeader('Retry-After', 86_400);
+        self::assertSame([200 => 59, 429 => 1], $this->tally('/api/orders', 60), 'the denial was charged to neither');
+        $this->actingAs(User::find(2))->getJson('/api/orders')->assertOk();
+    }
+
+    public function testTheTestOfThatApi(): void
+    {
+        $this->addApi();
+        $user = User::find(1);
+
+        require Manual::script('docs/guide/laravel.md#test-your-limits php');
+
+        self::assertSame(
+            1,
+            Weir::peek('customer', request()->setUserResolver(static fn() => $user), 'requests')->used(),
+        );
+    }
+
+    public function testALoginLocksOneAddressOutOfOneAccount(): void
+    {
+        $this->addLogin();
+
+        self::assertSame([401 => 4], $this->guess(4));
+        $this->logIn('correct-horse')->assertNoContent();
+        self::assertSame([401 => 5, 429 => 1], $this->guess(6, 'ADA@example.com'));
+        $this->logIn('correct-horse')->assertStatus(429)->assertHeader('Retry-After', 900);
+        $this->logIn('correct-horse', address: '203.0.113.8')->assertNoContent();
+        $this->logIn('correct-horse', 'pro@example.com')->assertNoContent();
+        $this->travel(15)->minutes();
+        $this->logIn('correct-horse')->assertNoContent();
+    }
+
+    public function testAGoodLoginDoesNotClearTheLimitOnItsAddress(): void
+    {
+        $this->addLogin();
+        foreach (range(1, 29) as $account) {
+            $this->logIn('guess', "{$account}@example.com")->assertStatus(401);
+        }
+
+        $this->logIn('correct-horse')->assertNoContent();
+        $this->logIn('guess', 'next@example.com')->assertStatus(429);
+    }
+
+    public function testALockedOutCustomerIsFoundAndFreed(): void
+    {
+        $this->addLogin();
+        $this->guess(6);
+        $commands = Manual::block('docs/guide/production.md#free-a-blocked-customer sh');
+        [$list, $reset] = explode("\n", str_replace('php artisan ', '', $commands));
+
+        Artisan::call($list);
+        self::assertMatchesRegularExpression(
+            '~locked out for 900 s +login/account +address 203.0.113.7 as ada@example.com~',
+            Artisan::output(),
+        );
+        self::assertSame(0, Artisan::call("{$reset} --force"));
+        $this->logIn('correct-horse')->assertNoContent();
+    }
+
+    public function testABanThatGrows(): void
+    {
+        $this->addLogin();
+        require Manual::script('docs/guide/recipes.md#protect-a-login-with-a-ban-that-grows php 2');
+
+        foreach ([900, 1800, 3600] as $ban) {
+            self::assertSame([401 => 5, 429 => 3], $this->guess(8));
+            $this->logIn('guess')->assertHeader('Retry-After', $ban);
+            $this->logIn('correct-horse', 'pro@example.com')->assertNoContent();
+            $this->travel($ban)->seconds();
+        }
+    }
+
+    public function testAMeteredApiSettlesAndRenewsOnTheBillingDay(): void
+    {
+        require Manual::script('docs/guide/recipes.md#meter-an-api php');
+        $this->travelTo(Carbon::parse('2027-03-01 00:00 UTC'));
+        $this->actingAs(User::find(1)->fill(['first_paid_at' => '2027-01-31 00:00:00']));
+
+        $this->postJson('/answer', ['max_tokens' => 20_000])->assertOk();
+        [$minute, $month, $answers] = Weir::peek('ai')->parts();
+        self::assertSame([42, 42, 0], [$minute->used(), $month->used(), $answers->used()]);
+        self::assertSame('2027-03-31', now()->addSeconds($month->resetAfter)->toDateString());
+        $this->postJson('/answer', ['max_tokens' => 20_000])->assertStatus(429);
+    }
+
+    public function testJobsKeepToAVendorsCap(): void
+    {
+        require Manual::script('docs/guide/recipes.md#keep-queued-jobs-under-a-vendors-cap php');
+        $runs = fn(?int $releasedFor = null) => $this->runJob(
+            $job = new CallVendor(),
+            $job->middleware(),
+            $releasedFor,
+        );
+
+        self::assertSame([true, true, true, true, true], array_map(static fn() => $runs(), range(1, 5)));
+        self::assertFalse($runs(releasedFor: 1));
+        $this->travel(1)->seconds();
+        self::assertTrue($runs());
+        Weir::block('vendor', 120, new CallVendor());
+        self::assertFalse($runs(releasedFor: 120));
+    }
+
+    public function testJobsShareSlots(): void
+    {
+        $imports = 'use Illuminate\Support\Facades\RateLimiter, Weir\Laravel\Jobs\RateLimited, Weir\Laravel\Limit;';
+        $middleware = require
+            Manual::script('docs/guide/recipes.md#keep-queued-jobs-under-a-vendors-cap php 2', $imports);
+        $job = static fn() => new class {
+            use InteractsWithQueue;
+        };
+
+        $third = fn() => $this->runJob($job(), $middleware, releasedFor: 1);
+        self::assertFalse($middleware[0]->handle($job(), static fn() => $middleware[0]->handle($job(), $third)));
+        self::assertTrue($this->runJob($job(), $middleware));
+    }
+
+    public function testAShadowDeniesNobodyUntilItIsEnforced(): void
+    {
+        $name = 'docs/guide/recipes.md#try-a-limit-before-you-enforce-it php';
+        require Manual::script($name);
+        $path = $this->route('weir:search');
+        $this->actingAs(User::find(1)->fill(['id' => 42]));
+
+        self::assertSame([200 => 62], $this->tally($path, 62));
+        Artisan::call('weir:top');
+        self::assertMatchesRegularExpression('~ 2 +user 42 \(shadow\) +search/tighter~', Artisan::output());
+
+        file_put_contents(
+            $enforced = Manual::script($name),
+            str_replace('->shadow()', '', file_get_contents($enforced)),
+        );
+        require $enforced;
+        $this->getJson($path)->assertStatus(429);
+    }
+
+    public function testARaisedLimitKeepsWhatWasUsed(): void
+    {
+        require Manual::script('docs/guide/recipes.md#raise-one-customers-limit-for-a-while php');
+        $path = $this->route('weir:reports');
+        $this->actingAs($user = User::find(1));
+
+        self::assertSame([200 => 100, 429 => 1], $this->tally($path, 101));
+        $user->fill(['raised_limit' => 500, 'raised_until' => now()->addMinutes(10)]);
+        $this->getJson($path)->assertOk()->assertHeader('X-RateLimit-Remaining', 399);
+        $this->travel(10)->minutes();
+        $this->getJson($path)->assertStatus(429)->assertHeader('Retry-After', 3000);
+    }
+
+    private function addApi(): void
+    {
+        Route::prefix('api')->group(Manual::script(self::API));
+    }
+
+    /** With a session guard, as a new application has, and a user whose password is quick to check. */
+    private function addLogin(): void
+    {
+        $this->reboot([
+            'auth.defaults.guard' => 'web',
+            'auth.guards.web' => ['driver' => 'session', 'provider' => 'users'],
+            'hashing' => ['driver' => 'bcrypt', 'bcrypt' => ['rounds' => 4]],
+            'session.secure' => false,
+        ]);
+        // Never committed, as other tests share the database.
+        User::resolveConnection()->beginTransaction();
+        User::query()->update(['password' => password_hash('correct-horse', PASSWORD_BCRYPT, ['cost' => 4])]);
+        User::find(1)->update(['email' => 'ada@example.com']);
+        $this->beforeApplicationDestroyed(static fn() => User::resolveConnection()->rollBack());
+        // The guard would pad each wrong password to 0.2 s.
+        Sleep::fake();
+        $this->beforeApplicationDestroyed(static fn() => Sleep::fake(false));
+
+        require Manual::script(self::LOGIN);
+    }
+
+    /** Each from a new browser, which nobody is signed in to. */
+    private function logIn(
+        string $password,
+        string $email = 'ada@example.com',
+        string $address = '203.0.113.7',
+    ): TestResponse {
+        $this->flushSession()->app['auth']->forgetGuards();
+
+        return $this->withServerVariables(['REMOTE_ADDR' => $address])->postJson('/login', compact(
+            'email',
+            'password',
+        ));
+    }
+
+    /** @return array<int, int> How many of these wrong passwords got each status. */
+    private function guess(int $times, string $email = 'ada@example.com'): array
+    {
+        return array_count_values(array_map(fn() => $this->logIn('guess', $email)->status(), range(1, $times)));
+    }
+
+    /** @return array<int, int> How many of these requests got each status. */
+    private function tally(string $path, int $times): array
+    {
+        return array_count_values(array_map(fn() => $this->getJson($path)->status(), range(1, $times)));
+    }
+
+    /** Whether the job ran. It must go back to its queue if, and for as long as, the test says. */
+    private function runJob(object $job, array $middleware, ?int $releasedFor = null): bool
+    {
+        $queued = $this->createMock(Job::class);
+        $queued
+            ->expects($this->exactly($releasedFor === null ? 0 : 1))
+            ->method('release')
+            ->with($releasedFor);
+
+        return $middleware[0]->handle($job->setJob($queued), static fn() => true) === true;
+    }
+}
