@@ -9,6 +9,7 @@ final class Chart
 {
     /** Rows of two panels. Each shows the last table whose title matches, and so the latest Laravel's. */
     private const PANELS = [
+        ["/PHP worker's processor/", "/^An honest client's/"],
         ['/^A busy key$/',           '/^A busy key, with/'],
         ["/^Redis's CPU/",           '/^Admitted on Redis/'],
         ['/middleware, a busy key/', '/middleware, one limit/'],
@@ -52,7 +53,7 @@ final class Chart
         foreach ($medians as $name => $median) {
             $y += self::ROW;
             $width = (int) max(1, round((self::BAR_WIDTH * $median) / max($medians)));
-            $colour = str_starts_with($name, 'Weir') ? '#1f77b4' : '#aaaaaa';
+            $colour = preg_match('/^Weir|the guard/', $name) === 1 ? '#1f77b4' : '#aaaaaa';
             $shapes .= self::text($left - 8, $y, $name, ' text-anchor="end"');
             $shapes .= sprintf(
                 '<rect x="%d" y="%d" width="%d" height="14" fill="%s"/>',
