@@ -23,6 +23,20 @@ final class LaravelGuideTest extends LaravelTestCase
     private const API = 'docs/guide/laravel.md#protect-an-api php';
     private const LOGIN = 'docs/guide/laravel.md#protect-a-login php';
 
+    /** What `weir:install --fresh` sets. */
+    private const INSTALLED = [
+        'weir.replace_throttle' => true,
+        'weir.replace_rate_limiter' => true,
+        'weir.share_counts' => false,
+        'weir.legacy_counts' => false,
+    ];
+
+    protected function setUp(): void
+    {
+        parent::setUp();
+        $this->reboot(self::INSTALLED);
+    }
+
     public function testAnApi(): void
     {
         $this->addApi();
@@ -61,6 +75,15 @@ final class LaravelGuideTest extends LaravelTestCase
         $this->logIn('correct-horse', 'pro@example.com')->assertNoContent();
         $this->travel(15)->minutes();
         $this->logIn('correct-horse')->assertNoContent();
+    }
+
+    public function testALoginCanHideHowManyGuessesAreLeft(): void
+    {
+        $this->addLogin();
+        $this->logIn('guess')->assertHeader('X-RateLimit-Remaining', 4);
+
+        $this->addEdited(self::LOGIN, '->named(', '->withoutHeaders()->named(');
+        $this->logIn('guess')->assertStatus(401)->assertHeaderMissing('X-RateLimit-Remaining');
     }
 
     public function testAGoodLoginDoesNotClearTheLimitOnItsAddress(): void
@@ -158,11 +181,7 @@ final class LaravelGuideTest extends LaravelTestCase
         Artisan::call('weir:top');
         self::assertMatchesRegularExpression('~ 2 +user 42 \(shadow\) +search/tighter~', Artisan::output());
 
-        file_put_contents(
-            $enforced = Manual::script($name),
-            str_replace('->shadow()', '', file_get_contents($enforced)),
-        );
-        require $enforced;
+        $this->addEdited($name, '->shadow()', '');
         $this->getJson($path)->assertStatus(429);
     }
 
@@ -179,6 +198,14 @@ final class LaravelGuideTest extends LaravelTestCase
         $this->getJson($path)->assertStatus(429)->assertHeader('Retry-After', 3000);
     }
 
+    /** Runs an example with a change that the text suggests. */
+    private function addEdited(string $example, string $search, string $replacement): void
+    {
+        $script = Manual::script($example);
+        file_put_contents($script, str_replace($search, $replacement, file_get_contents($script)));
+        require $script;
+    }
+
     private function addApi(): void
     {
         Route::prefix('api')->group(Manual::script(self::API));
@@ -188,6 +215,7 @@ final class LaravelGuideTest extends LaravelTestCase
     private function addLogin(): void
     {
         $this->reboot([
+            ...self::INSTALLED,
             'auth.defaults.guard' => 'web',
             'auth.guards.web' => ['driver' => 'session', 'provider' => 'users'],
             'hashing' => ['driver' => 'bcrypt', 'bcrypt' => ['rounds' => 4]],
