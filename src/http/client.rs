@@ -64,7 +64,7 @@ impl Rules {
         } else {
             Standing::Limited
         };
-        let is_unlisted_proxy = forwarded.is_some() && self.trusted_proxies.0.is_empty() && address::is_private(peer);
+        let is_unlisted_proxy = forwarded.is_some() && address::is_private(peer) && !self.trusted_proxies.contain(peer);
         Client { address: Some(address), standing, is_unlisted_proxy }
     }
 
@@ -92,8 +92,8 @@ impl Client {
             None => Some("all clients of the guard share one limit, as REMOTE_ADDR is not an IP address.".to_owned()),
             Some(proxy) => self.is_unlisted_proxy.then(|| {
                 format!(
-                    "all clients of the guard share one limit, or one exemption, as requests are forwarded by {proxy} \
-                     and no proxy is trusted. If that is your proxy, add it to the guard's trustedProxies."
+                    "all clients of the guard share one limit, or one exemption, as requests are forwarded by {proxy}, \
+                     which is not trusted. If that is your proxy, add it to the guard's trustedProxies."
                 )
             }),
         }

@@ -144,6 +144,16 @@ final class GuardTest extends WeirTestCase
     ])]
     #[TestWith(['login/', ['/index.php/login', '/index.phplogin', '/login#a', 'http://example.com/login?a'], ['*']])]
     #[TestWith(['/api/*', ['/api', '/api/', '/api/a/b', '/index.php//api/a'], ['/apis', '/a/api/b']])]
+    #[TestWith(['/api/*', ['/api/../a', '/api/a%2f..%2f..%2fb', '/index.php/api/..', '/a/../api/b'], ['/a/../b']])]
+    #[TestWith(['/login', ['//example.com/login', 'http://example.com//a/login'], ['//a/b/login', '/a//login']])]
+    #[TestWith([
+        '/login',
+        ['/login', '/public/login', '/a/public/index.php/login', '/%70ublic/index.php/public/index.phplogin'],
+        ['/publiclogin', '/a/public/login', '/public/a/login'],
+        '/public/index.php',
+    ])]
+    #[TestWith(['/', [], ['/wp-admin/'], '/wp-admin/index.php'])]
+    #[TestWith(['/login', ['/login'], ['/a/login'], ''])]
     #[TestWith(['/api*', ['/api', '/apis', '/api/a'], ['/ap']])]
     #[TestWith(['*', ['/', '/a/b', '*'], []])]
     #[TestWith(['/', ['/', '/?a', '/index.php', '/index.php/', 'http://example.com'], ['/a']])]

@@ -209,7 +209,8 @@ final class GuardedSiteTest extends WeirTestCase
         self::assertSame(['address 203.0.113.7'], array_column($this->store->top(), 'label'));
     }
 
-    #[TestWith(['$guard = new Guard();', 429, 'forwarded by 127.0.0.1 and no proxy is trusted'])]
+    #[TestWith(['$guard = new Guard();', 429, 'forwarded by 127.0.0.1, which is not trusted'])]
+    #[TestWith(['$guard = new Guard(["10.0.0.0/8"]);', 429, 'forwarded by 127.0.0.1'])]
     #[TestWith(['$guard = new Guard(exempt: ["127.0.0.0/8"]);', 200, 'forwarded by 127.0.0.1'])]
     #[TestWith(['$_SERVER["REMOTE_ADDR"] = "unix:";', 429, 'REMOTE_ADDR is not an IP address'])]
     public function testItSaysOnceThatAllClientsAreTakenForOne(string $mistake, int $later, string $warning): void

@@ -140,6 +140,8 @@ final class WordPressTest extends TestCase
         foreach ($searches as [$path, $form]) {
             self::assertSame(429, self::send('203.0.113.5', $path, $form)->status, $path);
         }
+        self::assertStringStartsWith('found: ', self::send('203.0.113.6', '/search/a/../../b')->body);
+        self::assertSame(429, self::send('203.0.113.5', '/search/a/../../b')->status);
         self::assertSame('Hello world!', self::send('203.0.113.5', '/hello-world/')->body);
     }
 
