@@ -25,9 +25,11 @@ const WRITTEN_SETS: usize = 512;
 const WRITTEN: Range<usize> = BUDGETS.end..BUDGETS.end + WRITTEN_SETS * 8 * 3;
 
 const REWRITE_AFTER: Micros = 10 * SECOND;
+/// A second's writes are closed to one kind of entry after another. So clients who are locked out already, however
+/// many keep calling, leave room for one whose lock-out begins.
 const WRITES_A_SECOND: u64 = 100;
-/// The rest of a second's writes are kept for lock-outs.
-const PLAIN_WRITES_A_SECOND: u64 = 80;
+const WRITES_FOR_UNLISTED_LOCKOUTS: u64 = 90;
+const WRITES_FOR_ANY_ENTRY: u64 = 80;
 
 /// A place's store while it is free, or being written.
 const NO_STORE: u64 = 0;
@@ -97,7 +99,7 @@ impl Denials<'_> {
     /// Whether this call is the one to write the entry. In a flood, nearly all learn without the lock that it isn't.
     #[inline(always)]
     pub fn claim(&self, write: Write, now: Micros) -> bool {
-        self.is_due(write, now) && self.has_budget(write, now) && self.claim_under_lock(write, now)
+        self.may_write(write, now) && self.claim_under_lock(write, now)
     }
 
     /// Lets the entry's next denial write it.
@@ -110,16 +112,20 @@ impl Denials<'_> {
     }
 
     #[inline(always)]
-    fn is_due(&self, write: Write, now: Micros) -> bool {
-        self.row_of(write.tag).is_none_or(|[_, written_at, locked_until]| {
-            // A `block()` begins a lock-out too. One that is repeated on every denial must not use up the budget.
-            let is_locked_for_longer = write.locked_until > locked_until.load(Relaxed) + REWRITE_AFTER;
-            write.starts_lockout || is_locked_for_longer || now.abs_diff(written_at.load(Relaxed)) >= REWRITE_AFTER
-        })
-    }
-
-    fn has_budget(&self, write: Write, now: Micros) -> bool {
-        self.spent(now) < if write.locked_until > 0 { WRITES_A_SECOND } else { PLAIN_WRITES_A_SECOND }
+    fn may_write(&self, write: Write, now: Micros) -> bool {
+        let row = self.row_of(write.tag);
+        // A `block()` that is repeated on every denial must not use up the budget.
+        let listed_until = row.map_or(0, |[.., locked_until]| locked_until.load(Relaxed) + REWRITE_AFTER);
+        let budget = if write.starts_lockout {
+            WRITES_A_SECOND
+        } else if write.locked_until > listed_until {
+            WRITES_FOR_UNLISTED_LOCKOUTS
+        } else if row.is_none_or(|[_, written_at, _]| now.abs_diff(written_at.load(Relaxed)) >= REWRITE_AFTER) {
+            WRITES_FOR_ANY_ENTRY
+        } else {
+            return false;
+        };
+        self.spent(now) < budget
     }
 
     fn spent(&self, now: Micros) -> u64 {
@@ -131,7 +137,7 @@ impl Denials<'_> {
     #[cold]
     fn claim_under_lock(&self, write: Write, now: Micros) -> bool {
         let Ok(_guard) = self.lock() else { return false };
-        if !(self.is_due(write, now) && self.has_budget(write, now)) {
+        if !self.may_write(write, now) {
             return false;
         }
         let ([.., second, spent], before) = (self.budget(), self.spent(now));

@@ -70,6 +70,7 @@ impl Store {
 
     /// Most recently denied first.
     pub fn denied(&self, search: &[u8], most: usize, clock: Option<Micros>) -> Result<Vec<Listed>, Failure> {
+        let search = cut_label(search);
         let is_sought = |label: &[u8]| search.is_empty() || label.windows(search.len()).any(|text| text == search);
         self.with_list(clock, |list| {
             let mut denials = list.read(is_sought)?;

@@ -90,6 +90,7 @@ final class DeniedTest extends WeirTestCase
             array_map(static fn($client) => $client[0]->peek($client[1])->allowed, $clients),
         );
         self::assertSame([1, 2], [$store->resetLabel('user 4', 'api'), $store->resetLabel('user 4')]);
+        self::assertSame([str_repeat('é', 64)], self::labels($store, $long));
         self::assertSame([1, ['user 42']], [$store->resetLabel($long), self::labels($store)]);
     }
 
@@ -185,10 +186,33 @@ final class DeniedTest extends WeirTestCase
             $limiter->block("locked {$number}", 60);
             $deny("locked {$number}");
         }
-        self::assertSame([80, 20], [count($store->denied('plain', 999)), count($store->denied('locked', 999))]);
+        $login = new FixedWindowLimiter($store, 1, 60, lockoutSeconds: 900);
+        foreach (range(1, 30) as $number) {
+            $login->allow($number);
+            $login->attempt($number)->report("begun {$number}");
+        }
+        self::assertSame(
+            [80, 10, 10],
+            array_map(static fn($kind) => count($store->denied($kind, 999)), ['plain', 'locked', 'begun']),
+        );
         $this->now = 1;
         $deny('locked 300');
         self::assertSame(['locked 300'], self::labels($store, count: 1));
+    }
+
+    #[DataProvider('stores')]
+    public function testLockedOutClientsWhoKeepCallingLeaveRoomForANewBan(string $kind): void
+    {
+        $store = $this->store($kind);
+        $limiter = new FixedWindowLimiter($store, 1, 60);
+        $deny = static fn($label) => $limiter->attempt($label)->report($label);
+        $bots = array_map(static fn($number) => "bot {$number}", range(1, 110));
+        array_map(static fn($label) => $limiter->block($label, 900), [...$bots, 'ada']);
+        foreach ([0, 1, 20] as $this->now) {
+            array_map($deny, $bots);
+        }
+        $deny('ada');
+        self::assertSame(['ada'], self::labels($store, 'ada'));
     }
 
     public function testRacingWorkersKeepToTheBudgetAndListWholeEntries(): void
