@@ -90,6 +90,26 @@ final class ProgramTest extends WeirTestCase
         self::assertStringContainsString('Nothing was changed', $this->weir(1, ['reset', '--', '--force']));
     }
 
+    public function testEveryLabelIsFreedByTypingItAsItIsShown(): void
+    {
+        $limiter = new SlidingWindowLimiter($store = $this->host->store(), 0, 60);
+        foreach (["a\0b", 'a\x00b', "ada\u{200b}", 'ada ', "é\xff", 'App\User 4'] as $label) {
+            $limiter->attempt('key')->report($label);
+        }
+        self::assertSame(6, preg_match_all('/ - +(\S.*\S)$/m', $this->weir(0, ['denied']), $shown));
+        foreach ($shown[1] as $label) {
+            self::assertSame(1, $this->json(0, ['reset', $label, '--force'])['changed'], $label);
+        }
+        self::assertSame([], $store->denied());
+    }
+
+    public function testItNeedsNoTemporaryFolder(): void
+    {
+        $this->environment = ['WEIR_URL' => Redis::shared()->url(), 'TMPDIR' => "{$this->host->directory}/missing"];
+        self::assertSame([], preg_grep('/Shared memory/', $this->json(0, ['status'])['warnings']));
+        self::assertSame([], glob("{$this->host->directory}/*"));
+    }
+
     public function testTheWrongUserOrPrefixIsAnErrorThatSaysWhoseSegmentThereIs(): void
     {
         touch("{$this->host->directory}/weir-54321-default");
@@ -133,6 +153,7 @@ final class ProgramTest extends WeirTestCase
             ['in quotes', ['reset', 'user', '42']],
             ['no argument', ['status', $url]],
             ['no option --ur.', ['denied', "--ur={$url}"]],
+            ['no option -p.', ['denied', '-phunter2']],
             ['--url needs a value', ['denied', '--url']],
             ['--force takes no value', ['reset', 'ada', '--force=no']],
             ['--count', ['denied', '--count=0', "--url={$url}"]],
