@@ -4,9 +4,11 @@ declare(strict_types=1);
 
 namespace Weir\Tests\Manual;
 
+use App\Jobs\CallVendor;
 use App\User;
-use CallVendor;
+use DateTimeInterface;
 use Illuminate\Contracts\Queue\Job;
+use Illuminate\Http\Request;
 use Illuminate\Queue\InteractsWithQueue;
 use Illuminate\Support\Carbon;
 use Illuminate\Support\Facades\Artisan;
@@ -77,6 +79,31 @@ final class LaravelGuideTest extends LaravelTestCase
         $this->logIn('correct-horse')->assertNoContent();
     }
 
+    public function testALoginRejectsAnEmailThatIsNotText(): void
+    {
+        $this->addLogin();
+
+        $this->postJson('/login', ['email' => ['ada@example.com'], 'password' => 'guess'])->assertStatus(422);
+    }
+
+    public function testOnlyALoginIsLabelledWithAnEmail(): void
+    {
+        $this->addLogin();
+        $this->tally($this->route('weir:1,1') . '?email=ada@example.com', 2);
+
+        Artisan::call('weir:denied');
+        self::assertStringEndsWith('address 127.0.0.1', trim(Artisan::output()));
+    }
+
+    public function testALoginIsExhaustedForTheRequestGiven(): void
+    {
+        $this->addLogin();
+        Weir::exhaust('login', Request::create('/login', 'POST', ['email' => 'ada@example.com']), only: 'account');
+
+        $this->logIn('correct-horse', address: '127.0.0.1')->assertStatus(429);
+        $this->logIn('correct-horse', 'pro@example.com', '127.0.0.1')->assertNoContent();
+    }
+
     public function testALoginCanHideHowManyGuessesAreLeft(): void
     {
         $this->addLogin();
@@ -141,7 +168,7 @@ final class LaravelGuideTest extends LaravelTestCase
 
     public function testJobsKeepToAVendorsCap(): void
     {
-        require Manual::script('docs/guide/recipes.md#keep-queued-jobs-under-a-vendors-cap php');
+        require Manual::script('docs/guide/recipes.md#keep-queued-jobs-under-a-vendors-cap php', 'namespace App\Jobs;');
         $runs = fn(?int $releasedFor = null) => $this->runJob(
             $job = new CallVendor(),
             $job->middleware(),
@@ -154,6 +181,7 @@ final class LaravelGuideTest extends LaravelTestCase
         self::assertTrue($runs());
         Weir::block('vendor', 120, new CallVendor());
         self::assertFalse($runs(releasedFor: 120));
+        self::assertInstanceOf(DateTimeInterface::class, (new CallVendor())->retryUntil());
     }
 
     public function testJobsShareSlots(): void
