@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use redis::{Parser, RedisError, Value};
 
+use super::budget::Allowance;
 use super::fault::{Fault, Kind, Setting};
 use super::socket::Socket;
 use super::tls::{self, TlsOptions, TlsStream};
 use crate::backend::location::{Address, Login};
-use crate::time::{self, Micros};
+use crate::time::Micros;
 
 /// Room for the slot map of a Cluster in ten thousand pieces.
 const LONGEST_REPLY: u64 = 2 << 20;
@@ -43,7 +44,7 @@ enum Stream {
 }
 
 impl Connection {
-    pub fn open(address: &Address, handshake: Handshake, mut deadline: Micros) -> Result<Box<Self>, Fault> {
+    pub fn open(address: &Address, handshake: Handshake, time: &mut Allowance) -> Result<Box<Self>, Fault> {
         let connect = |deadline| Socket::connect(address, deadline).map_err(|error| Fault::of_connecting(&error));
         let unfinished = |fault: Fault| match fault.kind {
             Kind::TimedOut | Kind::Closed => fault.within("during the handshake").taken_as(Kind::Unreachable),
@@ -51,31 +52,31 @@ impl Connection {
         };
         let stream = match (handshake.tls, address) {
             (Some(options), Address::Tcp { host, .. }) => {
-                let started = time::monotonic_now();
-                let session = tls::session(options)?;
                 // Reading certificates is no wait for the server, and could use up a short timeout every time.
-                deadline += time::monotonic_now() - started;
-                Stream::Tls(TlsStream::connect(session, connect(deadline)?, options, host).map_err(unfinished)?)
+                let session = tls::session(options)?;
+                let stream = time.spend(|deadline| TlsStream::connect(session, connect(deadline)?, options, host));
+                Stream::Tls(stream.map_err(unfinished)?)
             }
-            _ => Stream::Plain(connect(deadline)?),
+            _ => Stream::Plain(time.spend(connect)?),
         };
         let (address, parser) = (address.clone(), Parser::new());
         let mut connection = Box::new(Self { address, stream, parser, buffer: [0; _], has_answered: false });
-        connection.log_in(handshake, deadline).map_err(unfinished)?;
+        connection.log_in(handshake, time).map_err(unfinished)?;
         Ok(connection)
     }
 
-    fn log_in(&mut self, handshake: Handshake, deadline: Micros) -> Result<(), Fault> {
+    fn log_in(&mut self, handshake: Handshake, time: &mut Allowance) -> Result<(), Fault> {
         let Handshake { login, database, .. } = handshake;
         if *login != Login::default() {
             let username = Some(login.username.as_slice()).filter(|name| !name.is_empty());
             let command = redis::cmd("AUTH").arg(username).arg(login.password.as_slice()).get_packed_command();
-            self.call(&command, deadline).map_err(|fault| explain_refused(login, fault))?;
+            time.spend(|deadline| self.call(&command, deadline)).map_err(|fault| explain_refused(login, fault))?;
         }
         if database == 0 {
             return Ok(());
         }
-        let Err(fault) = self.call(&redis::cmd("SELECT").arg(database).get_packed_command(), deadline) else {
+        let command = redis::cmd("SELECT").arg(database).get_packed_command();
+        let Err(fault) = time.spend(|deadline| self.call(&command, deadline)) else {
             return Ok(());
         };
         match fault.kind {
@@ -84,8 +85,8 @@ impl Connection {
             Kind::Unlisted => Err(fault.within("database refused").blaming(Setting::Database)),
             // twemproxy hangs up on a command that it does not know. Once could be a restart.
             Kind::Closed if handshake.is_proxy && !handshake.requires_database => {
-                let open = |database| {
-                    Self::open(&self.address, Handshake { database, requires_database: true, ..handshake }, deadline)
+                let mut open = |database| {
+                    Self::open(&self.address, Handshake { database, requires_database: true, ..handshake }, time)
                 };
                 *self = *match open(database) {
                     Err(Fault { kind: Kind::Wrong(Setting::Database), .. }) => open(0)?,

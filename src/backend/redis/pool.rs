@@ -104,7 +104,7 @@ fn open(address: &Address, handshake: Handshake, budget: &mut Budget) -> Result<
         pool.idle.retain(|idle| idle.since >= abandoned_before);
         pool.idle.drain(..pool.idle.len().saturating_sub(MOST_CONNECTIONS - 1));
     });
-    budget.connect.spend(|deadline| Connection::open(address, handshake, deadline))
+    Connection::open(address, handshake, &mut budget.connect)
 }
 
 /// Two threads may both register, and so count a fork twice. Unlike `Once`, that leaves nothing held at a fork.

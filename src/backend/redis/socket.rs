@@ -131,6 +131,11 @@ impl Write for Socket {
         loop {
             match self.inner.send_with_flags(bytes, libc::MSG_NOSIGNAL | libc::MSG_DONTWAIT) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => self.wait_for(libc::POLLOUT)?,
+                // The server may have said why it hung up, as TLS 1.3 does of a client's certificate. The read that
+                // follows finds that, or else the end.
+                Err(error) if matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) => {
+                    return Ok(bytes.len());
+                }
                 done => return done,
             }
         }

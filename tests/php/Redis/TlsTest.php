@@ -53,6 +53,8 @@ final class TlsTest extends WeirTestCase
         $files->issue('common-name', 'redis.test', 'ca', ['basicConstraints=CA:FALSE']);
         $files->issue('named', 'server', 'ca', ['subjectAltName=DNS:redis.test']);
         $files->issue('short', 'server', 'ca', ['subjectAltName=DNS:*.internal,DNS:*.my_app.test,DNS:dotted.test.']);
+        $files->issue('dotted-wildcard', 'server', 'ca', ['subjectAltName=DNS:*.redis.test.']);
+        $files->issue('v1-dotted', 'outside.test.', 'ca');
         $files->issue('uri', 'redis.test', 'ca', ['subjectAltName=URI:spiffe://test/other']);
         $files->issue('authority', '127.0.0.1', 'ca', [self::AUTHORITY]);
         $files->issue('for-clients', 'server', 'ca', [self::HERE, 'extendedKeyUsage=clientAuth']);
@@ -144,6 +146,11 @@ final class TlsTest extends WeirTestCase
             ['cafile' => 'fenced-ca.crt', 'peer_name' => 'outside.test'],
             'permitted subtree violation',
         ];
+        yield "outside its root's names, with a final dot" => [
+            'v1-dotted',
+            ['cafile' => 'fenced-ca.crt', 'peer_name' => 'outside.test'],
+            'not valid for name',
+        ];
         yield "inside its root's names" => ['v1-inside', ['cafile' => 'fenced-ca.crt', 'peer_name' => 'inside.test']];
         yield 'marked as a CA' => ['authority', $ca];
         yield 'only for clients' => ['for-clients', $ca, 'certificate purpose'];
@@ -163,6 +170,7 @@ final class TlsTest extends WeirTestCase
             yield "{$name} is none of those" => ['short', $ca + ['peer_name' => $name], 'not valid for name'];
         }
         yield 'a wildcard' => ['v1-wildcard', $ca + ['peer_name' => 'a.redis.test']];
+        yield 'a wildcard with a final dot' => ['dotted-wildcard', $ca + ['peer_name' => 'a.redis.test']];
         yield 'a wildcard is one label' => ['v1-wildcard', $ca + ['peer_name' => 'a.b.redis.test'], 'name'];
         yield 'the name alone' => ['v1', ['verify_peer_name' => true] + $off];
         yield 'the wrong name alone' => ['named', ['verify_peer_name' => true] + $off, 'not valid for name'];
@@ -286,6 +294,24 @@ final class TlsTest extends WeirTestCase
         }
 
         return $options;
+    }
+
+    public function testAnIntermediateCaIsTrustedWithoutItsRoot(): void
+    {
+        $this->captureLog();
+        $ping = static function (string $sent, string $trusted): void {
+            [$folder, $port] = [self::$files->folder, Scratch::port()];
+            $redis = new Redis([
+                "tls-port {$port}",
+                'tls-auth-clients no',
+                'tls-cert-file ' . self::$files->chain(...explode(' ', $sent)),
+                "tls-key-file {$folder}/server.key",
+            ]);
+            $redis->store(url: "rediss://127.0.0.1:{$port}", tls: ['cafile' => "{$folder}/{$trusted}.crt"])->ping();
+        };
+        $ping('usual-below middle', 'middle');
+        self::assertThrows(StoreException::class, 'not trusted', static fn() => $ping('usual', 'middle'));
+        self::assertThrows(StoreException::class, 'not trusted', static fn() => $ping('usual-below', 'leaf-middle'));
     }
 
     public function testTheNameAndProtocolsAreSentOnlyAsAsked(): void

@@ -68,6 +68,7 @@ impl TlsStream {
 
 impl Read for TlsStream {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        discard_stale_errors();
         self.0.ssl_read(buffer).map_err(|error| self.explain(&error))
     }
 }
@@ -114,6 +115,11 @@ impl Write for Transport {
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
+}
+
+/// PHP leaves some of its own in the thread's queue, and OpenSSL would blame them on Weir's next call.
+fn discard_stale_errors() {
+    ErrorStack::get();
 }
 
 fn refusal(cause: impl AsRef<str>) -> Fault {

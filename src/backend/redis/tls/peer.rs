@@ -49,12 +49,13 @@ fn has_name(certificate: &X509Ref, name: &str) -> bool {
     // OpenSSL ignores the common name beside a DNS name. PHP also does beside a URI.
     let has_uri = certificate.subject_alt_names().is_some_and(|names| names.iter().any(|name| name.uri().is_some()));
     let flags = if has_uri { X509CheckFlags::NEVER_CHECK_SUBJECT } else { X509CheckFlags::empty() };
-    let has = |name: &str| ffi::is_for(certificate, name, flags);
-    match name.split_once('.') {
-        // To OpenSSL, a leading dot stands for every subdomain.
-        Some(("", _)) => false,
-        // PHP takes `*.internal` for a wildcard and ignores a final dot. OpenSSL compares both letter for letter.
-        Some((_, parent)) => has(name) || has(&format!("*.{parent}")) || has(&format!("{name}.")),
-        None => has(name),
-    }
+    // PHP takes `*.internal` for a wildcard, where OpenSSL compares it letter for letter.
+    let wildcard = name.split_once('.').map(|(_, parent)| format!("*.{parent}"));
+    let is_named = |name: &str| {
+        // PHP ignores a final dot, but not in the common name, where it would escape the issuer's name constraints.
+        ffi::is_for(certificate, name, flags)
+            || ffi::is_for(certificate, &format!("{name}."), X509CheckFlags::NEVER_CHECK_SUBJECT)
+    };
+    // To OpenSSL, a leading dot stands for every subdomain.
+    !name.is_empty() && !name.starts_with('.') && (is_named(name) || wildcard.as_deref().is_some_and(is_named))
 }

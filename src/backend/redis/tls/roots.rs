@@ -5,6 +5,7 @@ use std::path::Path;
 
 use openssl::error::ErrorStack;
 use openssl::ssl::{SslContext, SslContextBuilder, SslMethod, SslOptions, SslRef};
+use openssl::x509::verify::X509VerifyFlags;
 
 use super::{TlsOptions, reason};
 
@@ -23,6 +24,8 @@ pub fn context(options: &TlsOptions) -> Result<SslContext, String> {
     context.set_options(SslOptions::NO_RENEGOTIATION | SslOptions::NO_COMPRESSION);
     // One read for a reply, in place of one for its header and one for its body.
     context.set_read_ahead(true);
+    // An intermediate CA may be trusted without its root.
+    context.verify_param_mut().set_flags(X509VerifyFlags::PARTIAL_CHAIN).map_err(|errors| reason(&errors))?;
     if trusts_system(options) {
         trust_system(&mut context).map_err(|errors| format!("cannot read the system's roots: {}", reason(&errors)))?;
     } else if !options.skips_peer {

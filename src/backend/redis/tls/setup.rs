@@ -7,13 +7,18 @@ use openssl::error::ErrorStack;
 use openssl::pkey::PKey;
 use openssl::ssl::{Ssl, SslRef, SslVerifyMode, SslVersion};
 
-use super::{Fault, TlsOptions, ffi, reason, refusal, roots};
+use super::{Fault, Kind, TlsOptions, discard_stale_errors, ffi, reason, refusal, roots};
 
 /// OpenSSL's `SSL_R_NO_CIPHER_MATCH`.
 const NO_CIPHER_MATCH: i32 = 185;
 
 pub fn session(options: &TlsOptions) -> Result<Ssl, Fault> {
-    try_session(options).map_err(refusal)
+    discard_stale_errors();
+    try_session(options).map_err(|cause| match File::open("/").map_err(|error| Fault::of_connecting(&error)) {
+        // A process that can open nothing at all must not open the host's breaker.
+        Err(starved) if starved.kind == Kind::NotTried => starved,
+        _ => refusal(cause),
+    })
 }
 
 fn try_session(options: &TlsOptions) -> Result<Ssl, String> {
