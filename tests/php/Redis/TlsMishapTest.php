@@ -27,6 +27,7 @@ final class TlsMishapTest extends WeirTestCase
         $server = new TlsRedis(wantsClientCertificate: true);
         $store = $server->redis->store(
             url: "rediss://127.0.0.1:{$server->port}",
+            connectTimeoutSeconds: 30,
             password: str_repeat('x', 16 << 20),
             tls: ['cafile' => "{$server->folder}/ca.crt"],
         );
