@@ -12,5 +12,7 @@ FROM scratch AS archives
 COPY --from=build /weir/dist/ /
 
 FROM ${PHP_IMAGE}
+# Rust's libraries need libgcc, which Alpine's images lack.
+RUN if command -v apk; then apk add --no-cache libgcc; fi
 COPY --from=build /stage/ /
 RUN php --ri weir && weir --help

@@ -136,6 +136,55 @@ final class InstallTest extends TestCase
         self::assertSame('', $this->shell('find bin conf.d pecl ! -type d'));
     }
 
+    /** PHP-FPM may have another extension_dir, where the earlier line would find the earlier library. */
+    #[TestWith(['extension=weir.so'])]
+    #[TestWith(['extension = weir'])]
+    #[TestWith(['extension="/elsewhere/weir.so"'])]
+    public function testAnUpgradeReplacesTheEarlierLineAndKeepsTheSettings(string $earlier): void
+    {
+        $this->unpackThePackage();
+        mkdir("{$this->work}/conf.d");
+        file_put_contents("{$this->work}/conf.d/weir.ini", "{$earlier}\n; Latin-1: gr\xf6\xdfe\nweir.local_size=1M\n");
+        $this->onItsOwnPhp('LC_ALL=C.UTF-8 package/install');
+        self::assertStringEqualsFile(
+            "{$this->work}/conf.d/weir.ini",
+            "; Latin-1: gr\xf6\xdfe\nweir.local_size=1M\n\nextension=\"{$this->work}/pecl/weir.so\"\n",
+        );
+    }
+
+    public function testASecondLineThatEnablesWeirIsReported(): void
+    {
+        $this->unpackThePackage();
+        $output = $this->onItsOwnPhp('echo extension=weir >>php.ini; ! package/install');
+        self::assertStringContainsString('so does another line', $output);
+    }
+
+    public function testOtherUsersCanReadItWhateverTheUmaskAndTheFoldersName(): void
+    {
+        $this->unpackThePackage();
+        $this->shell('mv package "a package"; umask 077; DESTDIR="$PWD/a stage" "a package/install"');
+        self::assertSame('', $this->shell('find "a stage" ! -perm -o=r'));
+        $this->shell('DESTDIR="$PWD/a stage" "a package/install" --remove');
+        self::assertSame('', $this->shell('find "a stage" ! -type d'));
+    }
+
+    public function testALinkInTheProgramsPlaceIsNotWrittenThrough(): void
+    {
+        $this->unpackThePackage();
+        $this->onItsOwnPhp('mkdir bin; ln -s ../package/weir bin; package/install');
+        self::assertFileEquals("{$this->root}/php/bin/weir", "{$this->work}/package/weir");
+        self::assertTheProgramRuns("{$this->work}/bin/weir");
+    }
+
+    public function testTheProgramRunsOnThePhpThatHasTheExtension(): void
+    {
+        $this->unpackThePackage();
+        $url = Redis::shared()->url();
+        $output = $this->onItsOwnPhp("mkdir other; ln -s /bin/false other/php; PATH=\$PWD/other:\$PATH
+            package/install; bin/weir status --url {$url}");
+        self::assertStringContainsString("Store: {$url}", $output);
+    }
+
     public function testItFailsUnlessPhpThenLoadsWeir(): void
     {
         $this->unpackThePackage();
