@@ -38,9 +38,12 @@ final class TlsMishapTest extends WeirTestCase
     {
         $server = new TlsRedis(wantsClientCertificate: false);
         $ca = ['cafile' => "{$server->folder}/ca.crt"];
-        $ping = static fn(array $tls) => $server->redis
-            ->store(url: "rediss://127.0.0.1:{$server->port}", username: 'app', password: 'hunter2', tls: $tls)
-            ->ping(...);
+        $ping = static fn(array $tls) => $server->redis->store(
+            url: "rediss://127.0.0.1:{$server->port}",
+            username: 'app',
+            password: 'hunter2',
+            tls: $tls,
+        )->ping(...);
         foreach ([['peer_name' => 'a.test'], ['verify_depth' => 0], ['peer_fingerprint' => sha1('')]] as $unmet) {
             self::assertThrows(StoreException::class, 'TLS failed', $ping($ca + $unmet));
         }
@@ -76,11 +79,16 @@ final class TlsMishapTest extends WeirTestCase
         ));
         posix_mkfifo("{$node->folder}/slow.key", 0o600);
         $writer = new Process(['sh', '-c', 'exec >slow.key; sleep 2.5; cat client.key'], folder: $node->folder);
-        $store = new Store("rediss+cluster://127.0.0.1:{$node->port}", timeoutSeconds: 10, connectTimeoutSeconds: 2, tls: [
-            'cafile' => "{$node->folder}/ca.crt",
-            'local_cert' => "{$node->folder}/client.crt",
-            'local_pk' => "{$node->folder}/slow.key",
-        ]);
+        $store = new Store(
+            "rediss+cluster://127.0.0.1:{$node->port}",
+            timeoutSeconds: 10,
+            connectTimeoutSeconds: 2,
+            tls: [
+                'cafile' => "{$node->folder}/ca.crt",
+                'local_cert' => "{$node->folder}/client.crt",
+                'local_pk' => "{$node->folder}/slow.key",
+            ],
+        );
         // So that the reply to CLUSTER SLOTS has to be waited for.
         $node->redis->call('CLIENT', 'PAUSE', '3000');
         self::assertFalse((new SlidingWindowLimiter($store, 3, 60))->attempt('key')->degraded);

@@ -39,7 +39,7 @@ final class SharedOpenSslTest extends WeirTestCase
         // Unlike Redis, it says in TLS that it closes. It does so after each decision.
         $proxy = new Fork(static function () use ($listener, $server): void {
             $redis = stream_socket_client("unix://{$server->redis->socket}");
-            while ($client = stream_socket_accept($listener)) {
+            while (($client = stream_socket_accept($listener)) !== false) {
                 fwrite($redis, fread($client, 8192));
                 fwrite($client, fread($redis, 8192));
                 fclose($client);
