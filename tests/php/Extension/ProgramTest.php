@@ -6,10 +6,14 @@ namespace Weir\Tests\Extension;
 
 use PHPUnit\Framework\Attributes\TestWith;
 use Weir\SlidingWindowLimiter;
+use Weir\Tests\Support\Cluster;
 use Weir\Tests\Support\Host;
 use Weir\Tests\Support\Process;
 use Weir\Tests\Support\Redis;
 use Weir\Tests\Support\Scratch;
+use Weir\Tests\Support\Sentinels;
+use Weir\Tests\Support\TlsRedis;
+use Weir\Tests\Support\Twemproxy;
 use Weir\Tests\Support\WeirTestCase;
 
 /** The program `weir`. */
@@ -72,6 +76,55 @@ final class ProgramTest extends WeirTestCase
         if ($kind === 'redis') {
             $left = [...glob("{$this->host->directory}/*"), ...glob("{$this->environment['TMPDIR']}/*")];
             self::assertSame([], $left, 'it leaves no segment');
+        }
+    }
+
+    public function testItWorksOverTls(): void
+    {
+        $server = new TlsRedis(wantsClientCertificate: true);
+        $files = ['cafile' => 'ca.crt', 'local_cert' => 'client.crt', 'local_pk' => 'client.key'];
+        $tls = preg_filter('/^/', "{$server->folder}/", $files);
+        $options = array_map(static fn($name) => "--tls={$name}={$tls[$name]}", array_keys($tls));
+        $this->assertFrees($server->redis, ['url' => "rediss://127.0.0.1:{$server->port}", 'tls' => $tls], $options);
+        self::assertStringContainsString('not trusted', $this->weir(1, ['denied']));
+    }
+
+    public function testItWorksThroughSentinelsThatHaveTheirOwnPassword(): void
+    {
+        $this->environment = [
+            'WEIR_PASSWORD' => Sentinels::DATA_LOGIN,
+            'WEIR_SENTINEL_USERNAME' => 'default',
+            'WEIR_SENTINEL_PASSWORD' => Sentinels::SENTINEL_LOGIN,
+        ];
+        $this->assertFrees($servers = new Sentinels());
+
+        $this->environment['WEIR_SENTINEL_PASSWORD'] = 'hunter2';
+        self::assertStringContainsString('WRONGPASS', $said = $this->weir(1, ['status']));
+        self::assertDoesNotMatchRegularExpression('/hunter2|' . $servers::DATA_LOGIN . '/', $said);
+    }
+
+    public function testItWorksOnASocketWithALogin(): void
+    {
+        $redis = new Redis(password: 'other');
+        $redis->call('ACL', 'SETUSER', 'app', 'on', '>hunter2 ', '~*', '+@all');
+        $this->environment = ['WEIR_USERNAME' => 'app', 'WEIR_PASSWORD' => 'hunter2 '];
+        $this->assertFrees($redis, ['url' => "unix://{$redis->socket}", 'password' => 'other']);
+    }
+
+    public function testItWorksOnAClusterAndBehindAProxy(): void
+    {
+        $this->assertFrees(new Cluster());
+        $this->assertFrees(new Twemproxy(), ['proxy' => true], ['--proxy']);
+    }
+
+    public function testAnAclWithoutTheListIsNamedAndGivesNoEmptyList(): void
+    {
+        $redis = new Redis();
+        $redis->call('ACL', 'SETUSER', 'app', 'on', '>hunter2', '~*', '+@all', '-@hash');
+        $this->environment['WEIR_URL'] = "redis://app:hunter2@127.0.0.1:{$redis->port}";
+        foreach ([[0, ['status']], [1, ['denied']], [1, ['reset', 'ada', '--force']]] as [$status, $command]) {
+            self::assertStringContainsString('+hscan', $said = $this->weir($status, $command));
+            self::assertStringNotContainsString('hunter2', $said);
         }
     }
 
@@ -173,6 +226,22 @@ final class ProgramTest extends WeirTestCase
         $process = new Process([PHP_BINARY, '-n', self::PROGRAM, 'denied']);
         self::assertSame(1, $process->wait());
         self::assertStringContainsString('does not load Weir', $process->output());
+    }
+
+    private function assertFrees(object $servers, array $settings = [], array $options = []): void
+    {
+        $settings += ['timeoutSeconds' => 10, 'connectTimeoutSeconds' => 10, 'denialCacheSeconds' => 0];
+        $login = new SlidingWindowLimiter($store = $servers->store(...$settings), 1, 60, lockoutSeconds: 900);
+        foreach (['ada', 'bob'] as $user) {
+            $login->allow($user);
+            $login->attempt($user)->report("user {$user}");
+        }
+        ['url' => $this->environment['WEIR_URL'], 'prefix' => $this->environment['WEIR_PREFIX']] = $store->describe();
+
+        $this->weir(0, ['status', ...$options]);
+        self::assertSame([true, true], array_column($this->json(0, ['denied', ...$options])['denied'], 'lockedOut'));
+        $this->weir(0, ['reset', 'user ada', '--force', ...$options]);
+        self::assertSame([true, false], [$login->allow('ada'), $login->allow('bob')]);
     }
 
     private function weir(int $status, array $arguments, ?string $answer = null): string
