@@ -11,6 +11,7 @@ use Psr\Http\Message\ResponseInterface;
 use Psr\Http\Message\ServerRequestInterface;
 use Psr\Http\Server\MiddlewareInterface;
 use Psr\Http\Server\RequestHandlerInterface;
+use TypeError;
 use ValueError;
 use Weir\CombinedLimit;
 use Weir\Decision;
@@ -23,7 +24,7 @@ final class RateLimitMiddleware implements MiddlewareInterface
 {
     /**
      * @param Limiter|Closure(ServerRequestInterface): CombinedLimit $limiter
-     * @param (Closure(ServerRequestInterface): (string|int))|null $key By default the client's address.
+     * @param (Closure(ServerRequestInterface): (string|int|null))|null $key By default the client's address.
      * @param (Closure(ServerRequestInterface): int)|null $cost By default 1.
      * @param (Closure(ServerRequestInterface): bool)|null $skip True passes a request on, unlimited and uncharged.
      * @param (Closure(ServerRequestInterface, Decision, ResponseInterface): ResponseInterface)|null $onDenied
@@ -82,6 +83,9 @@ final class RateLimitMiddleware implements MiddlewareInterface
         $limiter = $this->limiter;
         if ($limiter instanceof Limiter) {
             $key = $this->key === null ? $this->client($request) : ($this->key)($request);
+            $key ??= throw new TypeError(
+                '$key returned null. Authenticate before this middleware runs, and let guests pass with $skip.',
+            );
 
             return $limiter->attempt($key, $this->cost === null ? 1 : ($this->cost)($request));
         }

@@ -132,7 +132,7 @@ final class MiddlewareTest extends WeirTestCase
             $send('bob', 11),
         ]);
         self::assertThrows(ValueError::class, '$cost', static fn() => $send('ada', -1));
-        self::assertThrows(TypeError::class, '$key', static fn() => self::send($stack));
+        self::assertThrows(TypeError::class, '$key returned null', static fn() => self::send($stack));
     }
 
     public function testACombinedLimitIsAllOrNothing(): void
