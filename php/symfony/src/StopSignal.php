@@ -22,10 +22,15 @@ final class StopSignal extends RuntimeException
      */
     public static function during(Closure $wait): mixed
     {
+        if (!function_exists('pcntl_signal_get_handler') || !function_exists('pcntl_async_signals')) {
+            return $wait();
+        }
+        // A worker that dispatches signals itself cannot do so from within the wait.
+        $wasAsync = pcntl_async_signals(true);
         /** @var array<int, callable> $handlers */
         $handlers = [];
         try {
-            foreach (function_exists('pcntl_signal_get_handler') ? [SIGTERM, SIGINT, SIGQUIT] : [] as $signal) {
+            foreach ([SIGTERM, SIGINT, SIGQUIT] as $signal) {
                 /** @var mixed $handler */
                 $handler = pcntl_signal_get_handler($signal);
                 if (is_callable($handler)) {
@@ -40,6 +45,7 @@ final class StopSignal extends RuntimeException
 
             return $wait();
         } finally {
+            pcntl_async_signals($wasAsync);
             foreach ($handlers as $signal => $handler) {
                 pcntl_signal($signal, $handler);
             }

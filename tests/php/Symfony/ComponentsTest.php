@@ -118,6 +118,29 @@ final class ComponentsTest extends SymfonyTestCase
         }
     }
 
+    public function testAWaitEndsTooInAWorkerThatDispatchesSignalsItself(): void
+    {
+        $worker = Process::php('require ' . var_export(dirname(__DIR__, 2) . '/autoload.php', true) . ';' . <<<'PHP'
+            pcntl_signal(SIGTERM, fn() => print 'told ');
+            $config = ['id' => 'jobs', 'policy' => 'fixed_window', 'limit' => 1, 'interval' => '1 day'];
+            $factory = new Weir\Symfony\RateLimiterFactory($config, new Weir\Store('memory://'), ['lockout_seconds' => 3600]);
+            $limiter = $factory->create();
+            $limiter->consume();
+            $limiter->consume();
+            echo 'waiting ';
+            $limiter->reserve()->wait();
+            echo 'ended ', json_encode(pcntl_async_signals());
+            PHP);
+        Scratch::waitUntil(
+            'its sleep',
+            static fn() => $worker->output() === 'waiting '
+            && str_contains(file_get_contents("/proc/{$worker->id}/stat"), ') S '),
+        );
+        $worker->signal(SIGTERM);
+        Scratch::waitUntil('its end', static fn() => $worker->output() === 'waiting told ended false', 10);
+        self::assertSame(0, $worker->wait());
+    }
+
     public static function unbookable(): iterable
     {
         yield 'the counter' => ['algorithm: sliding_window_counter', false];
