@@ -106,6 +106,61 @@ final class BoundsTest extends DifferentialTestCase
         self::assertSame($amount - 1, $lead);
     }
 
+    public static function bookedBuckets(): iterable
+    {
+        return [['cap', 5], ['generous', 10], ['bucket', 10], ['batches', 20]];
+    }
+
+    /** Symfony counts a booking's wait from the call, though its next refill is nearer. */
+    #[DataProvider('bookedBuckets')]
+    public function testABookingInABucketWaitsLessThanOnSymfonyByABoundedTime(string $name, int $mostSeconds): void
+    {
+        $this->bootBoth();
+        $lead = 0;
+        foreach ($this->calls() as [$key, $tokens]) {
+            $answers = $this->both($name, $key, static fn($limiter) => $limiter->reserve($tokens));
+            $lead = max($lead, $answers[0]['wait'] - $answers[1]['wait']);
+        }
+        self::assertBetween($mostSeconds / 2, $mostSeconds - 0.01, $lead);
+    }
+
+    #[DataProvider('exactWindows')]
+    public function testNoIntervalHoldsMoreThanTheLimitOfBookingsAndCalls(string $name, int $limit, int $seconds): void
+    {
+        $this->bootBoth();
+        $moments = [];
+        foreach ($this->calls() as [$key, $tokens]) {
+            $limiter = $this->create($name, $key);
+            $wait = $tokens === 2 ? round($limiter->reserve($tokens)->getWaitDuration(), 3) : 0;
+            if ($tokens === 2 || $limiter->consume($tokens)->isAccepted()) {
+                $moments[$key] = [...($moments[$key] ?? []), ...array_fill(0, $tokens, $this->now + $wait)];
+            }
+        }
+        foreach ($moments as $times) {
+            sort($times);
+            $spans = array_map(
+                static fn($later, $first) => $later - $first,
+                array_slice($times, $limit),
+                array_slice($times, 0, -$limit),
+            );
+            self::assertGreaterThanOrEqual($seconds, min($spans));
+        }
+    }
+
+    public function testABookedFixedWindowOpensWhenTheLastEndsWhereSymfonysOpensWithTheNextCall(): void
+    {
+        $this->bootBoth();
+        $key = Scratch::name();
+        $this->both('fixed', $key, static fn($limiter) => [$limiter->consume(7), $limiter->reserve()]);
+        $accepted = [];
+        foreach ([[119, 6], [119.5, 1], [120.5, 7], [179.5, 7]] as [$seconds, $tokens]) {
+            $this->moveTo($seconds);
+            $answers = $this->both('fixed', $key, static fn($limiter) => $limiter->consume($tokens));
+            $accepted[] = array_column($answers, 'accepted');
+        }
+        self::assertSame([[true, true], [false, false], [false, true], [true, false]], $accepted);
+    }
+
     public function testASlidingWindowIsWholeAgainWhileSymfonysEstimateIsStillSpent(): void
     {
         $this->bootBoth();
@@ -128,6 +183,22 @@ final class BoundsTest extends DifferentialTestCase
         $this->create('huge', $key)->consume(2_000_000);
         $this->moveTo(239.8);
         self::assertBetween(1_990_000, 1_999_999, $this->create('huge', $key)->consume(0)->getRemainingTokens());
+    }
+
+    public function testASlidingWindowWhoseLimitCrossesAMillionGetsOneMoreLimit(): void
+    {
+        $store = new Store('memory://', clock: static fn() => self::EPOCH);
+        $takeAll = static function (int $limit) use ($store): int {
+            $config = ['id' => 'plan', 'policy' => 'sliding_window', 'limit' => $limit, 'interval' => '1 month'];
+            $limiter = (new RateLimiterFactory($config, $store))->create();
+            $limiter->consume($left = $limiter->consume(0)->getRemainingTokens());
+
+            return $left;
+        };
+        self::assertSame(
+            [400_000, 600_000, 2_000_000, 1_000_000, 0, 0],
+            array_map($takeAll, [400_000, 1_000_000, 2_000_000, 3_000_000, 1_000_000, 3_000_000]),
+        );
     }
 
     public function testMonthsAndYearsAreAtMostFourDaysShorterThanSymfonysCanBe(): void
