@@ -6,11 +6,14 @@ namespace Weir\Symfony;
 
 use Psr\Container\ContainerInterface;
 use Psr\Log\LoggerInterface;
-use Symfony\Bundle\SecurityBundle\Security\FirewallMap;
+use RecursiveArrayIterator;
+use RecursiveIteratorIterator;
 use Symfony\Component\DependencyInjection\ServiceLocator;
 use Symfony\Component\HttpFoundation\Request;
 use Symfony\Component\HttpFoundation\RequestStack;
 use Symfony\Component\Security\Core\Authentication\Token\Storage\TokenStorageInterface;
+use Symfony\Component\Security\Http\Authenticator\Passport\Credentials\PasswordCredentials;
+use Symfony\Component\Security\Http\Event\CheckPassportEvent;
 use Throwable;
 use ValueError;
 use WeakMap;
@@ -28,12 +31,15 @@ use function Weir\ip_key;
  */
 final class Application
 {
+    /** A request's attribute, once an authenticator has run. Without a password, the user's name may be the secret. */
+    public const IS_PASSWORD_LOGIN = '_weir_is_password_login';
+
     /** @var WeakMap<Store, WeakReference<self>>|null */
     private static ?WeakMap $owners = null;
 
     public readonly string $onFailure;
 
-    /** @param ContainerInterface $services Those of `logger`, `requests`, `tokens` and `firewalls` that exist. */
+    /** @param ContainerInterface $services Those of `logger`, `requests` and `tokens` that exist. */
     public function __construct(
         private readonly ContainerInterface $services,
         mixed $onFailure = null,
@@ -64,6 +70,15 @@ final class Application
         } catch (ValueError) {
             return '';
         }
+    }
+
+    public function notePassport(CheckPassportEvent $event): void
+    {
+        $request = $this->service('requests', RequestStack::class)?->getMainRequest();
+        $request?->attributes->set(
+            self::IS_PASSWORD_LOGIN,
+            $event->getPassport()->hasBadge(PasswordCredentials::class),
+        );
     }
 
     /** Who is calling. A limiter's key may be a secret, so it is never that. */
@@ -106,18 +121,30 @@ final class Application
         }
     }
 
-    /** A lazy firewall would open the session and load its user now, but a denied flood must not reach the database. */
     private function user(Request $request): ?string
     {
-        $firewall = $this->service('firewalls', FirewallMap::class)?->getFirewallConfig($request);
-        if ($firewall === null) {
+        $attributes = $request->attributes;
+        // Asking would run a lazy firewall, but a denied flood must not reach the session or the database.
+        if (!$attributes->has(self::IS_PASSWORD_LOGIN) && !$attributes->has('_security_firewall_run')) {
             return null;
         }
-        if (!$firewall->isStateless() && $request->hasPreviousSession() && !$request->getSession()->isStarted()) {
-            return null;
+        $user = $this->service('tokens', TokenStorageInterface::class)?->getToken()?->getUser()?->getUserIdentifier();
+        $mayBeToken = $user !== null && $attributes->get(self::IS_PASSWORD_LOGIN) === false;
+
+        return $mayBeToken && self::carries($request, $user) ? null : $user;
+    }
+
+    /** Whether a header, a cookie or a field is this text, or ends with it as "Bearer <text>" does. */
+    private static function carries(Request $request, string $text): bool
+    {
+        $sent = [$request->headers->all(), $request->cookies->all(), $request->query->all(), $request->request->all()];
+        foreach (new RecursiveIteratorIterator(new RecursiveArrayIterator($sent)) as $value) {
+            if (is_string($value) && str_ends_with(" {$value}", " {$text}")) {
+                return true;
+            }
         }
 
-        return $this->service('tokens', TokenStorageInterface::class)?->getToken()?->getUser()?->getUserIdentifier();
+        return false;
     }
 
     /**

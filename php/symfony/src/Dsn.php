@@ -26,15 +26,6 @@ final class Dsn
         'aggregate',
         'cluster_relay_context',
     ];
-    private const TLS_SWITCHES = [
-        'allow_self_signed',
-        'capture_peer_cert',
-        'capture_peer_cert_chain',
-        'disable_compression',
-        'SNI_enabled',
-        'verify_peer',
-        'verify_peer_name',
-    ];
 
     /** @param array<string, mixed> $settings The bundle's settings for the store. They outrank the DSN. */
     public static function store(#[SensitiveParameter] string $url, #[SensitiveParameter] array $settings): Store
@@ -44,7 +35,10 @@ final class Dsn
             $value = match (true) {
                 in_array($option, WeirBundle::TIMES, strict: true) => Setting::seconds("weir.{$option}", $given),
                 in_array($option, WeirBundle::SWITCHES, strict: true) => Setting::flag("weir.{$option}", $given),
-                default => $given,
+                $option === 'prefix' && $given === null => throw new ValueError(
+                    'weir.prefix comes from a variable that is not set.',
+                ),
+                default => is_int($given) ? (string) $given : $given,
             };
             $name = $option === 'list_denials' ? 'listsDenials' : lcfirst(Container::camelize($option));
             if ($value !== null) {
@@ -88,7 +82,7 @@ final class Dsn
             'password' => $password,
             'sentinelUsername' => $sentinelUsername,
             'sentinelPassword' => $sentinelPassword,
-            'tls' => self::tls((array) ($query['ssl'] ?? [])),
+            'tls' => (array) ($query['ssl'] ?? []),
         ];
     }
 
@@ -148,19 +142,6 @@ final class Dsn
         }
 
         return [$user === '' || $user === 'default' ? null : $user, $password === '' ? null : $password];
-    }
-
-    /**
-     * @param array<array-key, mixed> $options
-     * @return array<array-key, mixed> The store refuses by name any that it cannot apply.
-     */
-    private static function tls(#[SensitiveParameter] array $options): array
-    {
-        foreach (array_intersect(self::TLS_SWITCHES, array_keys($options)) as $switch) {
-            $options[$switch] = filter_var($options[$switch], FILTER_VALIDATE_BOOL);
-        }
-
-        return $options;
     }
 
     private static function refusal(string $option, string $problem): ValueError

@@ -17,11 +17,11 @@ use Symfony\Component\DependencyInjection\Exception\LogicException;
 use Symfony\Component\DependencyInjection\Loader\Configurator\ContainerConfigurator;
 use Symfony\Component\DependencyInjection\Reference;
 use Symfony\Component\HttpKernel\Bundle\AbstractBundle;
+use Symfony\Component\Security\Http\Event\CheckPassportEvent;
 use Weir\Store;
 use Weir\Symfony\Console\Denied;
-use Weir\Symfony\Console\Reset;
+use Weir\Symfony\Console\Free;
 use Weir\Symfony\Console\Status;
-use Weir\Symfony\Console\Unblock;
 use Weir\Symfony\DependencyInjection\CheckTypesPass;
 use Weir\Symfony\DependencyInjection\ReplaceLimitersPass;
 
@@ -34,6 +34,10 @@ final class WeirBundle extends AbstractBundle
     public const SWITCHES = ['proxy', 'requires_database', 'list_denials'];
 
     private const LOGINS = ['username', 'password', 'sentinel_username', 'sentinel_password'];
+    private const FREEING_COMMANDS = [
+        'weir:reset' => "Forget a label's counts and lock-outs",
+        'weir:unblock' => "Lift a label's lock-outs, and keep its counts",
+    ];
     private const DEFAULT_PREFIX = 'weir:%kernel.environment%:';
     private const PREFIX_ADVICE =
         'weir.prefix is not set, so all applications on this store share the counts of limiters with one name.'
@@ -81,10 +85,16 @@ final class WeirBundle extends AbstractBundle
             'logger' => self::optional('logger'),
             'requests' => self::optional('request_stack'),
             'tokens' => self::optional('security.untracked_token_storage'),
-            'firewalls' => self::optional('security.firewall.map'),
         ]);
         // Public, so that the container keeps it: stores refer to it only weakly.
-        $container->register(Application::class)->setPublic(true)->setArguments([$services, $config['on_failure']]);
+        $application = $container->register(Application::class)->setPublic(true);
+        $application->setArguments([$services, $config['on_failure']]);
+        // Before login throttling, whose refusal ends the event.
+        $application->addTag('kernel.event_listener', [
+            'event' => CheckPassportEvent::class,
+            'method' => 'notePassport',
+            'priority' => 4096,
+        ]);
         self::addStore($container, $config);
         if (class_exists(Command::class)) {
             self::addCommands($container, $advice);
@@ -112,12 +122,13 @@ final class WeirBundle extends AbstractBundle
     {
         // A closure, so that a wrong URL fails the command that meets it, and not the list of commands.
         $store = new ServiceClosureArgument(new Reference(Store::class));
-        foreach ([Status::class, Denied::class, Unblock::class, Reset::class] as $command) {
-            $container->register($command)->addArgument($store)->addTag('console.command');
+        $advice = $container->getParameterBag()->escapeValue($prefixAdvice);
+        $container->register(Status::class)->setArguments([$store, $advice])->addTag('console.command');
+        $container->register(Denied::class)->addArgument($store)->addTag('console.command');
+        foreach (self::FREEING_COMMANDS as $name => $description) {
+            $command = $container->register($name, Free::class)->addArgument($store);
+            $command->addTag('console.command', ['command' => $name, 'description' => $description]);
         }
-        $container
-            ->getDefinition(Status::class)
-            ->addArgument($container->getParameterBag()->escapeValue($prefixAdvice));
     }
 
     private static function optional(string $id): Reference

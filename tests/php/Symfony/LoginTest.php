@@ -7,6 +7,7 @@ namespace Weir\Tests\Symfony;
 use PHPUnit\Framework\Attributes\DataProvider;
 use Symfony\Component\Clock\Clock;
 use Symfony\Component\Clock\MockClock;
+use Symfony\Component\HttpFoundation\Request;
 use Weir\Store;
 use Weir\Tests\Support\Redis;
 use Weir\Tests\Support\Scratch;
@@ -35,6 +36,20 @@ final class LoginTest extends SymfonyTestCase
         self::assertSame('welcome', $this->logIn('ada', 'right', '2001:db8::a'));
         self::assertSame('wrong', $this->logIn('user10', 'guess', '2001:db8::b'));
         self::assertSame('throttled', $this->logIn('user11', 'guess', '2001:db8::c'));
+    }
+
+    public function testNamesThatAreNotUtf8CountApart(): void
+    {
+        $this->boot('', rest: str_replace('json_login:', 'http_basic: ~, json_login:', self::security()));
+        $fail = fn(string $user) => $this->kernel->handle(Request::create('/private', server: [
+            'PHP_AUTH_USER' => $user,
+            'PHP_AUTH_PW' => 'guess',
+        ]));
+        array_map($fail, ["jos\xe9", "jos\xe8", 'jos?', "JOS\xe9", "Jos\xe9"]);
+        self::assertSame(
+            ["address 127.0.0.1 as jos\xe9"],
+            array_column($this->kernel->service(Store::class)->denied(), 'label'),
+        );
     }
 
     public function testLoginCountsOutliveANewBuild(): void

@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace Weir\Tests\Symfony;
 
 use PHPUnit\Framework\Attributes\DataProvider;
+use PHPUnit\Framework\Attributes\TestWith;
 use Symfony\Component\HttpFoundation\Request;
 use Weir\Store;
 use Weir\StoreException;
@@ -13,6 +14,7 @@ use Weir\Tests\Support\Host;
 use Weir\Tests\Support\Redis;
 use Weir\Tests\Support\Scratch;
 use Weir\Tests\Symfony\App\ApiController;
+use Weir\Tests\Symfony\App\TokenAuthenticator;
 
 /** Finding and freeing a client, and what reaches the logger. */
 final class OperationsTest extends SymfonyTestCase
@@ -77,8 +79,8 @@ final class OperationsTest extends SymfonyTestCase
         self::assertStringContainsString('Add --force', $this->console($unblock, 2));
         self::assertStringContainsString('Add --force', $this->console("{$unblock} --json", 2, 'yes'));
         $asked = $this->console($unblock, 1, 'no');
-        self::assertMatchesRegularExpression('/_login_local_main .* yes +86\d{3} s +address/', $asked);
-        self::assertMatchesRegularExpression('/_login_global_main .* no +\d+ s +address/', $asked);
+        self::assertMatchesRegularExpression('/locked out for 86\d{3} s +_login_local_main +address/', $asked);
+        self::assertMatchesRegularExpression('/must wait \d+ s +_login_global_main +address/', $asked);
         self::assertContains(true, array_column($this->denied(), 'lockedOut'));
 
         self::assertMatchesRegularExpression('/Limits changed: 1\n.*weir:reset frees it/', $this->console(
@@ -106,8 +108,25 @@ final class OperationsTest extends SymfonyTestCase
         $this->boot('', rest: self::security());
         $this->guess(3, "<error>eve</error>\e[2J\u{9b}\n\\");
         $table = $this->console('weir:denied --no-ansi');
-        self::assertStringContainsString('as <error>eve</error>\x1B[2j\xC2\x9B\x0A\\ ', $table);
+        self::assertStringContainsString('as <error>eve</error>\x1b[2j\xc2\x9b\x0a\\' . "\n", $table);
         self::assertDoesNotMatchRegularExpression('/[\e\x{9b}]/u', $table);
+    }
+
+    public function testEveryLabelIsFreedByTypingItAsItIsShown(): void
+    {
+        $this->boot('', rest: self::security('max_attempts: 1'));
+        $names = ["a\0b", 'a\x00b', "ada\u{200b}", 'ada ', 'a\<b>', '<<fg=x>>', str_repeat('é', 100)];
+        foreach ($names as $host => $name) {
+            array_map(fn() => $this->logIn($name, 'guess', "203.0.113.{$host}"), [1, 2]);
+        }
+        self::assertSame(7, preg_match_all('/ (address .*?)\s*$/m', $this->console('weir:denied'), $shown));
+        foreach ($shown[1] as $label) {
+            self::assertStringContainsString(
+                'changed: 1',
+                $this->console("weir:reset --force '" . addslashes($label) . "'"),
+            );
+        }
+        self::assertSame([], $this->denied());
     }
 
     public function testDenialsGoByTheUserOrElseTheAddress(): void
@@ -139,6 +158,81 @@ final class OperationsTest extends SymfonyTestCase
         self::assertSame(['address 127.0.0.1'], array_column($this->denied(), 'label'));
     }
 
+    private function bootWithTokens(string $firewall): void
+    {
+        $authenticator = TokenAuthenticator::class;
+        $this->boot(self::API, framework: 'session: {storage_factory_id: session.storage.factory.mock_file}', rest: "
+security:
+    providers: {users: {memory: {users: {ada: ~, sk_live_good: ~}}}}
+    firewalls: {main: {{$firewall}, custom_authenticators: [{$authenticator}], login_throttling: {max_attempts: 1}}}
+"
+            . str_replace('services: {', "services: {{$authenticator}: ~, ", self::CONTROLLER));
+    }
+
+    private function withToken(string $token, string $place = 'header'): int
+    {
+        return $this->kernel->handle(match ($place) {
+            'header' => Request::create('/api', server: ['HTTP_AUTHORIZATION' => "Bearer {$token}"]),
+            'query' => Request::create("/api?token={$token}"),
+            'cookie' => Request::create('/api', cookies: ['token' => $token]),
+        })->getStatusCode();
+    }
+
+    #[TestWith(['header'])]
+    #[TestWith(['query'])]
+    #[TestWith(['cookie'])]
+    public function testAnApiTokenIsInNoLabel(string $place): void
+    {
+        $this->bootWithTokens('stateless: true');
+        $send = fn(string $token) => $this->withToken($token, $place);
+        self::assertSame([200, 429, 429], array_map($send, ['sk_live_good', 'sk_live_good', 'for-ada']));
+        // Bad tokens use up the address's count, which then refuses the good one too.
+        self::assertSame(array_fill(0, 6, 401), array_map($send, [...array_fill(0, 5, 'sk_live_bad'), 'sk_live_good']));
+
+        self::assertEqualsCanonicalizing(
+            [
+                'address 127.0.0.1: api',
+                'user ada: api',
+                'address 127.0.0.1: _login_local_main',
+                'address 127.0.0.1: _login_global_main',
+            ],
+            array_map(static fn($entry) => "{$entry['label']}: {$entry['name']}", $this->denied()),
+        );
+        self::assertStringNotContainsString('sk_live', json_encode($this->kernel->service(Store::class)->top()));
+        $this->console('weir:reset --force "address 127.0.0.1"');
+        self::assertSame(200, $send('for-ada'));
+    }
+
+    public function testADenialWakesNoLazyFirewall(): void
+    {
+        $this->bootWithTokens('lazy: true');
+        self::assertSame([200, 429, 429], array_map($this->withToken(...), ['for-ada', 'for-ada', 'sk_live_bad']));
+        self::assertSame(0, $this->kernel->service(TokenAuthenticator::class)->runs);
+    }
+
+    public function testAUserFromTheSessionIsNamed(): void
+    {
+        $this->bootWithTokens('lazy: false');
+        $this->kernel->handle($first = Request::create('/api?token=for-ada'));
+        $later = Request::create('/api?by=ada', cookies: ['MOCKSESSID' => $first->getSession()->getId()]);
+        self::assertSame(429, $this->kernel->handle($later)->getStatusCode());
+        self::assertSame(['user ada'], array_column($this->denied(), 'label'));
+    }
+
+    public function testAFailureThatNamesNobodyIsListedByItsAddress(): void
+    {
+        $security = str_replace('json_login: {', 'form_login: {post_only: true, ', self::security());
+        $this->boot(
+            '',
+            framework: 'session: {storage_factory_id: session.storage.factory.mock_file}',
+            rest: str_replace('stateless: true', 'lazy: true', $security),
+        );
+        foreach (range(1, 3) as $try) {
+            $this->kernel->handle(Request::create('/private', 'POST', ['_username' => '', '_password' => 'guess']));
+        }
+        self::assertSame(['address 127.0.0.1'], array_column($this->denied(), 'label'));
+    }
+
     public function testTheListCanBeSwitchedOff(): void
     {
         $redis = new Redis();
@@ -165,7 +259,7 @@ final class OperationsTest extends SymfonyTestCase
         $redis->kill();
         $this->boot(self::API, url: $redis->url());
         foreach (['weir:denied', 'weir:status', 'weir:reset --force x', 'weir:unblock --force x'] as $line) {
-            self::assertStringContainsString('Error: Redis at', $this->console($line, 1));
+            self::assertSame(1, preg_match_all('/^\w+: Redis at/m', $this->console($line, 1)));
         }
         $this->boot(self::API, url: 'mysql://127.0.0.1');
         self::assertStringContainsString('weir:denied', $this->console('list weir'));
@@ -218,6 +312,22 @@ final class OperationsTest extends SymfonyTestCase
         $this->kernel->service('logger')->isFull = true;
         self::assertThrows(StoreException::class, '', fn() => $this->accepted('api', 1));
         self::assertSame(1, $this->logged('No space left'));
+    }
+
+    public function testAPasswordOrAPrefixMayBeDigitsButNotAVariableThatIsMissing(): void
+    {
+        $redis = new Redis(password: '12345');
+        $this->boot(
+            self::API,
+            'password: 12345, prefix: 2024, on_failure: throw, timeout_seconds: 10',
+            url: $redis->url(),
+        );
+        self::assertSame([1, true], [$this->accepted('api', 1), $redis->call('KEYS', '2024*') !== []]);
+
+        foreach (['weir.prefix' => 'prefix: "%env(default::UNSET)%"', '$tls' => 'tls: true'] as $cause => $setting) {
+            $this->boot(self::API, $setting, url: $redis->url());
+            self::assertStringContainsString($cause, $this->console('weir:status', 2));
+        }
     }
 
     public static function processors(): iterable

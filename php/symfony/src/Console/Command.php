@@ -8,12 +8,12 @@ use Closure;
 use InvalidArgumentException;
 use RuntimeException;
 use Symfony\Component\Console\Command\Command as SymfonyCommand;
-use Symfony\Component\Console\Formatter\OutputFormatter;
 use Symfony\Component\Console\Input\InputInterface;
 use Symfony\Component\Console\Input\InputOption;
 use Symfony\Component\Console\Output\NullOutput;
 use Symfony\Component\Console\Output\OutputInterface;
 use Symfony\Component\Console\Style\SymfonyStyle;
+use TypeError;
 use ValueError;
 use Weir\Store;
 
@@ -33,7 +33,7 @@ abstract class Command extends SymfonyCommand
         $this->addOption('json', mode: InputOption::VALUE_NONE, description: 'Print JSON');
     }
 
-    /** @return array<string, mixed> What was found or done, for `--json`. An `error` in it fails the command. */
+    /** @return array<string, mixed> What was found or done, for `--json`. */
     abstract protected function act(Store $store, InputInterface $input, SymfonyStyle $terminal): array;
 
     protected function execute(InputInterface $input, OutputInterface $output): int
@@ -41,28 +41,25 @@ abstract class Command extends SymfonyCommand
         $isJson = $input->getOption('json') === true;
         $terminal = new SymfonyStyle($input, $isJson ? new NullOutput() : $output);
         $report = [];
-        $status = self::FAILURE;
+        $status = self::SUCCESS;
         try {
             $store = ($this->store)();
             $about = $store->describe();
             $report = ['store' => $about['url'], 'prefix' => $about['prefix'], 'unix_user' => self::unixUser($store)];
             self::say($terminal, "Store: {$about['url']}, prefix {$about['prefix']}, Unix user {$report['unix_user']}");
             $report += $this->act($store, $input, $terminal);
-        } catch (RuntimeException $problem) {
+        } catch (RuntimeException|InvalidArgumentException|TypeError|ValueError $problem) {
+            $status = $problem instanceof RuntimeException ? self::FAILURE : self::INVALID;
             $report['error'] = $problem->getMessage();
-        } catch (InvalidArgumentException|ValueError $problem) {
-            $report['error'] = $problem->getMessage();
-            $status = self::INVALID;
+            self::say($terminal, "Error: {$report['error']}");
         }
 
         if ($isJson) {
             $flags = JSON_PRETTY_PRINT | JSON_UNESCAPED_SLASHES | JSON_INVALID_UTF8_SUBSTITUTE | JSON_THROW_ON_ERROR;
             $output->writeln(json_encode($report, $flags), OutputInterface::OUTPUT_RAW);
-        } elseif (isset($report['error'])) {
-            self::say($terminal, 'Error: ' . (string) $report['error']);
         }
 
-        return isset($report['error']) ? $status : self::SUCCESS;
+        return $status;
     }
 
     /** Each Unix user has a segment of their own, so the wrong user would see nobody and free nobody. */
@@ -75,7 +72,7 @@ abstract class Command extends SymfonyCommand
         if (!$about['segmentExists'] || ($store->stats()['admitted'] + $store->stats()['denied']) === 0) {
             throw new RuntimeException(
                 $about['segmentProblem'] ?? sprintf(
-                    'The Unix user %s has limited nothing in %s. Run this on the web host, as the user of its workers: sudo -u www-data php bin/console ...',
+                    'The Unix user %s has limited nothing in %s. Once a limiter has had a call, run this on the web host, as the user of its workers: sudo -u www-data php bin/console ...',
                     self::unixUser($store),
                     $about['url'],
                 ),
@@ -86,33 +83,44 @@ abstract class Command extends SymfonyCommand
     /** @param list<array{label: string, name: ?string, deniedAt: float, lockedOut: bool, retryAfter: ?float}> $denials */
     protected static function showDenials(SymfonyStyle $terminal, array $denials): void
     {
-        $rows = [];
+        $width = max([5, ...array_map(strlen(...), array_filter(array_column($denials, 'name')))]);
+        $format = "%-19s  %-24s  %-{$width}s  %s";
+        self::say($terminal, sprintf($format, 'DENIED (UTC)', 'NOW', 'LIMIT', 'LABEL'));
         foreach ($denials as $denial) {
-            $rows[] = [
-                OutputFormatter::escape(self::plain($denial['name'] ?? '')),
-                gmdate('Y-m-d H:i:s', (int) $denial['deniedAt']),
-                $denial['lockedOut'] ? 'yes' : 'no',
-                $denial['retryAfter'] === null ? 'never fits' : ceil($denial['retryAfter']) . ' s',
-                OutputFormatter::escape(self::plain($denial['label'])),
-            ];
+            $state = match (true) {
+                $denial['retryAfter'] === null => 'cost exceeds the limit',
+                $denial['lockedOut'] => 'locked out for ' . ceil($denial['retryAfter']) . ' s',
+                $denial['retryAfter'] > 0 => 'must wait ' . ceil($denial['retryAfter']) . ' s',
+                default => 'free',
+            };
+            $when = gmdate('Y-m-d H:i:s', (int) $denial['deniedAt']);
+            // Neither would be typed back rightly: what looks like an escape, and a space at the end.
+            $label = self::escaped('/\\\\(?=x[\da-f]{2})| $/D', $denial['label']);
+            self::say($terminal, sprintf($format, $when, $state, $denial['name'] ?? '-', $label));
         }
-        $terminal->table(['Limit', 'Denied at (UTC)', 'Locked out', 'Wait', 'Label'], $rows);
     }
 
-    protected static function say(SymfonyStyle $terminal, string $line): void
+    /** A label is typed as it is shown. */
+    protected static function typedLabel(string $shown): string
     {
-        $terminal->writeln(self::plain($line), OutputInterface::OUTPUT_RAW);
+        $unescape = /** @param array<string> $found */ static fn(array $found): string => stripcslashes($found[0]);
+
+        return (string) preg_replace_callback('/\\\\x[\da-f]{2}/', $unescape, $shown);
     }
 
     /** Labels hold what clients typed, so whatever a terminal would obey or hide is written as \xNN. */
-    private static function plain(string $text): string
+    protected static function say(SymfonyStyle $terminal, string $line): void
     {
-        $unsafe = preg_match('//u', $text) === 1 ? '/[\p{C}\p{Zl}\p{Zp}]/u' : '/[^ -~]/';
-        $escape = /** @param array<string> $found */ static fn(array $found): string => strtr(rawurlencode($found[0]), [
-            '%' => '\x',
-        ]);
+        $unsafe = preg_match('//u', $line) === 1 ? '/[\p{C}\p{Zl}\p{Zp}]/u' : '/[^ -~]/';
+        $terminal->writeln(self::escaped($unsafe, $line), OutputInterface::OUTPUT_RAW);
+    }
 
-        return (string) preg_replace_callback($unsafe, $escape, $text);
+    private static function escaped(string $pattern, string $text): string
+    {
+        $escape = /** @param array<string> $found */ static fn(array $found): string => '\x'
+        . implode('\x', str_split(bin2hex($found[0]), 2));
+
+        return (string) preg_replace_callback($pattern, $escape, $text);
     }
 
     private static function unixUser(Store $store): string

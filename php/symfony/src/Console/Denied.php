@@ -26,7 +26,7 @@ final class Denied extends Command
         self::refuseUnusedSegment($store);
         /** @var string|null $text */
         $text = $input->getArgument('text');
-        $denials = $store->denied($text, self::MOST_SHOWN);
+        $denials = $store->denied(self::typedLabel($text ?? ''), self::MOST_SHOWN);
         if ($denials === []) {
             self::say($terminal, $text === null ? 'No denial is listed.' : "No listed label contains \"{$text}\".");
         } else {

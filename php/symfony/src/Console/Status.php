@@ -5,7 +5,6 @@ declare(strict_types=1);
 namespace Weir\Symfony\Console;
 
 use Closure;
-use RuntimeException;
 use Symfony\Component\Console\Attribute\AsCommand;
 use Symfony\Component\Console\Input\InputInterface;
 use Symfony\Component\Console\Style\SymfonyStyle;
@@ -25,16 +24,8 @@ final class Status extends Command
 
     protected function act(Store $store, InputInterface $input, SymfonyStyle $terminal): array
     {
-        $warnings = array_values(array_filter([$this->prefixAdvice, ...$store->diagnose()]));
-        foreach ($warnings as $warning) {
-            self::say($terminal, "Warning: {$warning}");
-        }
-        try {
-            self::refuseUnusedSegment($store);
-            $store->ping();
-        } catch (RuntimeException $problem) {
-            return ['warnings' => $warnings, 'error' => $problem->getMessage()];
-        }
+        self::refuseUnusedSegment($store);
+        $store->ping();
         self::say($terminal, 'Ping: answered');
 
         $stats = $store->stats();
@@ -45,6 +36,10 @@ final class Status extends Command
         foreach ($stats['limits'] as $name => $counts) {
             $shadow = $counts['wouldDeny'] > 0 ? ", {$counts['wouldDeny']} would be denied" : '';
             self::say($terminal, "Limit {$name}: {$counts['admitted']} admitted, {$counts['denied']} denied{$shadow}");
+        }
+        $warnings = array_values(array_filter([$this->prefixAdvice, ...$store->diagnose()]));
+        foreach ($warnings as $warning) {
+            self::say($terminal, "Warning: {$warning}");
         }
 
         return ['warnings' => $warnings, 'stats' => $stats];

@@ -53,9 +53,11 @@ final class LoginRateLimiter extends AbstractRequestRateLimiter
     /** @return array{LimiterInterface, LimiterInterface} */
     protected function getLimiters(Request $request): array
     {
-        $user = mb_strtolower((string) $request->attributes->get(SecurityRequestAttributes::LAST_USERNAME), 'UTF-8');
+        $user = (string) $request->attributes->get(SecurityRequestAttributes::LAST_USERNAME);
+        $user = mb_check_encoding($user, 'UTF-8') ? mb_strtolower($user, 'UTF-8') : strtolower($user);
         $address = Application::address($request);
-        $label = "address {$address} as {$user}";
+        $isName = $user !== '' && $request->attributes->get(Application::IS_PASSWORD_LOGIN) === true;
+        $label = "address {$address}" . ($isName ? " as {$user}" : '');
 
         return [
             $this->limiter($this->globalFactory, $address, $label),
@@ -63,8 +65,12 @@ final class LoginRateLimiter extends AbstractRequestRateLimiter
         ];
     }
 
-    private function limiter(RateLimiterFactoryInterface $factory, string $client, string $label): LimiterInterface
-    {
+    private function limiter(
+        RateLimiterFactoryInterface $factory,
+        #[SensitiveParameter]
+        string $client,
+        string $label,
+    ): LimiterInterface {
         $key = hash_hmac('sha256', $client, $this->secret);
         if (!$factory instanceof LimiterFactory || $factory->policies === []) {
             return $factory->create($key);

@@ -13,15 +13,12 @@ use Symfony\Component\Console\Style\SymfonyStyle;
 use Weir\Store;
 
 /**
- * Changes a label's limits. One of them may be a limit that everybody shares, so it first shows them and asks.
+ * `weir:reset` and `weir:unblock`. One of a label's limits may be shared by everybody, so it first shows them and asks.
  *
  * @internal
  */
-abstract class LabelCommand extends Command
+final class Free extends Command
 {
-    /** @return int How many limits changed. */
-    abstract protected function change(Store $store, string $label, ?string $name): int;
-
     protected function configure(): void
     {
         $this->addArgument('label', InputArgument::REQUIRED, 'Exactly as weir:denied shows it');
@@ -32,7 +29,7 @@ abstract class LabelCommand extends Command
     protected function act(Store $store, InputInterface $input, SymfonyStyle $terminal): array
     {
         self::refuseUnusedSegment($store);
-        $label = (string) $input->getArgument('label');
+        $label = self::typedLabel((string) $input->getArgument('label'));
         /** @var string|null $name */
         $name = $input->getOption('name');
         $denials = self::listed($store, $label, $name);
@@ -50,7 +47,9 @@ abstract class LabelCommand extends Command
                 throw new RuntimeException('Nothing was changed.');
             }
         }
-        $changed = $this->change($store, $label, $name);
+        $changed = $this->getName() === 'weir:reset'
+            ? $store->resetLabel($label, $name)
+            : $store->unblockLabel($label, $name);
         self::say($terminal, "Limits changed: {$changed}");
         $left = self::listed($store, $label, $name);
         if (array_filter(array_column($left, 'retryAfter')) !== []) {
