@@ -86,8 +86,8 @@ impl<'a> Breaker<'a> {
         }
         let cause = CAUSES.iter().position(|(kind, _)| *kind == fault.kind).unwrap_or(0);
         let earlier = &CAUSES[self.cause.swap(cause as u64, Relaxed) as usize % CAUSES.len()].0;
-        let rearm = |at| is_stale(at).then(|| time::monotonic_now() + PROBE_EVERY);
-        let has_opened = self.probe_at.fetch_update(Release, Relaxed, rearm) == Ok(0);
+        // From now and not from the probe's start, or a probe that hangs for a second would be followed at once.
+        let has_opened = self.probe_at.swap(time::monotonic_now() + PROBE_EVERY, Release) == 0;
         // A wrong setting is no outage, and has a line of its own.
         if !matches!(fault.kind, Kind::Wrong(_)) && (has_opened || matches!(earlier, Kind::Wrong(_))) {
             notices.push(format!("Redis at {server} is down, and limits follow their onFailure: {}", fault.cause));

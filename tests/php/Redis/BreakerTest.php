@@ -80,6 +80,18 @@ final class BreakerTest extends WeirTestCase
         self::assertFalse(self::degrades($patient));
     }
 
+    public function testAProbeThatHangsForASecondIsNotFollowedAtOnceByAnother(): void
+    {
+        $redis = new Redis(password: 'secret');
+        $store = $redis->store(password: 'secret', connectTimeoutSeconds: 1.1);
+        $limiter = new SlidingWindowLimiter($store, 10, 60, onFailure: OnFailure::Throw);
+        $redis->freeze();
+        self::assertThrows(StoreException::class, 'timed out', static fn() => $limiter->allow(1));
+        usleep(1_050_000);
+        self::assertThrows(StoreException::class, 'timed out', static fn() => $limiter->allow(2));
+        self::assertThrows(StoreException::class, 'the circuit breaker is open', static fn() => $limiter->allow(3));
+    }
+
     public function testSixThousandPrefixesShareOneProbeASecond(): void
     {
         [$redis, $host] = [new Redis(), new Host()];
