@@ -11,6 +11,7 @@ use super::zend::{Call, Class, Native, Result, Shape, Zval, constructor, engine,
 use crate::backend::location::Login;
 use crate::backend::redis::TlsOptions;
 use crate::host::{LimitCounts, Reported};
+use crate::http;
 use crate::input::Invalid;
 use crate::limiter::{Listed, Settings, Store};
 use crate::time::seconds;
@@ -174,7 +175,10 @@ fn denied(call: &Call, this: &PhpStore) -> Result<Zval> {
             ("retryAfter", value(retry_after.map(seconds))),
         ])
     };
-    Ok(list(this.store.denied(search, most, this.clock.now()?)?.into_iter().map(row)))
+    // A customer tells their IPv6 address, and is listed under its network.
+    let network = http::ip_key(search, http::CLIENT_PREFIX.into()).ok();
+    let texts = [search, network.as_ref().map_or(search, String::as_bytes)];
+    Ok(list(this.store.denied(&texts, most, this.clock.now()?)?.into_iter().map(row)))
 }
 
 fn unblock_label(call: &Call, this: &PhpStore) -> Result<Zval> {

@@ -80,6 +80,15 @@ impl Attachment {
         Ok(host)
     }
 
+    /// The same, but where no segment is in use yet, an empty one that is gone afterwards.
+    pub fn get_without_creating(&self) -> Result<Rc<Host>, Failure> {
+        let is_mapped = |path: &Path| MAPPED.with_borrow(|mapped| mapped.iter().any(|(known, _)| known == path));
+        match &self.path {
+            Some(path) if !is_mapped(path) && !path.exists() => unshared(self.size, time::coarse_second()),
+            _ => self.get(),
+        }
+    }
+
     /// What `Host::problem` would be. It creates nothing.
     pub fn foresee_problem(&self) -> Option<Failure> {
         fn problem<T>(opening: &Opening<T>, path: &Path, size: Size) -> Option<Failure> {
@@ -96,19 +105,23 @@ impl Attachment {
         let host = match (&self.path, stale) {
             (Some(path), _) => shared(path, self.size, second)?,
             (None, Some(host)) => host,
-            (None, None) => Rc::new(Host {
-                segment: private(&SEGMENT, self.size)?,
-                annex: private(&ANNEX, self.size)?,
-                lists: private(&LISTS, self.size)?,
-                problem: None,
-                is_segment_refused: false,
-                inodes: [None; 3],
-                second: Cell::new(second),
-            }),
+            (None, None) => unshared(self.size, second)?,
         };
         host.second.set(second);
         Ok(host)
     }
+}
+
+fn unshared(size: Size, second: u64) -> Result<Rc<Host>, Failure> {
+    Ok(Rc::new(Host {
+        segment: private(&SEGMENT, size)?,
+        annex: private(&ANNEX, size)?,
+        lists: private(&LISTS, size)?,
+        problem: None,
+        is_segment_refused: false,
+        inodes: [None; 3],
+        second: Cell::new(second),
+    }))
 }
 
 fn shared(path: &Path, size: Size, second: u64) -> Result<Rc<Host>, Failure> {

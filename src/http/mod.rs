@@ -5,7 +5,7 @@ mod client;
 mod path;
 mod response;
 
-pub use address::ip_key;
+pub use address::{CLIENT_PREFIX, ip_key};
 pub use client::{Client, Networks, Rules, Standing, header_variable};
 pub use path::{PathPattern, method_matches};
 pub use response::{Problem, Response, headers, problem};

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Store;
@@ -10,7 +11,7 @@ use crate::algorithm::Rule;
 use crate::backend::local::Table;
 use crate::backend::{Action, Answer, Backend, Key, Limit, Options, Request};
 use crate::failure::Failure;
-use crate::host::{self, LimitCounts, Reported};
+use crate::host::{self, Host, LimitCounts, Reported};
 use crate::time::{self, Micros};
 
 /// The share of a segment in use from which `diagnose` warns.
@@ -39,7 +40,7 @@ pub struct Description<'a> {
 
 impl Store {
     pub fn ping(&self) -> Result<(), Failure> {
-        let (host, limit) = (self.host.get()?, self.probe_limit());
+        let (host, limit) = (self.operators_host()?, self.probe_limit());
         let Some(route) = self.route(&host, true) else {
             let request =
                 Request { limit: &limit, rule: *limit.rule(), key: Key::Whole(b""), id: 0, cost: 0, holder: 0 };
@@ -50,7 +51,7 @@ impl Store {
     }
 
     pub fn stats(&self) -> Result<Stats, Failure> {
-        let host = self.host.get()?;
+        let host = self.operators_host()?;
         let (bytes_used, bytes_total) = Table(self.context(&host, None)).bytes();
         let counters = Counters::of(&host, self.tag(&host));
         Ok(Stats {
@@ -67,7 +68,7 @@ impl Store {
 
     /// This host's most reported labels, most first.
     pub fn top(&self, clock: Option<Micros>) -> Result<Vec<Reported>, Failure> {
-        let host = self.host.get()?;
+        let host = self.operators_host()?;
         Ok(host.most_reported(self.tag(&host), clock.unwrap_or_else(time::unix_now)))
     }
 
@@ -87,7 +88,7 @@ impl Store {
 
     pub fn eviction_policy(&self) -> Option<String> {
         self.redis.as_ref()?;
-        let host = self.host.get().ok()?;
+        let host = self.operators_host().ok()?;
         self.route(&host, true)?.eviction_policy(&self.probe_limit(), &mut self.budget())
     }
 
@@ -125,7 +126,7 @@ impl Store {
     }
 
     fn diagnose_redis(&self) -> Vec<String> {
-        let host = match self.ping().and_then(|()| self.host.get()) {
+        let host = match self.ping().and_then(|()| self.operators_host()) {
             Ok(host) => host,
             Err(failure) => return vec![format!("{failure}. Until that is mended, limits follow their onFailure.")],
         };
@@ -141,6 +142,11 @@ impl Store {
         let list = self.redis_list(&host, true).filter(|_| self.lists_denials);
         let list_refusal = list.and_then(|list| list.probe().err()).map(|failure| format!("{failure}."));
         eviction.into_iter().chain(list_refusal).collect()
+    }
+
+    /// Any Unix user may look at Redis. A segment made for that would stay, and take the room that the workers' needs.
+    pub(super) fn operators_host(&self) -> Result<Rc<Host>, Failure> {
+        if self.redis.is_some() { self.host.get_without_creating() } else { self.host.get() }
     }
 
     /// A limit that is never charged.

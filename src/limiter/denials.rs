@@ -68,10 +68,9 @@ impl Store {
         }
     }
 
-    /// Most recently denied first.
-    pub fn denied(&self, search: &[u8], most: usize, clock: Option<Micros>) -> Result<Vec<Listed>, Failure> {
-        let search = cut_label(search);
-        let is_sought = |label: &[u8]| search.is_empty() || label.windows(search.len()).any(|text| text == search);
+    /// The entries whose labels contain any of the texts, most recently denied first.
+    pub fn denied(&self, texts: &[&[u8]], most: usize, clock: Option<Micros>) -> Result<Vec<Listed>, Failure> {
+        let is_sought = |label: &[u8]| texts.iter().any(|text| contains(label, cut_label(text)));
         self.with_list(clock, |list| {
             let mut denials = list.read(is_sought)?;
             denials.sort_by(|a, b| {
@@ -126,7 +125,7 @@ impl Store {
         if is_local && self.host.path.as_ref().is_some_and(|path| !path.exists()) {
             return self.host.foresee_problem().map_or(Ok(T::default()), Err);
         }
-        let host = self.host.get()?;
+        let host = self.operators_host()?;
         match &host.problem {
             // The list would be this process's own.
             Some(problem) if is_local => Err(problem.clone()),
@@ -169,6 +168,11 @@ impl Store {
             states: outcomes.iter().filter_map(state_of).collect(),
         }
     }
+}
+
+/// In any letter case, as a customer writes their email in one way and a login's label has it in another.
+fn contains(label: &[u8], text: &[u8]) -> bool {
+    text.is_empty() || label.windows(text.len()).any(|part| part.eq_ignore_ascii_case(text))
 }
 
 impl<'a> List<'a> {

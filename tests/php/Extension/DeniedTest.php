@@ -68,6 +68,27 @@ final class DeniedTest extends WeirTestCase
     }
 
     #[DataProvider('stores')]
+    public function testACustomerIsFoundByWhatTheyTellOfThemselves(string $kind): void
+    {
+        $store = $this->store($kind);
+        $label = 'address 2001:db8:1:2::/64 as ada@example.com';
+        (new FixedWindowLimiter($store, 0, 60))
+            ->attempt('key')
+            ->report($label);
+        self::assertSame(
+            [[$label], [$label], []],
+            array_map(static fn($search) => self::labels(
+                $store,
+                $search,
+            ), [
+                'Ada@Example.com',
+                '2001:db8:1:2::6',
+                '2001:db8:1:3::6',
+            ]),
+        );
+    }
+
+    #[DataProvider('stores')]
     public function testALabelMustBeExactAndANamePicksOneLimit(string $kind): void
     {
         $store = $this->store($kind);

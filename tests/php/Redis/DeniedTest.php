@@ -28,6 +28,25 @@ final class DeniedTest extends OutageTestCase
         return self::product(['one server', 'Cluster', 'proxy']);
     }
 
+    public function testAnOperatorLeavesNoSegmentBehind(): void
+    {
+        [$web, $operator] = Host::several(2);
+        $login = new SlidingWindowLimiter($web->store($this->redis->url(), timeoutSeconds: 10), 1, 60);
+        $login->block('ada', 900);
+        $login->attempt('ada')->report('ada');
+
+        $store = $operator->store($this->redis->url(), timeoutSeconds: 10);
+        $store->ping();
+        self::assertSame([0, [], [], 'noeviction'], [
+            $store->stats()['denied'],
+            $store->top(),
+            $store->diagnose(),
+            $store->evictionPolicy(),
+        ]);
+        self::assertSame([1, 1, 1], [count($store->denied()), $store->unblockLabel('ada'), $store->resetLabel('ada')]);
+        self::assertSame([], glob("{$operator->directory}/*"));
+    }
+
     #[DataProvider('deployments')]
     public function testAClientLockedOutThroughOneHostIsFreedFromAnother(string $deployment): void
     {
