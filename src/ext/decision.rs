@@ -3,7 +3,7 @@
 use super::clock::Clock;
 use super::store::log_notices;
 use super::zend::signature::{ARRAY, BOOL, FLOAT, INT, NULLABLE_STRING, Parameter, STRING, Type, VOID};
-use super::zend::value::{boolean, count, list, map, value};
+use super::zend::value::{boolean, count, float, list, map, value};
 use super::zend::{Call, Class, Error, Native, Result, Shape, Zval, constructor, engine, method, static_method};
 use crate::limiter::Decision;
 use crate::time::seconds;
@@ -76,15 +76,15 @@ pub fn to_php(decision: Decision, clock: &Clock) -> Zval {
         boolean(verdict.allowed),
         count(verdict.limit),
         count(verdict.remaining),
-        value(verdict.retry_after.map(seconds)),
-        value(seconds(verdict.reset_after)),
+        verdict.retry_after.map(seconds).map_or_else(Zval::new, float),
+        float(seconds(verdict.reset_after)),
         value(decision.name()),
         boolean(decision.is_degraded()),
-        value(seconds(decision.delay())),
+        float(seconds(decision.delay())),
         boolean(decision.would_deny()),
         boolean(decision.is_locked_out()),
         boolean(decision.started_lockout()),
-        value(decision.window().map(seconds)),
+        decision.window().map(seconds).map_or_else(Zval::new, float),
     ];
     DECISION.instantiate(PhpDecision { decision, clock: clock.clone() }, properties)
 }

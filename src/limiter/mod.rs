@@ -139,8 +139,11 @@ pub fn decide(parts: &[Part], action: Action, clock: Option<Micros>) -> Result<D
         action => action,
     };
     let host = limiter.store.host.get()?;
-    let requests: SmallVec<[Request; 3]> =
-        parts.iter().map(|part| part.limiter.request(&host, part.key, part.cost, action, clock)).collect();
+    // `collect` would cost a twentieth of a call in shared memory.
+    let mut requests = SmallVec::<[Request; 3]>::new();
+    for part in parts {
+        requests.push(part.limiter.request(&host, part.key, part.cost, action, clock));
+    }
     let mut answers: SmallVec<[Answer; 3]> = smallvec![Answer::default(); parts.len()];
     let allowed = round::run(&host, parts, &requests, &mut answers, action, clock)?;
     Ok(Decision::new(parts, &requests, &answers, action, allowed))

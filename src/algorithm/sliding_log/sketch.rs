@@ -37,10 +37,9 @@ impl Sketch {
         let [costs @ .., running_total]: [u32; CELLS + 1] =
             std::array::from_fn(|half| (packed[half / 2] >> (half % 2 * 32)) as u32);
         let mut sketch = Self { window, oldest, newest, costs, running_total };
-        for (age, date) in sketch.dates().into_iter().enumerate() {
-            if date + window <= now {
-                sketch.costs[age] = 0;
-            }
+        let date_of = sketch.dates();
+        for age in (0..CELLS).rev().take_while(|&age| date_of(age) + window <= now) {
+            sketch.costs[age] = 0;
         }
         sketch
     }
@@ -77,18 +76,18 @@ impl Sketch {
 
     /// As `plan` would give it.
     pub fn summary(&self, room: Option<u64>) -> LogSummary {
-        let (used, mut newer) = (self.used(), 0);
-        let last_to_go = self.cells().find(|cell| {
-            newer += cell.cost;
+        let (used, date_of, mut newer) = (self.used(), self.dates(), 0);
+        let last_to_go = self.costs.iter().position(|&cost| {
+            newer += u64::from(cost);
             room.is_some_and(|room| newer > room)
         });
-        let newest = self.cells().find(|cell| cell.cost > 0).map_or(0, |cell| cell.date);
-        LogSummary { newest, used, fits_at: last_to_go.map_or(0, |cell| cell.date + self.window), running_total: 0 }
+        let newest = self.costs.iter().position(|&cost| cost > 0).map_or(0, date_of);
+        LogSummary { newest, used, fits_at: last_to_go.map_or(0, |age| date_of(age) + self.window), running_total: 0 }
     }
 
     /// Newest first.
     pub fn cells(&self) -> impl Iterator<Item = Dated> {
-        self.dates().into_iter().zip(self.costs).map(|(date, cost)| Dated { date, cost: cost.into() })
+        (0..CELLS).map(self.dates()).zip(self.costs).map(|(date, cost)| Dated { date, cost: cost.into() })
     }
 
     #[inline]
@@ -159,9 +158,11 @@ impl Sketch {
         date / self.width()
     }
 
+    /// Gives each cell's date by its age.
     #[inline]
-    fn dates(&self) -> [Micros; CELLS] {
+    fn dates(&self) -> impl Fn(usize) -> Micros + Copy + use<> {
         let (width, end) = (self.width(), (self.cell_of(self.newest) + 1) * self.width() - 1);
-        std::array::from_fn(|age| end.saturating_sub(age as u64 * width).min(self.newest))
+        let newest = self.newest;
+        move |age| end.saturating_sub(age as u64 * width).min(newest)
     }
 }

@@ -26,11 +26,10 @@ impl Cached<'_> {
     pub(super) fn repeat_denial(&self, requests: &[Request], action: Action, answers: &mut [Answer]) -> bool {
         let mut is_denied = false;
         let are_all_known = requests.iter().zip(answers.iter_mut()).all(|(request, answer)| {
-            let known = self.open(request.id, &request.rule).ok();
-            known.and_then(|known| known.repeat(request, action, self.denial_life)).is_some_and(|repeated| {
-                (*answer, is_denied) = (repeated, is_denied || request.denies(&repeated));
-                true
-            })
+            let Ok(known) = &self.open(request.id, &request.rule) else { return false };
+            let Some(repeated) = known.repeat(request, action, self.denial_life) else { return false };
+            (*answer, is_denied) = (repeated, is_denied || request.denies(&repeated));
+            true
         });
         if !(are_all_known && is_denied) {
             answers.fill(Answer::default());

@@ -121,9 +121,9 @@ impl Invocation {
             Action::Unblock => Operation::Unblock,
             Action::Reset => Operation::Reset,
         };
-        let mut requests = Packed::from_slice(&[operation as u8, keys.len() as u8]);
-        requests.extend_from_slice(&clock.map_or(-1.0, |now| now as f64).to_le_bytes());
-        let request_count = keys.len();
+        let mut head = [operation as u8, keys.len() as u8, 0, 0, 0, 0, 0, 0, 0, 0];
+        head[2..].copy_from_slice(&clock.map_or(-1.0, |now| now as f64).to_le_bytes());
+        let (requests, request_count) = (Packed::from_slice(&head), keys.len());
         Self { keys, request_count, action, requests, updates: Vec::new(), may_run_twice: true, has_slots: false }
     }
 
@@ -222,25 +222,39 @@ impl Invocation {
 
     /// Writes the protocol itself, as the crate's builder would copy every argument twice.
     fn command(&self, name: &str, script: &str) -> Vec<u8> {
-        let (mut digits, mut key_count) = (itoa::Buffer::new(), itoa::Buffer::new());
-        let arguments = [name.as_bytes(), script.as_bytes(), key_count.format(self.keys.len()).as_bytes()]
-            .into_iter()
-            .chain(self.keys.iter().map(Vec::as_slice))
-            .chain([self.requests.as_slice()])
-            .chain(Some(self.updates.as_slice()).filter(|updates| !updates.is_empty()));
         let mut command = Vec::with_capacity(script.len() + 256 * self.keys.len());
-        let mut write_count = |command: &mut Vec<u8>, mark: u8, count: usize| {
-            command.push(mark);
-            command.extend_from_slice(digits.format(count).as_bytes());
-            command.extend_from_slice(b"\r\n");
-        };
         write_count(&mut command, b'*', 4 + self.keys.len() + usize::from(!self.updates.is_empty()));
-        arguments.for_each(|argument| {
-            write_count(&mut command, b'$', argument.len());
-            command.extend_from_slice(argument);
-            command.extend_from_slice(b"\r\n");
-        });
+        write_argument(&mut command, name.as_bytes());
+        write_argument(&mut command, script.as_bytes());
+        write_argument(&mut command, itoa::Buffer::new().format(self.keys.len()).as_bytes());
+        self.keys.iter().for_each(|key| write_argument(&mut command, key));
+        write_argument(&mut command, &self.requests);
+        if !self.updates.is_empty() {
+            write_argument(&mut command, &self.updates);
+        }
         command
+    }
+}
+
+#[inline(always)]
+fn write_argument(command: &mut Vec<u8>, argument: &[u8]) {
+    write_count(command, b'$', argument.len());
+    command.extend_from_slice(argument);
+    command.extend_from_slice(b"\r\n");
+}
+
+/// Nearly every count has one or two digits, and a copy of a fixed size is far cheaper than formatting.
+#[inline(always)]
+fn write_count(command: &mut Vec<u8>, mark: u8, count: usize) {
+    let digit = |number: usize| b'0' + number as u8;
+    match count {
+        0..10 => command.extend_from_slice(&[mark, digit(count), b'\r', b'\n']),
+        10..100 => command.extend_from_slice(&[mark, digit(count / 10), digit(count % 10), b'\r', b'\n']),
+        _ => {
+            command.push(mark);
+            command.extend_from_slice(itoa::Buffer::new().format(count).as_bytes());
+            command.extend_from_slice(b"\r\n");
+        }
     }
 }
 
@@ -282,8 +296,10 @@ impl<'a> Item<'a> {
             Algorithm::Slots { hold } => (Kind::Slots, [hold, self.holder, 0]),
         };
         let numbers = [self.rule.limit, self.cost, self.lockout, first, second, third].map(as_double);
-        packed.extend_from_slice(&[kind as u8, self.is_shadow.into(), 8 * self.details.len() as u8, self.side_key]);
-        packed.extend_from_slice(numbers.as_flattened());
+        let mut item = [0; 4 + 6 * 8];
+        item[..4].copy_from_slice(&[kind as u8, self.is_shadow.into(), 8 * self.details.len() as u8, self.side_key]);
+        item[4..].copy_from_slice(numbers.as_flattened());
+        packed.extend_from_slice(&item);
         self.details.iter().for_each(|&detail| packed.extend_from_slice(&as_double(detail)));
     }
 }

@@ -35,9 +35,18 @@ pub fn boolean(is_true: bool) -> Zval {
     boolean
 }
 
-#[inline]
+#[inline(always)]
 pub fn count(number: u64) -> Zval {
-    value(number as i64)
+    let mut count = Zval::new();
+    (count.value.lval, count.u1.type_info) = (number as ffi::zend_long, ffi::IS_LONG);
+    count
+}
+
+#[inline(always)]
+pub fn float(number: f64) -> Zval {
+    let mut float = Zval::new();
+    (float.value.dval, float.u1.type_info) = (number, ffi::IS_DOUBLE);
+    float
 }
 
 pub fn bytes(text: &[u8]) -> Zval {
