@@ -1,5 +1,5 @@
 -- Changes a log in the middle. An entry's cost is the step in the running totals, so a change is passed along to an
--- end of the log. Both functions return how many entries they have moved.
+-- end of the log. The last two functions return how many entries they have moved.
 -- include sliding_log/search.lua
 local tail = redis.call('LINDEX', key, '-1')
 local _, _, base, used, first, stop = struct.unpack(HEADER_FORMAT, tail)
@@ -50,7 +50,8 @@ end
 local function write_tail()
   local oldest, newest = first < stop and entry_at(first) or 0, entry_at(stop - 1)
   local header = struct.pack('<I7I7I3I3I3I3', oldest, newest, base, used, first, stop)
-  redis.call('LSET', key, -1, header .. string.sub(tail, #header + 1, HEADER_BYTES) .. open)
+  tail = header .. string.sub(tail, #header + 1, HEADER_BYTES) .. open
+  redis.call('LSET', key, -1, tail)
 end
 
 -- The entry of this time and cost. Failing that, as when a slice is handed back, its costliest.
@@ -65,21 +66,22 @@ local function find_admission(time, whole)
   return position
 end
 
--- A debt's entry may be dated up to `lateness` after its admission. The first that could be it errs towards the limit.
-local function find_debt(time, lateness, amount)
-  local from = search_log(key, tail, first, stop, base, time - 1, 0)
+-- A debt's cost may be dated up to an eighth of the window late, and nothing tells its entry from others. Taking the
+-- earliest costs from its time on errs towards the limit. Whoever they belonged to then finds theirs in the same way.
+local function find_late_cost(time, amount)
+  if time + window <= now then return end
+  local from, passed = search_log(key, tail, first, stop, base, time - 1, 0), 0
   for candidate = from, math.min(stop - 1, from + MOST_MOVED) do
-    if entry_at(candidate) > time + lateness then break end
+    if entry_at(candidate) > time + window / 8 then break end
+    passed = passed + cost_at(candidate)
+    if passed >= amount and candidate < from + MOST_PIECES then break end
     if cost_at(candidate) >= amount then return candidate end
   end
+  return passed > 0 and from
 end
 
 -- An entry that has nothing left is removed. Mirrors `sliding_log::refund`.
-local function refund_entry(time, whole, asked, lateness)
-  local position = lateness and find_debt(time, lateness, asked) or not lateness and find_admission(time, whole)
-  local distance = position and math.min(position - first, stop - 1 - position)
-  if not position or distance > MOST_MOVED then return 0 end
-  local amount = math.min(asked, cost_at(position))
+local function refund_entry(position, amount)
   local is_whole = amount == cost_at(position)
   local filler = is_whole and 0 or nil
 
@@ -96,7 +98,20 @@ local function refund_entry(time, whole, asked, lateness)
   end
   used = used - amount
   write_tail()
-  return distance
+end
+
+local function refund(time, whole, amount, was_debt)
+  local position, moved = not was_debt and find_admission(time, whole), 0
+  for _ = 0, MOST_PIECES do
+    position = position or find_late_cost(time, amount)
+    local distance = position and math.min(position - first, stop - 1 - position)
+    if not position or distance > MOST_MOVED then break end
+    local piece = math.min(amount, cost_at(position))
+    refund_entry(position, piece)
+    amount, moved, position = amount - piece, moved + distance, nil
+    if amount == 0 or moved > MOST_MOVED then break end
+  end
+  return moved
 end
 
 -- Moves the entry that was just appended back to its own time, or as far towards that as one call may reach.

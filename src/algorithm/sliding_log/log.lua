@@ -97,7 +97,7 @@ if stored then redis.call('LSET', key, '-1', locked) else redis.call('RPUSH', ke
 
 -- section refund
 -- include sliding_log/edit.lua
-moved = refund_entry(charged_stamp, whole, cost, was_debt == 1 and window / 8)
+moved = refund(charged_stamp, whole, cost, was_debt == 1)
 
 -- section debt
 if debt_stamp + window > now then charged, date = owed, debt_stamp end

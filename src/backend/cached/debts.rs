@@ -9,8 +9,10 @@ use crate::algorithm::{Rule, State};
 use crate::backend::redis::{Refund, Update};
 use crate::failure::Failure;
 use crate::host::memory::{RECORD_WORDS, Words};
-use crate::time::Micros;
+use crate::time::{Micros, SECOND};
 
+/// How long a message may be on its way, or wait in a frozen server, and still do no harm.
+pub const LONGEST_DELAY: Micros = 600 * SECOND;
 /// Every change copies the whole list.
 const MOST_UPDATES: usize = 4000;
 const UPDATE_WORDS: usize = 6;
@@ -31,6 +33,8 @@ pub struct Debts {
     pub earlier_sender: u32,
     /// How much of the record's newest use is in no update yet. Until it is, a refund only lowers this.
     pub unsent: u64,
+    /// The earliest stamp of a charge in `unsent`.
+    pub unsent_since: Micros,
     pub updates: Vec<Owed>,
 }
 
@@ -46,6 +50,10 @@ pub struct Owed {
 }
 
 impl Debts {
+    pub fn new(key: Vec<u8>, rule: Rule) -> Self {
+        Self { key, rule, sender: 0, earlier_sender: 0, unsent: 0, unsent_since: 0, updates: Vec::new() }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.unsent == 0 && self.updates.is_empty()
     }
@@ -76,6 +84,14 @@ impl Debts {
     pub fn drop_ended(&mut self, record: &Record) {
         self.unsent = record.usage.left_of(&self.rule, self.unsent);
         self.updates.retain(|owed| owed.until > record.now);
+        // A hold is owed past its end to undo a late call. To Redis, it is then the same as a release.
+        for Owed { update, .. } in &mut self.updates {
+            if let Update::Hold { holder, slots, ends_at } = *update
+                && ends_at <= record.now
+            {
+                *update = Update::Release { holder, slots };
+            }
+        }
     }
 
     /// Returns whether the oldest release had to make way. Its slots then stay taken in Redis until their hold ends.
@@ -127,7 +143,9 @@ impl Debts {
     /// An entry of the queue starts with a copy of the key's record, which may be forgotten sooner.
     pub fn to_entry(&self, record: Words) -> Vec<u64> {
         let senders = u64::from(self.sender) | u64::from(self.earlier_sender) << 32;
-        let mut words = [&record[..], &self.rule.to_words(), &[senders, self.unsent, self.key.len() as u64]].concat();
+        let mut words =
+            [&record[..], &self.rule.to_words(), &[senders, self.unsent, self.unsent_since, self.key.len() as u64]]
+                .concat();
         words.extend(self.key.chunks(8).map(|piece| piece.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte))));
         words.extend(self.updates.iter().flat_map(Owed::to_words));
         words
@@ -136,7 +154,7 @@ impl Debts {
     pub fn from_entry(words: &[u64]) -> Option<(Words, Self)> {
         let (record, words) = words.split_first_chunk::<RECORD_WORDS>()?;
         let (rule, words) = words.split_first_chunk()?;
-        let (&[senders, unsent, key_length], words) = words.split_first_chunk()?;
+        let (&[senders, unsent, unsent_since, key_length], words) = words.split_first_chunk()?;
         let (key, updates) = words.split_at_checked((key_length as usize).div_ceil(8))?;
         let debts = Self {
             key: key.iter().flat_map(|word| word.to_le_bytes()).take(key_length as usize).collect(),
@@ -144,6 +162,7 @@ impl Debts {
             sender: senders as u32,
             earlier_sender: (senders >> 32) as u32,
             unsent,
+            unsent_since,
             updates: updates.as_chunks().0.iter().map(Owed::from_words).collect(),
         };
         Some((*record, debts))
@@ -153,6 +172,16 @@ impl Debts {
 impl Owed {
     pub fn new(update: Update, until: Micros) -> Self {
         Self { update, number: 0, until, may_be_in_redis: false }
+    }
+
+    /// For a holder whose call timed out. Redis may run that much later, and count the hold's time from then.
+    pub fn undoing_a_late_call(update: Update, ends_at: Micros) -> Self {
+        Self { may_be_in_redis: true, ..Self::new(update, ends_at + LONGEST_DELAY) }
+    }
+
+    /// A holder's next update, which has to undo all that this one would have.
+    pub fn followed_by(self, update: Update, ends_at: Micros) -> Self {
+        Self { update, number: 0, until: self.until.max(ends_at), ..self }
     }
 
     fn cost(&self) -> u64 {

@@ -42,6 +42,8 @@ impl Cached<'_> {
             Usage::Log(sketch) => sketch.add(answer.reading.state.stamp, answer.charged),
         }
         let credit = if action == Action::Credit { request.cost } else { 0 };
+        let stamp = answer.reading.state.stamp;
+        debts.unsent_since = if debts.unsent == 0 { stamp } else { debts.unsent_since.min(stamp) };
         debts.unsent = (debts.unsent + answer.charged).saturating_sub(credit);
         record.progress.admitted_by_fallback += answer.charged;
         if request.makes_earlier_charges_final(answer.delay) {

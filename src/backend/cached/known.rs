@@ -68,10 +68,7 @@ impl<'a> Cached<'a> {
 
     /// The key's debts, which are begun if it has none.
     pub(super) fn debts_of<'k>(&self, debts: &'k mut Option<Box<Debts>>, request: &Request) -> &'k mut Debts {
-        debts.get_or_insert_with(|| {
-            let key = request.limit.redis_key(request.key);
-            Box::new(Debts { key, rule: request.rule, sender: 0, earlier_sender: 0, unsent: 0, updates: Vec::new() })
-        })
+        debts.get_or_insert_with(|| Box::new(Debts::new(request.limit.redis_key(request.key), request.rule)))
     }
 
     /// Logs whatever is dropped because the key owes too much.

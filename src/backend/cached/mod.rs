@@ -102,8 +102,8 @@ impl Backend for Cached<'_> {
             }
         }
         self.call(requests, action, answers, Purpose::Decision).inspect_err(|failure| {
-            if matches!(action, Action::Block(_)) && failure.reach == Reach::All {
-                // So does a block, which the host then owes to Redis.
+            if matches!(action, Action::Block(_)) && (failure.reach == Reach::All || requests.len() == 1) {
+                // So does a block that will not be sent again, which the host then owes to Redis.
                 requests.iter().for_each(|request| drop(self.decide_locally(request, action)));
             }
         })

@@ -60,7 +60,8 @@ impl Record {
         let [denial, fits_at, clock_offset, heard_at, locked_until, _, small, usage @ ..] = words;
         let now = now(clock_offset as i64);
         let usage = Usage::from_words(usage, rule, now);
-        let has_generation = small & HAS_GENERATION != 0 && usage.costs(rule) > 0;
+        let has_use = usage.costs(rule) > 0;
+        let has_generation = small & HAS_GENERATION != 0 && has_use;
         Self {
             now,
             clock_offset: clock_offset as i64,
@@ -68,7 +69,7 @@ impl Record {
             locked_until,
             usage,
             generation: has_generation.then_some((small >> GENERATION) as u16),
-            lineage: (small >> LINEAGE) as u16,
+            lineage: if has_use { (small >> LINEAGE) as u16 } else { 0 },
             progress: Progress::in_words(&words),
             has_debts: small & HAS_DEBTS != 0,
             denial: (denial > 0).then(|| Denial { room: denial.checked_sub(2), fits_at }),

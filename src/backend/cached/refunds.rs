@@ -2,6 +2,7 @@
 
 use super::debts::Owed;
 use super::known::Known;
+use super::usage::Usage;
 use super::{Cached, Purpose};
 use crate::backend::redis::{Refund, Update};
 use crate::backend::{Receipt, Request, Source};
@@ -27,18 +28,22 @@ impl Cached<'_> {
         self.queue_refund(known, request, refund)
     }
 
-    /// For a charge of the fallback's. It comes off what is unsent as far as it can, as like costs are all the same.
+    /// For a charge of the fallback's. It comes off what is unsent as far as it can, as a meter's costs are all alike.
     fn refund_debt(&self, request: &Request, receipt: &Receipt, amount: u64) -> Result<bool, Failure> {
         let (mut known, rule) = (self.open(request.id, &request.rule)?, &request.rule);
         if known.record.lineage != receipt.generation {
             return Ok(false);
         }
         let (usage, debts) = (&mut known.record.usage, self.debts_of(&mut known.debts, request));
-        let dated = usage.date_newest(rule, debts.unsent);
+        let receipt = &Receipt { stamp: usage.stamp_of_debt(rule, receipt.stamp), ..*receipt };
+        // A log's costs differ: a later charge's refund would not find its cost in an earlier entry.
+        let is_an_entry = matches!(usage, Usage::Log(_)) && (debts.unsent == 0 || receipt.stamp < debts.unsent_since);
+        let dated = usage.date_newest(rule, if is_an_entry { 0 } else { debts.unsent });
         let unsent = dated.iter().rfind(|part| part.date >= receipt.stamp).map_or(0, |part| part.cost);
         // A booking's debt is all that tells Redis that the windows before it are spent.
         let keeps_one = unsent > 0 && usage.is_booked(rule) && !rule.is_bucket();
-        let amount = usage.refund(rule, receipt.stamp, if keeps_one { amount.min(unsent - 1) } else { amount });
+        let counted = usage.refund(rule, receipt.stamp, if keeps_one { amount.min(unsent - 1) } else { amount });
+        let amount = if is_an_entry { amount } else { counted };
         debts.unsent -= amount.min(unsent);
         if amount <= unsent {
             self.save(&mut known);

@@ -43,12 +43,15 @@ impl Cached<'_> {
         if let (None, false, Usage::Meter(heard)) = (earlier, may_be_uncounted, &mut record.usage) {
             heard.used = heard.used.saturating_sub(slots);
         }
-        let may_be_in_redis = earlier.is_none_or(|owed| owed.may_be_in_redis);
         let ends_at = record.now + request.rule.span();
         let update =
             if is_release { Update::Release { holder, slots } } else { Update::Hold { holder, slots, ends_at } };
-        if may_be_in_redis || !is_release {
-            let owed = Owed { may_be_in_redis, ..Owed::new(update, ends_at) };
+        let owed = match earlier {
+            _ if failure.is_in_doubt && !is_release => Owed::undoing_a_late_call(update, ends_at),
+            Some(earlier) => earlier.followed_by(update, ends_at),
+            None => Owed { may_be_in_redis: true, ..Owed::new(update, ends_at) },
+        };
+        if owed.may_be_in_redis || !is_release {
             self.owe(debts, owed)?;
         }
         self.save_whole(&mut known)?;
@@ -59,8 +62,9 @@ impl Cached<'_> {
     pub(super) fn hold_locally(&self, mut known: Known, request: &Request) -> Result<(), Failure> {
         let (holder, slots, ends_at) = (request.holder, request.cost, known.record.now + request.rule.span());
         let debts = self.debts_of(&mut known.debts, request);
-        let may_be_in_redis = debts.take_holder(holder).is_some_and(|owed| owed.may_be_in_redis);
-        self.owe(debts, Owed { may_be_in_redis, ..Owed::new(Update::Hold { holder, slots, ends_at }, ends_at) })?;
+        let hold = Update::Hold { holder, slots, ends_at };
+        let owed = debts.take_holder(holder).map_or(Owed::new(hold, ends_at), |owed| owed.followed_by(hold, ends_at));
+        self.owe(debts, owed)?;
         known.record.progress.admitted_by_fallback += slots;
         self.save_whole(&mut known)
     }
@@ -69,10 +73,10 @@ impl Cached<'_> {
     #[cold]
     pub(super) fn cancel_hold(&self, request: &Request) -> Result<(), Failure> {
         let mut known = self.open(request.id, &request.rule)?;
-        let (holder, slots, until) = (request.holder, request.cost, known.record.now + request.rule.span());
+        let (holder, slots, ends_at) = (request.holder, request.cost, known.record.now + request.rule.span());
         let debts = self.debts_of(&mut known.debts, request);
-        self.owe(debts, Owed::new(Update::Cancel { call: self.call_number(request) }, until))?;
-        self.owe(debts, Owed { may_be_in_redis: true, ..Owed::new(Update::Release { holder, slots }, until) })?;
+        self.owe(debts, Owed::undoing_a_late_call(Update::Cancel { call: self.call_number(request) }, ends_at))?;
+        self.owe(debts, Owed::undoing_a_late_call(Update::Release { holder, slots }, ends_at))?;
         self.save_whole(&mut known)
     }
 

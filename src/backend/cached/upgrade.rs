@@ -31,14 +31,17 @@ impl Cached<'_> {
         let (rule, second) = (&request.rule, self.context.host.second.get());
         let mut known = self.open(request.id, rule)?;
         let Some((position, mut words)) = known.shard.get_live(EARLIER_RECORD_PAGE, second) else { return Ok(()) };
-        let [owed, _, _, clock_offset, heard_at, locked_until, admitted_by_fallback, marks, usage @ ..] = words;
+        let [mut owed, _, _, clock_offset, heard_at, locked_until, admitted_by_fallback, marks, usage @ ..] = words;
         let (record, owes_lockout) = (&mut known.record, marks & OWES_LOCKOUT != 0);
-        let is_newer = heard_at >= record.heard_at && known.debts.is_none();
-        if is_newer || owed > 0 && known.debts.is_none() {
+        let usage_at = |now| Usage::from_words(std::array::from_fn(|word| *usage.get(word).unwrap_or(&0)), rule, now);
+        if known.debts.is_none() && (heard_at >= record.heard_at || owed > 0) {
             (record.clock_offset, record.heard_at, record.denial) = (clock_offset as i64, heard_at, None);
             (record.now, record.locked_until) = (self.redis_time(record.clock_offset), locked_until);
-            record.usage =
-                Usage::from_words(std::array::from_fn(|word| *usage.get(word).unwrap_or(&0)), rule, record.now);
+            record.usage = usage_at(record.now);
+        } else if owed > 0 && !rule.holds_slots() {
+            // Both have admitted calls in this outage.
+            owed = usage_at(record.now).left_of(rule, owed);
+            record.usage.add(rule, record.now, owed);
         }
 
         if owed > 0 || owes_lockout {

@@ -98,6 +98,28 @@ impl Usage {
         parts
     }
 
+    /// Where a charge of the fallback's counts now, if use has counted ever since. Another host may have opened the
+    /// window that Redis put it in.
+    pub fn stamp_of_debt(&self, rule: &Rule, stamp: Micros) -> Micros {
+        match (*self, rule.algorithm) {
+            (Self::Meter(state), Algorithm::FixedWindow { aligned: false, .. } | Algorithm::Tally { .. })
+                if !self.is_booked(rule) =>
+            {
+                state.stamp
+            }
+            _ => stamp,
+        }
+    }
+
+    pub fn add(&mut self, rule: &Rule, now: Micros, cost: u64) {
+        match self {
+            Self::Meter(state) => {
+                *state = rule.charge(*state, now, cost.min(rule.ceiling().saturating_sub(state.used)))
+            }
+            Self::Log(sketch) => sketch.add(now, cost),
+        }
+    }
+
     /// Returns how much of it still counted.
     pub fn refund(&mut self, rule: &Rule, stamp: Micros, amount: u64) -> u64 {
         let before = self.costs(rule);

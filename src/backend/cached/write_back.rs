@@ -3,19 +3,17 @@
 use std::slice;
 
 use super::Cached;
-use super::debts::Debts;
+use super::debts::{Debts, LONGEST_DELAY};
 use super::replies::{Departure, Reply};
 use crate::algorithm::Rule;
 use crate::backend::redis::{Budget, Invocation, Outcome, Sequence, Update};
 use crate::backend::{Action, Answer, MOST_AT_ONCE};
 use crate::failure::{Failure, Reach};
 use crate::host::debt_queue::Entry;
-use crate::time::{self, Micros, SECOND};
+use crate::time::{self, Micros};
 
 /// Keeps one call to a few milliseconds of Redis's time.
 const MOST_UPDATES_AT_ONCE: usize = 200;
-/// How long after a key's updates have stopped mattering a copy of them may still be on its way.
-const LONGEST_DELAY: Micros = 600 * SECOND;
 
 /// A key that has debts.
 pub struct Account {
@@ -49,9 +47,10 @@ impl Cached<'_> {
         let (deadline, mut has_paid) = (time::monotonic_now() + self.context.timeout / 4, false);
         let mut steps: Vec<_> = accounts.chunk_by(|one, other| group_of(one) == group_of(other)).collect();
         while let Some(step) = steps.pop().filter(|_| time::monotonic_now() < deadline) {
-            match self.pay(step, budget) {
+            match self.pay(step, deadline, budget) {
                 Ok(()) => has_paid = true,
-                Err(failure) if failure.reach != Reach::All && step.len() > 1 => steps.extend(step.chunks(1)),
+                // One key may be at fault. If the server is, its breaker turns these away.
+                Err(_) if step.len() > 1 => steps.extend(step.chunks(1)),
                 Err(_) => {}
             }
         }
@@ -62,11 +61,11 @@ impl Cached<'_> {
 
     #[cold]
     pub(super) fn pay_for(&self, account: &Account, budget: &mut Budget) -> Result<(), Failure> {
-        self.pay(slice::from_ref(account), budget)
+        self.pay(slice::from_ref(account), Micros::MAX, budget)
     }
 
-    /// Pays all that is owed on keys that one script may touch together.
-    fn pay(&self, accounts: &[Account], budget: &mut Budget) -> Result<(), Failure> {
+    /// Pays all that is owed on keys that one script may touch together, but starts no round trip past `deadline`.
+    fn pay(&self, accounts: &[Account], deadline: Micros, budget: &mut Budget) -> Result<(), Failure> {
         // While a debt has no number it can still shrink, so none gets one for a server that is known to be down.
         self.route.reach(&accounts[0].key, budget)?;
         loop {
@@ -78,7 +77,7 @@ impl Cached<'_> {
             }
             let is_all = payments.iter().all(|payment| payment.is_all);
             payments.retain(|payment| !payment.updates.is_empty());
-            if payments.is_empty() || self.send(&payments, budget)? && is_all {
+            if payments.is_empty() || self.send(&payments, budget)? && is_all || time::monotonic_now() >= deadline {
                 return Ok(());
             }
         }
@@ -95,8 +94,15 @@ impl Cached<'_> {
         let departure = Departure { progress: known.record.progress, ..Departure::default() };
         let mut payment = Payment { account, updates: Vec::new(), is_all: true, departure };
         let Some(debts) = &mut known.debts else { return Ok(payment) };
-        debts.itemize(&known.record);
-        payment.is_all = debts.updates.len() <= room;
+        // Nothing is added to a payment that is unconfirmed, or a key that Redis keeps refusing would fill the queue.
+        let count = match debts.updates.iter().take_while(|owed| owed.number > 0).count() {
+            0 => {
+                debts.itemize(&known.record);
+                debts.updates.len().min(room)
+            }
+            unconfirmed => unconfirmed.min(room),
+        };
+        payment.is_all = count == debts.updates.len() && debts.unsent == 0;
 
         let queue = self.queue.lock(self.context.timeout)?;
         if debts.sender == 0 {
@@ -104,11 +110,11 @@ impl Cached<'_> {
             let process = if self.context.host.problem.is_some() { std::process::id() << 1 } else { 0 };
             debts.sender = queue.sender(|| self.context.host.unique_number()) as u32 ^ process;
         }
-        let numbers = queue.draw_numbers(room)..;
+        let numbers = queue.draw_numbers(count)..;
         drop(queue);
         let last_end = debts.updates.iter().map(|owed| owed.until).max().unwrap_or(0);
         let life = self.context.real_life(last_end.saturating_sub(known.record.now) + LONGEST_DELAY);
-        for (owed, number) in debts.updates.iter_mut().take(room).zip(numbers) {
+        for (owed, number) in debts.updates.iter_mut().take(count).zip(numbers) {
             if owed.number == 0 {
                 (owed.number, owed.may_be_in_redis) = (number, true);
             }

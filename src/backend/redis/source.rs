@@ -80,6 +80,7 @@ const NUMBERS: &[(&str, i64)] = &[
     // Each of these keeps one call to a few milliseconds.
     ("MOST_MOVED", 4000),
     ("MOST_SAME_TIME", 1000),
+    ("MOST_PIECES", 8),
     ("MOST_HOLDS_DROPPED", 1000),
 ];
 

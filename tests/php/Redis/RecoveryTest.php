@@ -13,10 +13,12 @@ use Weir\FixedWindowLimiter;
 use Weir\Period;
 use Weir\SlidingWindowLimiter;
 use Weir\Store;
+use Weir\StoreException;
 use Weir\Tests\Support\Fork;
 use Weir\Tests\Support\Host;
 use Weir\Tests\Support\OutageTestCase;
 use Weir\Tests\Support\Scratch;
+use Weir\Tests\Support\SlowLink;
 
 /** After an outage, Redis holds what was really used, and no honest client pays for it. */
 final class RecoveryTest extends OutageTestCase
@@ -83,6 +85,81 @@ final class RecoveryTest extends OutageTestCase
         self::assertSame(10 * $calls, self::used($leased($this->elsewhere())));
     }
 
+    #[TestWith([true])]
+    #[TestWith([false])]
+    public function testACallThatRedisRunsAfterItsHoldHasEndedLeavesNoSlotTaken(bool $isReleased): void
+    {
+        $slots = static fn(Store $store) => new ConcurrencyLimiter($store, 1, 1);
+        $slots($store = $this->storeOn(clock: null, timeoutSeconds: 0.3))->attempt('key')->release();
+        $there = $slots($this->elsewhere(clock: null));
+        $this->breakRedis('frozen');
+        $held = $slots($store)->attempt('key');
+        // This opens the breaker, so that nothing more is sent.
+        self::serveOtherKeys($store);
+        $isReleased && $held->release();
+        usleep(1_100_000);
+        $this->mendRedis($store);
+        self::serveOtherKeys($store);
+        self::assertSame([true, 0], [$held->allowed, self::used($there)]);
+    }
+
+    /** No breaker opens for this, nor for a dead shard behind a proxy, so every call tries to pay. */
+    public function testAKeyThatRedisKeepsRefusingDoesNotFillTheQueue(): void
+    {
+        $quota = static fn(Store $store) => new CalendarLimiter($store, 100_000, Period::Month);
+        $limiter = $quota($store = $this->storeOn());
+        $limiter->allow('key');
+        [$name] = $this->redis->call('KEYS', '*');
+        $this->redis->call('SET', $name, 'foreign');
+        self::assertSame(6000, self::admitted($limiter, 6000));
+        $this->redis->call('DEL', $name);
+        $limiter->peek('key');
+        self::assertSame([6000, 0], [self::used($quota($this->elsewhere())), $this->logged('is full')]);
+    }
+
+    public function testABlockThatRedisRefusesForOneKeyHoldsOnThisHost(): void
+    {
+        $limiter = new FixedWindowLimiter($this->storeOn(), 10, 60);
+        $limiter->allow('key');
+        $this->redis->call('SET', $this->redis->call('KEYS', '*')[0], 'foreign');
+        self::assertThrows(StoreException::class, 'foreign data', static fn() => $limiter->block('key', 600));
+        self::assertTrue($limiter->attempt('key')->lockedOut);
+    }
+
+    public function testOneDebtThatRedisRefusesHoldsUpNoOther(): void
+    {
+        $limiter = new FixedWindowLimiter($store = $this->storeOn(), 10, 60);
+        $this->breakRedis();
+        array_map($limiter->allow(...), range(1, 10));
+        $this->mendRedis($store);
+        self::serveOtherKeys($store);
+        foreach ($this->redis->call('KEYS', '*paid*') as $watermark) {
+            $this->redis->call('DEL', $watermark);
+            $this->redis->call('RPUSH', $watermark, 'foreign');
+        }
+
+        $this->breakRedis();
+        array_map($limiter->allow(...), range(1, 30));
+        $this->mendRedis($store);
+        self::serveOtherKeys($store);
+        $there = new FixedWindowLimiter($this->elsewhere(), 10, 60);
+        self::assertSame(20, array_sum(array_map(static fn($key) => self::used($there, $key), range(11, 30))));
+    }
+
+    public function testACallStopsPayingForOtherKeysAfterAQuarterOfItsTimeout(): void
+    {
+        $link = new SlowLink($this->redis, 0.1);
+        $slots = new ConcurrencyLimiter($store = $this->storeOn(url: $link->url, timeoutSeconds: 1), 2000, 300);
+        $this->breakRedis();
+        $held = array_map(static fn() => $slots->attempt('key'), range(1, 1400));
+        $this->mendRedis();
+        // It would take seven round trips to pay all. `unblock` tries Redis without waiting for a probe.
+        (new FixedWindowLimiter($store, 1, 60))->unblock('other');
+        self::assertBetween(200, 600, self::used(new ConcurrencyLimiter($this->elsewhere(), 2000, 300)));
+        $this->breakRedis();
+        array_map(static fn($decision) => $decision->release(), $held);
+    }
+
     #[DataProvider('metered')]
     public function testACallIsSettledExactlyWhereverTheOutageFalls(string $algorithm): void
     {
@@ -100,6 +177,93 @@ final class RecoveryTest extends OutageTestCase
         // The bucket has refilled 3 in that second.
         $expected = $algorithm === 'bucket' ? 4020 : 4023;
         self::assertSame($expected, self::used(self::limiter($algorithm, $this->elsewhere(), 12_000, 3600)));
+    }
+
+    #[DataProvider('metered')]
+    public function testCallsThatOverlapTwoBlipsAreSettledExactly(string $algorithm): void
+    {
+        $limiter = self::limiter($algorithm, $store = $this->storeOn(), 12_000, 3600);
+        $this->breakRedis();
+        $first = $limiter->attempt('key', 4000);
+        $this->mendRedis($store);
+        self::serveOtherKeys($store);
+        $this->now = 0.01;
+        $this->breakRedis();
+        $second = $limiter->attempt('key', 4000);
+        $first->settle(100);
+        $this->mendRedis($store);
+        self::serveOtherKeys($store);
+        $second->settle(20);
+        self::assertSame(120, self::used(self::limiter($algorithm, $this->elsewhere(), 12_000, 3600)));
+    }
+
+    #[DataProvider('metered')]
+    public function testTwoHostsThatBeginAKeyInOneOutageBothSettleAfterIt(string $algorithm): void
+    {
+        $stores = array_map($this->storeOn(...), $hosts = Host::several(2));
+        $limiters = array_map(static fn($store) => self::limiter($algorithm, $store, 12_000, 3600), $stores);
+        $this->breakRedis();
+        $first = $limiters[0]->attempt('key', 4000);
+        $this->now = 0.01;
+        $second = $limiters[1]->attempt('key', 4000);
+        $this->mendRedis(...$stores);
+        array_map(self::serveOtherKeys(...), $stores);
+        $second->settle(20);
+        $first->settle(100);
+        self::assertSame(120, self::used($limiters[0]));
+        unset($hosts);
+    }
+
+    #[TestWith(['fixed-unaligned'])]
+    #[TestWith(['tally'])]
+    public function testTheRefundOfADebtTakesNothingFromTheNextWindow(string $algorithm): void
+    {
+        $limiter = self::limiter($algorithm, $store = $this->storeOn(), 100, 60);
+        $this->breakRedis();
+        $owed = $limiter->attempt('key', 30);
+        $this->mendRedis($store);
+        self::serveOtherKeys($store);
+        $this->now = 61;
+        $limiter->allow('key', 40);
+        $owed->refund();
+        self::assertSame(40, self::used($limiter));
+    }
+
+    /** A log cannot tell a debt's entry from another host's. */
+    #[TestWith([1, 4000])]
+    #[TestWith([3, 1500])]
+    #[TestWith([100, 50])]
+    public function testALogSettlesADebtAmongAnotherHostsCalls(int $calls, int $cost): void
+    {
+        $log = static fn(Store $store) => new SlidingWindowLimiter($store, 20_000, 3600);
+        [$here, $there] = [$log($store = $this->storeOn()), $log($this->elsewhere())];
+        $this->breakRedis();
+        $owed = $here->attempt('key', 4000);
+        $this->now = 2;
+        $here->allow('key', 7);
+        $this->mendRedis($store);
+        $this->now = 1;
+        $others = array_map(static fn() => $there->attempt('key', $cost), range(1, $calls));
+        $this->now = 3;
+        self::serveOtherKeys($store);
+        $owed->settle(100);
+        array_map(static fn($other) => $other->settle(10), $others);
+        self::assertSame(107 + (10 * $calls), self::used($there));
+    }
+
+    public function testTheRefundOfADebtThatHasAgedOutTakesNothingFromLaterUse(): void
+    {
+        $limiter = new SlidingWindowLimiter($store = $this->storeOn(), 100, 80);
+        $this->breakRedis();
+        $owed = $limiter->attempt('key', 30);
+        $this->mendRedis($store);
+        $this->now = 5;
+        $limiter->allow('key', 40);
+        $this->now = 81;
+        $limiter->allow('key');
+        $this->now = 82;
+        $owed->refund();
+        self::assertSame(41, self::used($limiter));
     }
 
     public function testASteadyClientOfThreeHostsIsNotDeniedAfterAnOutageOfOneWindow(): void

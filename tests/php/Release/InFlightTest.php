@@ -82,6 +82,21 @@ final class InFlightTest extends OutageTestCase
         );
     }
 
+    #[TestWith([0])]
+    #[TestWith([1])]
+    #[TestWith([2])]
+    #[TestWith([3])]
+    public function testWhatBothAdmitInOneOutageReachesRedis(int $algorithm): void
+    {
+        $limiter = '(new ' . self::LIMITERS[$algorithm] . '))';
+        $this->breakRedis();
+        $this->on('new', "return {$limiter}->allow('key', 10);");
+        $this->on('0.2', "return {$limiter}->allow('key', 5);");
+        self::assertSame(16, $this->on('new', "return {$limiter}->attempt('key')->used();"));
+        $this->mendRedis();
+        self::assertSame(16, $this->on('new', "\$store->ping(); return {$limiter}->peek('key')->used();"));
+    }
+
     public function testADebtThatItPaidWithoutAnAnswerIsNotPaidAgain(): void
     {
         $limiter = '(new FixedWindowLimiter($store, 100, 3600))';
