@@ -182,7 +182,7 @@ class Limiters
             try {
                 $change(Part::combine([$part]));
             } catch (StoreException $failure) {
-                app(Stores::class)->logWarnings();
+                app(Stores::class)->logFailure();
                 $isDone = $part->onFailure === OnFailure::Throw ? throw $failure : false;
             }
         }

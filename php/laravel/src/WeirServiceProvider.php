@@ -71,7 +71,7 @@ final class WeirServiceProvider extends ServiceProvider
         $router->aliasMiddleware('weir.early', RateLimitEarly::class);
         $this->callAfterResolving(HttpKernel::class, static fn(Kernel $kernel): mixed => self::join($kernel, $router));
         $this->callAfterResolving(Handler::class, static fn(Handler $handler): mixed => $handler->reportable(
-            static fn(StoreException $_): mixed => app(Stores::class)->logWarnings(),
+            static fn(StoreException $_): mixed => app(Stores::class)->logFailure(),
         ));
         $this->replaceLaravels(Settings::current());
 

@@ -70,6 +70,11 @@ final class EventsTest extends LaravelTestCase
         );
         self::assertStringNotContainsString('sk-secret', $stored);
         self::assertEquals($real->decision, unserialize(serialize($real))->decision);
+        Weir::labelUsing(static fn() => "\xff");
+        $this->get($path)->assertStatus(418);
+        self::assertSame('address 127.0.0.1 as ?', end($listener::$heard)->label);
+        $garbled = new Request(server: ['HTTP_HOST' => "\xff", 'REQUEST_URI' => "/\xff"]);
+        self::assertNotFalse(json_encode(serialize(new RateLimitDegraded('api', $garbled, Decision::unlimited()))));
         self::assertNull(unserialize(serialize(new RateLimitDegraded('api', null, Decision::unlimited())))->request);
     }
 
@@ -108,8 +113,10 @@ final class EventsTest extends LaravelTestCase
         });
         $path = $this->route('weir:search');
         foreach ([60, 120, 240] as $seconds) {
-            self::assertSame([200, 200, 429, 429, 429], $this->statuses($path, 5));
-            $this->get($path)->assertHeader('Retry-After', (string) $seconds);
+            self::assertSame([200, 200], $this->statuses($path, 2));
+            foreach (range(1, 4) as $_) {
+                $this->get($path)->assertStatus(429)->assertHeader('Retry-After', (string) $seconds);
+            }
             $this->travel($seconds)->seconds();
         }
     }

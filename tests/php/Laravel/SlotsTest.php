@@ -8,6 +8,7 @@ use Illuminate\Contracts\Http\Kernel;
 use Illuminate\Http\Request;
 use Illuminate\Support\Facades\Event;
 use Illuminate\Support\Facades\RateLimiter;
+use Illuminate\Support\Facades\Route;
 use PHPUnit\Framework\Attributes\TestWith;
 use RuntimeException;
 use Symfony\Component\HttpFoundation\StreamedResponse;
@@ -107,6 +108,24 @@ final class SlotsTest extends LaravelTestCase
             Weir::peek('ai', only: 'tokens')->used(),
             Weir::peek('one', only: 'calls')->used(),
         ]);
+    }
+
+    public function testASubRequestThroughTheRouterHasItsOwnSlotsAndDecisions(): void
+    {
+        RateLimiter::for('ai', static fn(Request $request) => [
+            Limit::perDay(1000)->by($request->query('team'))->named('tokens')->cost(10),
+            Limit::concurrent(2),
+        ]);
+        $inner = $this->route('weir:ai', static fn() => Weir::settle('tokens', 1));
+        $outer = $this->route('weir:ai', static function () use ($inner) {
+            foreach (range(1, 3) as $_) {
+                Route::dispatch(Request::create("{$inner}?team=inner"));
+            }
+            Weir::settle('tokens', 500);
+        });
+        $this->get("{$outer}?team=outer")->assertOk();
+        $used = static fn(string $team) => Weir::peek('ai', Request::create("/?team={$team}"), 'tokens')->used();
+        self::assertSame([3, 500], [$used('inner'), $used('outer')]);
     }
 
     public function testTerminatingASubRequestLeavesTheOuterOnesSlot(): void

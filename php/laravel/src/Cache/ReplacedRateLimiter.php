@@ -166,7 +166,7 @@ class ReplacedRateLimiter extends RateLimiter
         try {
             $this->counter()->reset($this->digest($key));
         } catch (StoreException $failure) {
-            app(Stores::class)->logWarnings();
+            app(Stores::class)->logFailure();
 
             return Settings::current()->onFailure() === OnFailure::Throw ? throw $failure : false;
         }

@@ -10,7 +10,7 @@ use Weir\Decision;
 
 /**
  * Lets an event reach a queued listener. A queue stores it, so the request keeps only its method, address and URL
- * without the query: the rest may hold passwords and tokens.
+ * without the query: the rest may hold passwords and tokens. It is stored as JSON, so what a client sent must be UTF-8.
  *
  * @internal
  */
@@ -28,10 +28,11 @@ trait SerializesFacts
             $fact instanceof Request => [
                 'REQUEST_METHOD' => $fact->getMethod(),
                 'HTTPS' => $fact->isSecure() ? 'on' : 'off',
-                'HTTP_HOST' => $fact->headers->get('Host'),
-                'REQUEST_URI' => $fact->getPathInfo(),
+                'HTTP_HOST' => mb_scrub((string) $fact->headers->get('Host'), 'UTF-8'),
+                'REQUEST_URI' => mb_scrub($fact->getPathInfo(), 'UTF-8'),
                 'REMOTE_ADDR' => $fact->ip(),
             ],
+            is_string($fact) => mb_scrub($fact, 'UTF-8'),
             default => $fact,
         }, $facts);
     }

@@ -34,6 +34,15 @@ final readonly class Outcome
         return new self($definition, $parts, $decision);
     }
 
+    /** A listener may have made a new lock-out longer, and the client must be told the true wait. */
+    public function afterListeners(): self
+    {
+        $now = $this->decision->startedLockout ? Part::combine($this->parts)->peek() : null;
+        $isLonger = $now !== null && $now->lockedOut && ($now->retryAfter ?? 0) > ($this->decision->retryAfter ?? INF);
+
+        return $isLonger ? new self($this->definition, $this->parts, $now) : $this;
+    }
+
     /** The part that the decision describes. */
     public function binding(): Part
     {

@@ -146,7 +146,13 @@ final class Part
         }
         $named = array_values(array_filter($parts, static fn(self $part): bool => $part->isNamed($name)));
 
-        return $named !== [] ? $named : throw new ConfigurationException("The limiter has no limit named [{$name}].");
+        if ($named === []) {
+            $names = implode(', ', array_column($parts, 'name'));
+
+            throw new ConfigurationException("The limiter has no limit named [{$name}]. It has {$names}.");
+        }
+
+        return $named;
     }
 
     public function isNamed(string $name): bool

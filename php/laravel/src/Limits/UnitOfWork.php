@@ -103,6 +103,12 @@ final class UnitOfWork
         }
     }
 
+    /** `Route::dispatch()` makes a sub-request that passes no global middleware. */
+    public function hasMissed(Request $request): bool
+    {
+        return $this->isBusy && !$request->attributes->has(self::ATTRIBUTE);
+    }
+
     /** Laravel calls this once the response has been sent. */
     public function terminate(Request $request): void
     {

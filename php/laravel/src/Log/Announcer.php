@@ -108,7 +108,7 @@ final class Announcer
     public function degradation(string $limiter, ?Request $request, Decision $decision): void
     {
         if ($decision->degraded) {
-            Container::getInstance()->make(Stores::class)->logWarnings();
+            Container::getInstance()->make(Stores::class)->logFailure();
             $this->dispatch(new RateLimitDegraded($limiter, $request, $decision));
         }
     }

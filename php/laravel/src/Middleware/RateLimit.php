@@ -100,10 +100,16 @@ class RateLimit extends ThrottleRequests
 
     private static function pass(Request $request, Closure $next, Outcome $outcome): mixed
     {
-        UnitOfWork::current()->add($outcome, isOwn: true);
+        $unit = UnitOfWork::current();
+        if ($unit->hasMissed($request)) {
+            return $unit->handle($request, static fn(): mixed => self::pass($request, $next, $outcome));
+        }
+        $unit->add($outcome, isOwn: true);
         try {
             $outcome->announce($request);
-            $response = $outcome->decision->allowed ? $next($request) : throw Refusal::of($outcome, $request);
+            $response = $outcome->decision->allowed
+                ? $next($request)
+                : throw Refusal::of($outcome->afterListeners(), $request);
             if ($response instanceof Response) {
                 self::putHeaders($response, self::judge($outcome, $response));
             }

@@ -9,11 +9,14 @@ use Illuminate\Container\Container;
 use Illuminate\Contracts\Cache\Repository as Cache;
 use Illuminate\Contracts\Cache\Store as CacheStore;
 use Illuminate\Contracts\Redis\Factory as Redis;
+use Illuminate\Support\Str;
 use SensitiveParameter;
+use ValueError;
 use Weir\CombinedLimit;
 use Weir\Laravel\Fallback\MissingExtension;
 use Weir\Laravel\Support\Internals;
 use Weir\Laravel\Support\Settings;
+use Weir\SlidingWindowLimiter;
 use Weir\Store;
 
 /**
@@ -152,15 +155,20 @@ final class Stores
         };
     }
 
-    /** Writes what the store has to say of wrong settings to the application's log. */
-    public function logWarnings(): void
+    /** Logs the store's wrong settings, or else that it does not answer. A host logs each at most once a minute. */
+    public function logFailure(): void
     {
         // Neither a full disk nor a store that cannot be made may turn a degraded decision into a 500.
         rescue(function (): void {
-            foreach ([$this->lastConfigured, self::current()] as $store) {
-                array_map(static fn(string $line): mixed => logger()->error(
-                    "Weir: {$line}",
-                ), $store?->warnings() ?? []);
+            $lines = $this->lastConfigured?->warnings() ?? [];
+            $store = self::current();
+            $lines = [...$lines, ...$store->warnings()];
+            $url = $store->describe()['url'];
+            if ((new SlidingWindowLimiter($this->forLog(), 1, 60, 'outage'))->allow($url) && $lines === []) {
+                $lines = ["{$url} could not answer, so limits follow their on_failure. weir:status names the cause."];
+            }
+            foreach ($lines as $line) {
+                logger()->error("Weir: {$line}");
             }
         }, report: false);
     }
@@ -220,7 +228,24 @@ final class Stores
             'listsDenials' => $settings->flag('list_denials', true),
         ];
 
-        return new Store(...$arguments);
+        try {
+            return new Store(...$arguments);
+        } catch (ValueError $refusal) {
+            throw $url === null ? $refusal : self::namingVariables($refusal);
+        }
+    }
+
+    /** The store names its arguments, such as `$timeoutSeconds`, but the user has typed WEIR_TIMEOUT_SECONDS. */
+    private static function namingVariables(ValueError $refusal): ValueError
+    {
+        $variable = /** @param array<string> $found */ static fn(array $found): string => 'WEIR_'
+        . strtoupper(Str::snake($found[1]));
+
+        return new ValueError((string) preg_replace_callback(
+            '/\$(?!tls)([a-z]\w*)/',
+            $variable,
+            $refusal->getMessage(),
+        ));
     }
 
     private function tenants(): Tenant
