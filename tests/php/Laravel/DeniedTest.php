@@ -111,7 +111,9 @@ final class DeniedTest extends TestCase
             ["{$login}: RateLimiter, denied", 'address 127.0.0.1: routed#1, denied', 'user 2: RateLimiter, denied'],
             self::listed($app),
         );
-        self::assertStringContainsString('as ada\033[31m', $app->mustRun('weir:denied', 'ada'));
+        self::assertStringContainsString('as ada\x1b[31m', $app->mustRun('weir:denied', 'ada'));
+        self::assertStringContainsString('with [ADA] in their label', $app->mustRun('weir:denied', 'ADA'));
+        self::assertStringContainsString('--label', $app->artisan('weir:reset', 'user 2')[1]);
         $log = file_get_contents("{$app->folder}/storage/logs/denials.log");
         self::assertSame([1, 0], [
             preg_match('~"limiter":"RateLimiter".*sign-in~', $log),
@@ -124,6 +126,10 @@ final class DeniedTest extends TestCase
             '--input=team=7',
         ));
 
+        self::assertStringEndsWith(
+            "find. Use weir:denied and --label.\n",
+            $app->artisan('weir:reset', '1,60', '--user=2')[1],
+        );
         foreach ([
             ['--label=user 2'],
             ['--label=user', '--force'],
@@ -137,6 +143,26 @@ final class DeniedTest extends TestCase
             $app->mustRun('weir:reset', "--label={$label}", '--force');
         }
         self::assertSame([true, true, true], $admitted());
+    }
+
+    public function testAnyLabelIsFreedAsItIsShown(): void
+    {
+        $app = self::host('Weir::labelUsing(fn ($request) => $request->query("as"));
+            RateLimiter::for("form", fn ($request) => Limit::perHour(1)->by($request->query("as")));
+            Route::get("form", fn () => "")->middleware("weir:form");', [
+            'WEIR_URL' => Redis::shared()->url(),
+        ]);
+        $names = ["a\nb", "é\xff", '\x41', 'ada ', "\u{202e}ada", str_repeat('é', 99)];
+        $admitted = static fn() => array_map(static fn($name) => self::admits(
+            $app,
+            'form?as=' . urlencode($name),
+        ), $names);
+        self::assertSame([array_fill(0, 6, true), array_fill(0, 6, false)], [$admitted(), $admitted()]);
+        preg_match_all('/address .*\S/', $app->mustRun('weir:denied'), $shown);
+        foreach ($shown[0] as $label) {
+            $app->mustRun('weir:reset', "--label={$label}", '--force');
+        }
+        self::assertSame(array_fill(0, 6, true), $admitted());
     }
 
     public function testABlockIsListedAtOnceUnlessTheListIsOff(): void

@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace Weir\Tests\Laravel;
 
+use PHPUnit\Framework\Attributes\TestWith;
 use PHPUnit\Framework\TestCase;
 use Weir\Tests\Support\Http;
 use Weir\Tests\Support\LaravelApp;
@@ -39,7 +40,8 @@ final class InstallTest extends TestCase
         self::assertStringNotContainsString('{X}', $output);
         self::assertStringContainsString("WEIR_SHARE_COUNTS=false\nWEIR_LEGACY_COUNTS=false", $output);
         self::assertStringStartsWith("{$before}\nWEIR_URL=", $installed = self::env($app));
-        $app->mustRun('weir:install', '--fresh', '--url=local://');
+        $app->mustRun('weir:install', '--fresh', "--url={$url}");
+        self::assertSame(2, $app->artisan('weir:install', '--fresh', '--url=local://')[0]);
         self::assertSame($installed, self::env($app));
 
         $app->boot('Illuminate\Support\Facades\RateLimiter::for("two", fn () => [
@@ -79,13 +81,38 @@ final class InstallTest extends TestCase
         [$status, $output] = $app->artisan('weir:install', '--fresh');
         self::assertSame([2, true], [$status, str_contains($output, '--url')], $output);
         self::assertSame(1, $app->artisan('weir:install', '--url=redis://127.0.0.1:' . Scratch::port())[0]);
-        self::assertSame(2, $app->artisan('weir:install', '--url=redsi://')[0]);
+        [$status, $output] = $app->artisan('weir:install', '--url=redsi://');
+        self::assertSame([2, true], [$status, str_contains($output, 'WEIR_URL must start with')], $output);
         self::assertSame('', self::env($app));
 
         $answers = "yes\n" . ($url = Scratch::segment()) . "\n";
         $command = 'printf %s "$0" | "$1" artisan weir:install';
         Process::run(['sh', '-c', $command, $answers, PHP_BINARY], $app->environment, $app->folder);
         self::assertMatchesRegularExpression("~WEIR_URL={$url}\n.*WEIR_REPLACE_THROTTLE=true~s", self::env($app));
+    }
+
+    #[TestWith(["WEIR_URL=null\nWEIR_PREFIX=(null)\n"])]
+    #[TestWith(["WEIR_URL=\r\nexport WEIR_PREFIX=\"\"\r\nWEIR_REPLACE_THROTTLE=empty"])]
+    public function testAVariableThatLaravelReadsAsEmptyIsSet(string $env): void
+    {
+        $app = self::app($env);
+        $app->mustRun('weir:install', '--fresh', '--url=' . ($url = Scratch::segment()));
+        $about = json_decode($app->mustRun('about', '--only=weir', '--json'))->weir;
+        self::assertSame(["{$url} (this host only)", 'yes'], [$about->store, $about->replaces_throttle]);
+        self::assertStringContainsString('as configured', $about->prefix);
+    }
+
+    public function testItAddsNothingThatWouldNotLimit(): void
+    {
+        $app = self::app();
+        $install = static fn(string $url = 'local://') => $app->artisan('weir:install', '--fresh', "--url={$url}")[1];
+        self::assertStringContainsString('limits nothing', $install('memory://'));
+        $app->environment['WEIR_URL'] = 'null';
+        self::assertStringContainsString('empty WEIR_URL', $install());
+        unset($app->environment['WEIR_URL']);
+        $app->mustRun('config:cache');
+        self::assertStringContainsString('config:clear', $install());
+        self::assertSame('', self::env($app));
     }
 
     public function testAnApplicationOnRedisIsNotAsked(): void

@@ -336,10 +336,38 @@ final class OperationsTest extends TestCase
         self::json($app, 'weir:status', status: 1);
     }
 
-    public function testStatusFailsForASettingThatFailsEveryRequest(): void
+    public function testAnOutageReachesTheApplicationsLogOnce(): void
     {
-        $app = new LaravelApp(['WEIR_URL' => Redis::shared()->url(), 'WEIR_ALGORITHM' => 'leaky']);
-        self::assertStringContainsString('weir.algorithm', self::json($app, 'weir:status', status: 2)['error']);
+        $redis = new Redis();
+        $redis->kill();
+        $app = new LaravelApp(['WEIR_URL' => $redis->url(), 'WEIR_PASSWORD' => 'hunter2']);
+        $get = static fn() => Http::send($app->url('/api/reports', 2), ['Authorization: Bearer pro-token']);
+        self::assertSame([200 => 4], Http::tally(array_map($get, range(1, 4))));
+
+        $log = file_get_contents("{$app->folder}/storage/logs/app.log");
+        self::assertSame(1, preg_match_all("/ERROR: Weir: .*:{$redis->port}.* could not answer/", $log), $log);
+        self::assertStringNotContainsString('hunter2', $log);
+    }
+
+    #[TestWith(['algorithm'])]
+    #[TestWith(['log_lines_per_minute'])]
+    public function testStatusFailsForASettingThatFailsRequests(string $key): void
+    {
+        $app = new LaravelApp(['WEIR_URL' => Redis::shared()->url(), 'WEIR_' . strtoupper($key) => 'leaky']);
+        self::assertStringContainsString("weir.{$key}", self::json($app, 'weir:status', status: 2)['error']);
+    }
+
+    public function testStatusWarnsOfARouteThatIsChargedTwice(): void
+    {
+        $app = new LaravelApp(['WEIR_URL' => Redis::shared()->url()]);
+        $app->boot(
+            'Route::get("once", fn () => "")->middleware(["weir.early:ip", "throttle:ip", "weir:9,1"]);
+            Route::middleware("throttle:ip")->group(fn () => Route::get("twice", fn () => "")->middleware("weir:ip"));',
+        );
+        self::assertSame([], self::json($app, 'weir:status')['warnings']);
+        $app->environment['WEIR_REPLACE_THROTTLE'] = 'true';
+        [$warning] = self::json($app, 'weir:status')['warnings'];
+        self::assertStringContainsString('api/twice has both throttle:ip and weir:ip', $warning);
     }
 
     public function testStatusShowsSharedMemoryThatCannotBeUsed(): void

@@ -141,7 +141,10 @@ abstract class ClientCommand extends Command
         [$user, $address] = [$this->user(), $this->text('ip')];
         [$headers, $input] = [$this->pairs('header', ':'), $this->pairs('input', '=')];
         if ($user === null && $address === null && $headers === [] && $input === []) {
-            throw new InvalidArgumentException('Name the client with --user, --ip, --header, --input or --job.');
+            throw new InvalidArgumentException(
+                'Name the client with --user, --ip, --header, --input or --job.'
+                . ($this->hasOption('label') ? ' Give a label of weir:denied as --label="user 42".' : ''),
+            );
         }
         if ($address !== null) {
             ip_key($address);

@@ -95,7 +95,9 @@ abstract class Command extends LaravelCommand
                 ),
             };
             $when = date('Y-m-d H:i:s', (int) $row['deniedAt']);
-            $this->say(sprintf('%s  %-26s  %-20s  %s', $when, $state, $row['name'] ?? '', $row['label']));
+            // Neither would be typed back rightly: what looks like an escape, and a space at the end.
+            $label = (string) preg_replace_callback('/\\\\(?=x[\da-f]{2})| $/D', self::escaped(...), $row['label']);
+            $this->say(sprintf('%s  %-26s  %-20s  %s', $when, $state, $row['name'] ?? '', $label));
         }
     }
 
@@ -113,10 +115,26 @@ abstract class Command extends LaravelCommand
         }
     }
 
-    /** Terminals obey control characters, also those of U+0080 to U+009F. */
+    /** The label that `sayDenied` shows as this text. */
+    protected static function unescaped(string $shown): string
+    {
+        $byte = /** @param array<string> $found */ static fn(array $found): string => stripcslashes($found[0]);
+
+        return (string) preg_replace_callback('/\\\\x[\da-f]{2}/', $byte, $shown);
+    }
+
+    /** Writes as \xNN whatever a terminal would obey or hide, and every byte of a line that is not UTF-8. */
     private static function plain(string $line): string
     {
-        return (string) preg_replace('/\xC2[\x80-\x9F]/', '?', addcslashes(mb_scrub($line, 'UTF-8'), "\0..\37\177"));
+        $unsafe = preg_match('//u', $line) === 1 ? '/[\p{C}\p{Zl}\p{Zp}]/u' : '/[^ -~]/';
+
+        return (string) preg_replace_callback($unsafe, self::escaped(...), $line);
+    }
+
+    /** @param array<string> $found */
+    private static function escaped(array $found): string
+    {
+        return '\x' . implode('\x', str_split(bin2hex($found[0]), 2));
     }
 
     private static function unixUser(Store $store): string
@@ -148,7 +166,7 @@ abstract class Command extends LaravelCommand
         throw new RuntimeException(
             "This application has limited nothing in {$about['url']}, under the prefix {$about['prefix']}, as the Unix user "
             . self::unixUser($store)
-            . '. Run this on the web host, as the user of its workers: sudo -u www-data php artisan ...',
+            . '. Once it has served a limited request, run this on the web host, as the user of its workers: sudo -u www-data php artisan ...',
         );
     }
 }

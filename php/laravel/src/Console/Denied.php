@@ -18,10 +18,11 @@ final class Denied extends Command
     protected function act(Store $store): array
     {
         $text = $this->argument('text');
-        $denied = $store->denied(is_string($text) ? $text : null, $this->count());
+        $denied = $store->denied(is_string($text) ? self::unescaped($text) : null, $this->count());
         $this->sayDenied($denied);
         if ($denied === []) {
-            $this->say("Nobody is listed under the prefix {$store->describe()['prefix']}");
+            $which = is_string($text) ? " with [{$text}] in their label. Capitals count." : '';
+            $this->say("Nobody is listed under the prefix {$store->describe()['prefix']}{$which}");
         }
 
         return ['denied' => $denied];

@@ -37,7 +37,11 @@ abstract class FreeingCommand extends ClientCommand
             );
         }
 
-        return is_string($label) ? $this->byLabel($store, $label) : $this->changeEach($this->freePart(...));
+        return (
+            is_string($label)
+                ? $this->byLabel($store, self::unescaped($label))
+                : $this->changeEach($this->freePart(...))
+        );
     }
 
     /** @return array<string, mixed> */

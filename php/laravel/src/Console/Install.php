@@ -4,10 +4,11 @@ declare(strict_types=1);
 
 namespace Weir\Laravel\Console;
 
-use Dotenv\Dotenv;
 use Illuminate\Cache\RateLimiter;
+use Illuminate\Support\Env;
 use Illuminate\Support\Facades\File;
 use InvalidArgumentException;
+use RuntimeException;
 use Symfony\Component\Console\Exception\MissingInputException;
 use Weir\Laravel\Cache\ReplacedRateLimiter;
 use Weir\Laravel\Store\Stores;
@@ -42,6 +43,9 @@ final class Install extends Status
     protected function store(): Store
     {
         Stores::requireExtension();
+        if (app()->configurationIsCached()) {
+            throw new RuntimeException('The configuration is cached, so .env is not read. Run config:clear first.');
+        }
         $this->added = [];
         $this->isFresh =
             $this->option('fresh') === true
@@ -73,7 +77,7 @@ final class Install extends Status
     {
         $report = parent::act($store);
         if (isset($report['error'])) {
-            return ['error' => (string) $report['error'] . ' Nothing was added to .env.'] + $report;
+            return ['error' => rtrim((string) $report['error'], '.') . '. Nothing was added to .env.'] + $report;
         }
         if ($this->added !== []) {
             $lines = array_map(self::assignment(...), array_keys($this->added), $this->added);
@@ -107,7 +111,9 @@ final class Install extends Status
             isset($this->added['prefix']) && !$this->isFresh
                 ? 'Where Weir already runs with another APP_KEY, keep its counts: use the prefix that weir:status shows there.'
                 : null,
-            app()->configurationIsCached() ? 'The configuration is cached: run config:cache again.' : null,
+            !$this->isFresh && !Settings::current()->flag('replace_throttle')
+                ? "Your throttle routes stay on Laravel's limiter. If Weir is new here, run this again with --fresh."
+                : null,
         ];
     }
 
@@ -116,6 +122,11 @@ final class Install extends Status
         $url = trim((string) filter_var($this->option('url')));
         $settings = Settings::current();
         if ($url !== '') {
+            if (($settings->text('url') ?? $url) !== $url) {
+                throw new InvalidArgumentException(
+                    'WEIR_URL is set to another URL. To change the store, edit that line.',
+                );
+            }
             $this->add('url', $url);
 
             return;
@@ -158,16 +169,18 @@ final class Install extends Status
         return $this->input->isInteractive() && $this->option('json') !== true;
     }
 
-    /** What is set already, in the file or in the environment, stays. */
+    /** A variable that has a value stays. One that the environment sets, even to nothing, outranks the file. */
     private function add(string $key, string $value): void
     {
         $name = 'WEIR_' . strtoupper($key);
-        $file = app()->environmentFilePath();
-        $given = (is_file($file) ? Dotenv::parse(File::get($file)) : []) + getenv();
-        if (trim($given[$name] ?? '') !== '') {
+        $given = Env::get($name);
+        if ($given === false || trim((string) $given) !== '') {
             $this->say("{$name} is set already, and stays as it is.");
 
             return;
+        }
+        if (!Env::getRepository()->clear($name)) {
+            throw new RuntimeException("The environment has an empty {$name}, which would outrank .env. Unset it.");
         }
         $this->added[$key] = $value;
         config(["weir.{$key}" => $value]);

@@ -7,6 +7,8 @@ namespace Weir\Laravel\Console;
 use Illuminate\Contracts\Container\Container;
 use Illuminate\Contracts\Http\Kernel;
 use Illuminate\Routing\Middleware\ThrottleRequests;
+use Illuminate\Routing\Middleware\ThrottleRequestsWithRedis;
+use Illuminate\Routing\Route;
 use Illuminate\Routing\Router;
 use InvalidArgumentException;
 use Weir\Laravel\ConfigurationException;
@@ -14,7 +16,9 @@ use Weir\Laravel\Http\ReplacedRedisThrottle;
 use Weir\Laravel\Limits\Definition;
 use Weir\Laravel\Limits\States;
 use Weir\Laravel\Middleware\RateLimit;
+use Weir\Laravel\Middleware\RateLimitEarly;
 use Weir\Laravel\Store\Stores;
+use Weir\Laravel\Support\Settings;
 
 /**
  * Keeps a command from reporting success on counts that the routes don't use.
@@ -32,7 +36,6 @@ final readonly class RouteCheck
     public function confirm(Definition $asked): bool
     {
         $problem = null;
-        $byLabel = ' For a subclass of it, set WEIR_REPLACE_RATE_LIMITER=true, and use weir:denied and --label.';
         foreach ($this->throttles() as [$class, $parameters]) {
             $isAlias = is_a($class, RateLimit::class, allow_string: true);
             // Options are read only for this limiter's routes: another's may be wrong.
@@ -43,7 +46,9 @@ final readonly class RouteCheck
             }
             $used = $isAlias ? Definition::parse($parameters) : new Definition($parameters);
             if (!$isAlias && !$this->app->make($class) instanceof RateLimit) {
-                $problem ??= "The routes run [{$asked->label}] on Laravel's own throttle, whose counts Weir cannot see. Set WEIR_REPLACE_THROTTLE=true.{$byLabel}";
+                $problem ??=
+                    "The routes run [{$asked->label}] on {$class}, whose counts this command cannot find. "
+                    . $this->remedyFor($class);
             } elseif ($used->algorithm !== $asked->algorithm) {
                 $problem =
                     'The routes use this limiter with another algorithm. Name it as they do: '
@@ -73,12 +78,39 @@ final readonly class RouteCheck
         return array_values(array_unique($faults));
     }
 
-    /** @return list<string> A warning for each named limiter that has two counts. */
+    /** @return list<string> Warnings of limiters that are used through both `throttle` and `weir`. */
     public function doubled(): array
     {
+        return States::sharesCounts(new Definition([], Definition::THROTTLE))
+            ? $this->withTwoCounts()
+            : $this->chargedTwice();
+    }
+
+    /** @return list<string> */
+    private function chargedTwice(): array
+    {
+        $warnings = [];
+        $seen = [];
+        foreach ($this->throttles() as [$class, $parameters, $route]) {
+            $limiter = implode(',', $parameters);
+            // `weir.early` may find another key, as it runs before the user is known.
+            if ($class === RateLimitEarly::class || !$this->app->make($class) instanceof RateLimit) {
+                continue;
+            }
+            if (($seen[$limiter] ?? null) === $route) {
+                $warnings[$limiter] ??= "The route {$route->uri()} has both throttle:{$limiter} and weir:{$limiter}, so each request is charged twice. Remove one; its group may have the other.";
+            }
+            $seen[$limiter] = $route;
+        }
+
+        return array_values($warnings);
+    }
+
+    /** @return list<string> */
+    private function withTwoCounts(): array
+    {
         $uses = [];
-        $isShared = States::sharesCounts(new Definition([], Definition::THROTTLE));
-        foreach ($isShared ? $this->throttles() : [] as [$class, $parameters]) {
+        foreach ($this->throttles() as [$class, $parameters]) {
             $uses[(int) is_a($class, RateLimit::class, allow_string: true)][] = trim($parameters[0] ?? '');
         }
         $isNamed = static fn(string $name): bool => Definition::callbackOf($name) !== null;
@@ -99,7 +131,20 @@ final readonly class RouteCheck
         }
     }
 
-    /** @return iterable<array{string, list<string>}> */
+    private function remedyFor(string $middleware): string
+    {
+        return match (true) {
+            !Settings::current()->flag('replace_throttle')
+                && in_array($middleware, [ThrottleRequests::class, ThrottleRequestsWithRedis::class], strict: true)
+                => 'Set WEIR_REPLACE_THROTTLE=true.',
+            is_a($middleware, ThrottleRequestsWithRedis::class, allow_string: true)
+                => 'It calls Redis itself. Use the weir middleware.',
+            Settings::current()->flag('replace_rate_limiter') => 'Use weir:denied and --label.',
+            default => 'Set WEIR_REPLACE_RATE_LIMITER=true, and use weir:denied and --label.',
+        };
+    }
+
+    /** @return iterable<array{string, list<string>, Route}> */
     private function throttles(): iterable
     {
         // The kernel tells the router its groups and aliases.
@@ -108,7 +153,7 @@ final readonly class RouteCheck
             foreach (array_filter($this->router->gatherRouteMiddleware($route), is_string(...)) as $middleware) {
                 [$class, $parameters] = explode(':', $middleware, 2) + ['', null];
                 if (is_a($class, ThrottleRequests::class, allow_string: true)) {
-                    yield [$class, $parameters === null ? [] : explode(',', $parameters)];
+                    yield [$class, $parameters === null ? [] : explode(',', $parameters), $route];
                 }
             }
         }

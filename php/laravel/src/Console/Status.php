@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace Weir\Laravel\Console;
 
 use Illuminate\Http\Request;
+use Weir\Laravel\ConfigurationException;
 use Weir\Laravel\Limits\Definition;
 use Weir\Laravel\Store\Stores;
 use Weir\Laravel\Support\Settings;
@@ -36,6 +37,12 @@ class Status extends Command
         [$checkup, $routes] = [$this->laravel->make(Checkup::class), $this->laravel->make(RouteCheck::class)];
         // These read the other settings, and throw for one that would fail every request.
         array_map(Settings::current()->flag(...), ['problem_json', 'headers', 'share_counts']);
+        Settings::current()->number('log_lines_per_minute', 0);
+        if (str_starts_with(strtolower(Settings::current()->text('url') ?? ''), 'memory:')) {
+            throw new ConfigurationException(
+                'A memory:// store ends with the request, so it limits nothing. For one host, use local://.',
+            );
+        }
         (new Definition([]))->forRequest(Request::create('/'));
         $routes->makeMiddleware();
 
