@@ -15,8 +15,11 @@ use Illuminate\Routing\Middleware\ThrottleRequests;
 use Illuminate\Routing\Middleware\ThrottleRequestsWithRedis;
 use Symfony\Component\HttpFoundation\Response;
 use Weir\Laravel\Limit as WeirLimit;
+use Weir\Laravel\Limits\UnitOfWork;
 use Weir\Laravel\Middleware\RateLimit;
+use Weir\OnFailure;
 use Weir\SlidingWindowLimiter;
+use Weir\Store;
 use Weir\Tests\Support\LaravelApp;
 use Weir\Tests\Support\Redis;
 
@@ -52,11 +55,11 @@ final class Middleware
             'leased' => static fn(Request $request): WeirLimit => $busy($request)->lease(Workload::LEASE),
         ];
         foreach ($limiters as $name => $limiter) {
-            $app->make(RateLimiter::class)->for($name, $limiter);
+            $app->make(RateLimiter::class)->for(self::nameOf($name), $limiter);
         }
 
         $calls = static fn(string $limiter): array => array_map(
-            static fn(string $class): Closure => self::call($app->make($class), $limiter),
+            static fn(string $class): Closure => self::call($app->make($class), self::nameOf($limiter)),
             [
                 'Weir' => RateLimit::class,
                 self::LARAVEL_REDIS => ThrottleRequestsWithRedis::class,
@@ -66,7 +69,7 @@ final class Middleware
         $title = sprintf("Laravel %d's middleware", Application::VERSION);
         $own = $calls(self::OWN);
         $report->table("{$title}, " . self::OWN, 'µs a request', Workload::race($own, clients: 2), self::LARAVEL_REDIS);
-        self::timeInRedis($report, $server, $own['Weir']);
+        self::timeInRedis($report, $server, $app->make(Store::class), $own['Weir']);
         foreach (['one limit', 'three limits'] as $limiter) {
             $report->table(
                 "{$title}, {$limiter}",
@@ -87,10 +90,22 @@ final class Middleware
         $report->table("{$title}, a busy key", 'µs a request', $samples, self::LARAVEL);
     }
 
-    /** By Redis's own account. The bare limiter's keys are as long as the middleware's digests. */
-    private static function timeInRedis(Report $report, Redis $server, Closure $middleware): void
+    /** As short as an application's, since it is part of each key. */
+    private static function nameOf(string $limiter): string
     {
-        $bare = new SlidingWindowLimiter(Workload::store($server), Workload::LIMIT, Workload::WINDOW);
+        return hash('crc32', $limiter);
+    }
+
+    /** By Redis's own account. The bare limiter's keys are as long as the middleware's. */
+    private static function timeInRedis(Report $report, Redis $server, Store $store, Closure $middleware): void
+    {
+        $bare = new SlidingWindowLimiter(
+            $store,
+            Workload::LIMIT,
+            Workload::WINDOW,
+            self::nameOf(self::BARE) . '#1',
+            OnFailure::Throw,
+        );
         $timed = static fn(Closure $call): Closure => static function () use ($server, $call): float {
             $server->call('CONFIG', 'RESETSTAT');
             Workload::time($call, Workload::keys(2));
@@ -114,11 +129,20 @@ final class Middleware
             return $response;
         };
 
-        return static function (string $key) use ($middleware, $limiter, $request, $next): bool {
+        $handle = static fn(Request $request): Response => $middleware->handle($request, $next, $limiter);
+        // Weir's also needs its global middleware, and both are terminated.
+        $unit = $middleware instanceof RateLimit ? new UnitOfWork() : null;
+
+        return static function (string $key) use ($middleware, $unit, $request, $handle): bool {
             // As a new request, it has nothing that a middleware left on it.
             $request->attributes->replace(['client' => $key]);
+            $response = $unit === null ? $handle($request) : $unit->handle($request, $handle);
+            if ($unit !== null) {
+                $middleware->terminate($request);
+                $unit->terminate($request);
+            }
 
-            return $middleware->handle($request, $next, $limiter)->headers->has('X-RateLimit-Remaining');
+            return $response->headers->has('X-RateLimit-Remaining');
         };
     }
 
