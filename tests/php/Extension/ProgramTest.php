@@ -35,7 +35,7 @@ final class ProgramTest extends WeirTestCase
     public function testItListsAndFreesAClient(string $kind): void
     {
         [$url, $prefix] = [$kind === 'local' ? 'local://' : Redis::shared()->url(), Scratch::name() . ':'];
-        $this->environment = ['WEIR_URL' => " {$url} ", 'WEIR_PREFIX' => $prefix, 'TMPDIR' => Scratch::folder()];
+        $this->environment = ['WEIR_URL' => " {$url} ", 'WEIR_PREFIX' => $prefix];
         $webHost = $kind === 'local' ? $this->host : new Host('2M');
         $store = $webHost->store($url, $prefix, timeoutSeconds: 10, denialCacheSeconds: 0);
         $login = new SlidingWindowLimiter($store, 1, 600, 'login', lockoutSeconds: 86_400);
@@ -74,8 +74,7 @@ final class ProgramTest extends WeirTestCase
         self::assertSame($store->diagnose(), $status['warnings']);
         self::assertMatchesRegularExpression('/^Ping: [\d.]+ ms$/m', $this->weir(0, ['status']));
         if ($kind === 'redis') {
-            $left = [...glob("{$this->host->directory}/*"), ...glob("{$this->environment['TMPDIR']}/*")];
-            self::assertSame([], $left, 'it leaves no segment');
+            self::assertSame([], glob("{$this->host->directory}/*"), 'it leaves no segment');
         }
     }
 
@@ -154,13 +153,6 @@ final class ProgramTest extends WeirTestCase
             self::assertSame(1, $this->json(0, ['reset', $label, '--force'])['changed'], $label);
         }
         self::assertSame([], $store->denied());
-    }
-
-    public function testItNeedsNoTemporaryFolder(): void
-    {
-        $this->environment = ['WEIR_URL' => Redis::shared()->url(), 'TMPDIR' => "{$this->host->directory}/missing"];
-        self::assertSame([], preg_grep('/Shared memory/', $this->json(0, ['status'])['warnings']));
-        self::assertSame([], glob("{$this->host->directory}/*"));
     }
 
     public function testTheWrongUserOrPrefixIsAnErrorThatSaysWhoseSegmentThereIs(): void

@@ -56,7 +56,7 @@ final class OperationsTest extends SymfonyTestCase
         $this->kernel = $kernels[0];
         self::assertSame(['wrong', 'wrong', 'throttled'], $this->guess(3));
         $this->kernel = $kernels[1];
-        [$entry] = $this->denied('ada');
+        [$entry] = $this->denied('Ada');
         self::assertSame([self::ADA, '_login_local_main', true], [
             $entry['label'],
             $entry['name'],
@@ -250,6 +250,14 @@ security:
         $empty = $this->console('weir:denied');
         self::assertMatchesRegularExpression("#{$url}, prefix shop:, Unix user \\S+\nNo denial is listed#", $empty);
         self::assertStringContainsString('Limit api: 1 admitted, 0 denied', $this->console('weir:status'));
+    }
+
+    public function testOnRedisNoCommandLeavesASegment(): void
+    {
+        $this->boot(self::API, 'timeout_seconds: 10, prefix: ' . Scratch::name(), url: Redis::shared()->url());
+        ($host = new Host('2M'))->run(fn() => $this->kernel->service(Store::class));
+        array_map($this->console(...), ['weir:status', 'weir:denied', 'weir:reset --force x'], [0, 0, 1]);
+        self::assertSame([], glob("{$host->directory}/*"));
     }
 
     public function testAStoreThatCannotBeUsedFailsEachCommand(): void
