@@ -87,12 +87,12 @@ final class UnitOfWork
     {
         $running = self::current();
         $unit = match (true) {
-            $running->isBusy => new self($request, outer: $running),
+            $running->isBusy => (new self($request, outer: $running))->run(),
             // Providers may have run limiters for it already.
             $running->isFor($request) => $running,
-            default => new self($request),
+            default => (new self($request))->run(),
         };
-        $request->attributes->set(self::ATTRIBUTE, $unit->run());
+        $request->attributes->set(self::ATTRIBUTE, $unit);
         $unit->isBusy = true;
         $response = null;
         try {
