@@ -21,7 +21,7 @@ final class Denied extends Command
         $denied = $store->denied(is_string($text) ? self::unescaped($text) : null, $this->count());
         $this->sayDenied($denied);
         if ($denied === []) {
-            $which = is_string($text) ? " with [{$text}] in their label. Capitals count." : '';
+            $which = is_string($text) ? " with [{$text}] in their label." : '';
             $this->say("Nobody is listed under the prefix {$store->describe()['prefix']}{$which}");
         }
 
