@@ -11,7 +11,9 @@ pub struct Account {
     /// What the calls that timed out may have added: a charge made twice, a lost refund or a lost slice.
     slack: u64,
     asked_in_all: u64,
-    /// Whether use, calls under way and slack together have ever passed the limit.
+    /// By host. Another host may not have heard of it, and Redis may not have either.
+    given_back: HashMap<usize, u64>,
+    /// Whether use, calls under way and slack together have ever passed the limit, as far as one host could tell.
     has_passed_limit: bool,
 }
 
@@ -28,13 +30,15 @@ struct Charge {
 
 impl Account {
     pub fn new(definition: Definition) -> Self {
-        Self { definition, charges: HashMap::new(), slack: 0, asked_in_all: 0, has_passed_limit: false }
+        let (charges, given_back) = Default::default();
+        Self { definition, charges, slack: 0, asked_in_all: 0, given_back, has_passed_limit: false }
     }
 
     pub fn begin_attempt(&mut self, ticket: usize, host: usize, cost: u64) {
         let charge = Charge { host, least: 0, most: cost, admitted: 0, is_degraded: false, is_reset: false };
         self.charges.insert(ticket, charge);
         self.asked_in_all += cost;
+        self.given_back.entry(host).or_default();
         self.note_peak();
     }
 
@@ -64,6 +68,7 @@ impl Account {
 
     pub fn end_change(&mut self, ticket: usize, cost: u64) {
         let charge = self.charges.get_mut(&ticket).unwrap();
+        *self.given_back.get_mut(&charge.host).unwrap() += charge.most - cost;
         (charge.least, charge.most) = (cost, cost);
     }
 
@@ -112,7 +117,8 @@ impl Account {
     }
 
     fn note_peak(&mut self) {
-        self.has_passed_limit |= self.most() > self.definition.rule.limit;
+        let by_other_hosts = self.given_back.values().sum::<u64>() - self.given_back.values().min().unwrap_or(&0);
+        self.has_passed_limit |= self.most() + by_other_hosts > self.definition.rule.limit;
     }
 
     fn sum(&self, amount: impl Fn(&Charge) -> u64) -> u64 {
