@@ -35,6 +35,8 @@ pub struct Debts {
     pub unsent: u64,
     /// The earliest stamp of a charge in `unsent`.
     pub unsent_since: Micros,
+    /// Whether one of them was booked ahead. A bucket can be overdrawn without that, and its refunds then still count.
+    pub has_booking: bool,
     pub updates: Vec<Owed>,
 }
 
@@ -51,7 +53,16 @@ pub struct Owed {
 
 impl Debts {
     pub fn new(key: Vec<u8>, rule: Rule) -> Self {
-        Self { key, rule, sender: 0, earlier_sender: 0, unsent: 0, unsent_since: 0, updates: Vec::new() }
+        Self {
+            key,
+            rule,
+            sender: 0,
+            earlier_sender: 0,
+            unsent: 0,
+            unsent_since: 0,
+            has_booking: false,
+            updates: Vec::new(),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -127,10 +138,11 @@ impl Debts {
     pub fn itemize(&mut self, record: &Record) {
         let (rule, usage) = (&self.rule, &record.usage);
         let parts = usage.date_newest(rule, std::mem::take(&mut self.unsent));
+        let is_booking = usage.is_booked(rule) && (self.has_booking || !rule.is_bucket());
         for Dated { date, cost } in parts.into_iter().rev().filter(|part| part.cost > 0) {
             let mut state = usage.state(None);
             state.stamp = date;
-            let charge = Update::Charge { amount: cost, stamp: date, is_booking: usage.is_booked(rule) };
+            let charge = Update::Charge { amount: cost, stamp: date, is_booking };
             self.updates.push(Owed::new(charge, rule.horizon(state)));
         }
     }
@@ -143,9 +155,9 @@ impl Debts {
     /// An entry of the queue starts with a copy of the key's record, which may be forgotten sooner.
     pub fn to_entry(&self, record: Words) -> Vec<u64> {
         let senders = u64::from(self.sender) | u64::from(self.earlier_sender) << 32;
+        let since = self.unsent_since << 1 | u64::from(self.has_booking);
         let mut words =
-            [&record[..], &self.rule.to_words(), &[senders, self.unsent, self.unsent_since, self.key.len() as u64]]
-                .concat();
+            [&record[..], &self.rule.to_words(), &[senders, self.unsent, since, self.key.len() as u64]].concat();
         words.extend(self.key.chunks(8).map(|piece| piece.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte))));
         words.extend(self.updates.iter().flat_map(Owed::to_words));
         words
@@ -154,7 +166,7 @@ impl Debts {
     pub fn from_entry(words: &[u64]) -> Option<(Words, Self)> {
         let (record, words) = words.split_first_chunk::<RECORD_WORDS>()?;
         let (rule, words) = words.split_first_chunk()?;
-        let (&[senders, unsent, unsent_since, key_length], words) = words.split_first_chunk()?;
+        let (&[senders, unsent, since, key_length], words) = words.split_first_chunk()?;
         let (key, updates) = words.split_at_checked((key_length as usize).div_ceil(8))?;
         let debts = Self {
             key: key.iter().flat_map(|word| word.to_le_bytes()).take(key_length as usize).collect(),
@@ -162,7 +174,8 @@ impl Debts {
             sender: senders as u32,
             earlier_sender: (senders >> 32) as u32,
             unsent,
-            unsent_since,
+            unsent_since: since >> 1,
+            has_booking: since & 1 == 1,
             updates: updates.as_chunks().0.iter().map(Owed::from_words).collect(),
         };
         Some((*record, debts))

@@ -44,6 +44,7 @@ impl Cached<'_> {
         let credit = if action == Action::Credit { request.cost } else { 0 };
         let stamp = answer.reading.state.stamp;
         debts.unsent_since = if debts.unsent == 0 { stamp } else { debts.unsent_since.min(stamp) };
+        debts.has_booking = answer.delay > 0 || debts.has_booking && debts.unsent > 0;
         debts.unsent = (debts.unsent + answer.charged).saturating_sub(credit);
         record.progress.admitted_by_fallback += answer.charged;
         if request.makes_earlier_charges_final(answer.delay) {

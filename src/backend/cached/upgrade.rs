@@ -54,6 +54,8 @@ impl Cached<'_> {
                 debts.updates.extend(owed_holds(&known.shard, owed as usize));
             } else if owed > 0 {
                 (debts.unsent, debts.earlier_sender) = (debts.unsent + owed, marks as u32);
+                // It does not say whether they were bookings.
+                debts.has_booking = true;
                 record.progress.admitted_by_fallback = admitted_by_fallback + debts.unsent - owed;
             }
             debts.drop_ended(record);

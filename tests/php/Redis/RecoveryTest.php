@@ -229,6 +229,20 @@ final class RecoveryTest extends OutageTestCase
         self::assertSame(40, self::used($limiter));
     }
 
+    #[DataProvider('metered')]
+    public function testADebtThatOverdrawsALimitCostsNobodyTheirRefund(string $algorithm): void
+    {
+        $here = self::limiter($algorithm, $store = $this->storeOn(), 100, 3600);
+        $earlier = ($there = self::limiter($algorithm, $this->elsewhere(), 100, 3600))->attempt('key', 60);
+        $here->peek('key');
+        $this->breakRedis();
+        $here->attempt('key', 10)->settle(50);
+        $this->mendRedis($store);
+        self::serveOtherKeys($store);
+        $earlier->settle(5);
+        self::assertSame(55, self::used($there));
+    }
+
     /** A log cannot tell a debt's entry from another host's. */
     #[TestWith([1, 4000])]
     #[TestWith([3, 1500])]
