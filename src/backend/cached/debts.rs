@@ -92,6 +92,21 @@ impl Debts {
         }
     }
 
+    /// Takes the refunds that Redis has surely not made off a record that has just taken in its reading.
+    #[cold]
+    pub fn take_refunds_off(&self, record: &mut Record, generation: u16) {
+        // A booking can make earlier charges final, so Redis may refuse the refunds that follow it.
+        let is_no_booking = |owed: &&Owed| !matches!(owed.update, Update::Charge { is_booking: true, .. });
+        for owed in self.updates.iter().take_while(is_no_booking).filter(|owed| owed.number == 0) {
+            if let Update::Refund(refund) = owed.update
+                && refund.generation.is_none_or(|charged| charged == generation)
+            {
+                let amount = refund.amount.min(record.usage.costs(&self.rule).saturating_sub(self.unsent));
+                record.usage.refund(&self.rule, refund.stamp, amount);
+            }
+        }
+    }
+
     pub fn drop_ended(&mut self, record: &Record) {
         self.unsent = record.usage.left_of(&self.rule, self.unsent);
         self.updates.retain(|owed| owed.until > record.now);

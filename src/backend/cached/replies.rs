@@ -53,6 +53,9 @@ impl Known<'_> {
                 *state = rule.advance(reading.state, reading.now).with_used(reading.state.used + unpaid);
             }
         }
+        if let Some(debts) = &self.debts {
+            debts.take_refunds_off(record, reading.generation);
+        }
         record.locked_until = reading.locked_until.max(self.debts.as_ref().map_or(0, |debts| debts.lockout()));
 
         let generation = (rule.in_use(reading.state, reading.now) > 0).then_some(reading.generation);

@@ -13,6 +13,10 @@ pub struct Account {
     asked_in_all: u64,
     /// By host. Another host may not have heard of it, and Redis may not have either.
     given_back: HashMap<usize, u64>,
+    /// Rises by a call's cost as it begins and as it ends.
+    pub activity: u64,
+    /// The most activity during one message's flight. A host cannot tell how much of that the reply has counted.
+    overlap: u64,
     /// Whether use, calls under way and slack together have ever passed the limit, as far as one host could tell.
     has_passed_limit: bool,
 }
@@ -31,13 +35,23 @@ struct Charge {
 impl Account {
     pub fn new(definition: Definition) -> Self {
         let (charges, given_back) = Default::default();
-        Self { definition, charges, slack: 0, asked_in_all: 0, given_back, has_passed_limit: false }
+        Self {
+            definition,
+            charges,
+            slack: 0,
+            asked_in_all: 0,
+            given_back,
+            activity: 0,
+            overlap: 0,
+            has_passed_limit: false,
+        }
     }
 
     pub fn begin_attempt(&mut self, ticket: usize, host: usize, cost: u64) {
         let charge = Charge { host, least: 0, most: cost, admitted: 0, is_degraded: false, is_reset: false };
         self.charges.insert(ticket, charge);
         self.asked_in_all += cost;
+        self.activity += cost;
         self.given_back.entry(host).or_default();
         self.note_peak();
     }
@@ -45,6 +59,7 @@ impl Account {
     /// Says what is wrong with an admission.
     pub fn end_attempt(&mut self, ticket: usize, outcome: Outcome) -> Result<(), String> {
         let charge = self.charges.get_mut(&ticket).unwrap();
+        self.activity += charge.most;
         if !outcome.is_allowed {
             charge.most = 0;
             return Ok(());
@@ -63,13 +78,20 @@ impl Account {
         let charge = self.charges.get_mut(&ticket).unwrap();
         (charge.least, charge.most) = (charge.least.min(cost), charge.most.max(cost));
         charge.admitted = charge.admitted.min(cost);
+        self.activity += charge.most - charge.least;
         self.note_peak();
     }
 
     pub fn end_change(&mut self, ticket: usize, cost: u64) {
         let charge = self.charges.get_mut(&ticket).unwrap();
+        self.activity += charge.most - charge.least;
         *self.given_back.get_mut(&charge.host).unwrap() += charge.most - cost;
         (charge.least, charge.most) = (cost, cost);
+    }
+
+    pub fn end_flight(&mut self, activity_before: u64) {
+        self.overlap = self.overlap.max(self.activity - activity_before);
+        self.note_peak();
     }
 
     /// A message of a call about this ticket has timed out. A slot is never lost that way.
@@ -118,7 +140,7 @@ impl Account {
 
     fn note_peak(&mut self) {
         let by_other_hosts = self.given_back.values().sum::<u64>() - self.given_back.values().min().unwrap_or(&0);
-        self.has_passed_limit |= self.most() + by_other_hosts > self.definition.rule.limit;
+        self.has_passed_limit |= self.most() + by_other_hosts + self.overlap > self.definition.rule.limit;
     }
 
     fn sum(&self, amount: impl Fn(&Charge) -> u64) -> u64 {

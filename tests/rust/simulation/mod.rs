@@ -52,3 +52,12 @@ fn a_release_whose_reply_is_late_frees_no_other_holders_slot() {
     World::new(&RedisServer::start(), "late".into(), 0, 1, &[Mishap::Refused], false)
         .release_a_slot_with_a_late_reply();
 }
+
+#[test]
+fn a_late_reply_does_not_undo_a_refund_that_is_owed() {
+    let redis = RedisServer::start();
+    // The seed picks the algorithm.
+    for seed in 0..12 {
+        World::new(&redis, format!("seed {seed}"), seed, 1, &[Mishap::Refused], false).refund_before_a_late_reply();
+    }
+}

@@ -51,6 +51,8 @@ struct Worker {
     /// The message that it waits on, and the reply if Redis has run it.
     message: Option<Message>,
     reply: Option<Vec<u8>>,
+    /// Each account's, when it sent that message.
+    activity: Vec<u64>,
     /// The admissions that it may still change.
     tickets: Vec<usize>,
     is_dead: bool,
@@ -101,6 +103,7 @@ impl<'a> World<'a> {
                 call: None,
                 message: None,
                 reply: None,
+                activity: Vec::new(),
                 tickets: Vec::new(),
                 is_dead: false,
             }));
@@ -159,6 +162,27 @@ impl<'a> World<'a> {
         self.finish(0);
         take_a_slot(&mut self, 2);
         assert_eq!([1, 2].map(|worker| self.workers[worker].tickets.len()), [1, 0]);
+        network::stop_listening(&self.hosts[0].0);
+    }
+
+    /// A refund finds Redis gone while a reply that still has its charge is on its way.
+    pub fn refund_before_a_late_reply(mut self) {
+        let attempt = |world: &mut Self, worker, cost| {
+            world.tickets.push(vec![TIGHT]);
+            world.begin(worker, Call::Attempt { ticket: world.tickets.len() - 1, limits: vec![TIGHT], cost });
+        };
+        attempt(&mut self, 0, 100);
+        self.finish(0);
+        attempt(&mut self, 1, 10);
+        self.move_message(1);
+        self.loss.fill(100);
+        self.make(0, Call::Refund { ticket: 0 });
+        self.finish(1);
+        for (worker, cost) in [(2, 140), (3, 1)] {
+            attempt(&mut self, worker, cost);
+            self.finish(worker);
+        }
+        assert_eq!([2, 3].map(|worker| self.workers[worker].tickets.len()), [1, 0], "{}", self.name);
         network::stop_listening(&self.hosts[0].0);
     }
 
@@ -286,6 +310,9 @@ impl<'a> World<'a> {
                 return self.note_reset(&call);
             }
         };
+        for (account, &activity) in self.accounts.iter_mut().zip(&self.workers[index].activity) {
+            account.end_flight(activity);
+        }
         self.workers[index].message.take().unwrap().answer(&reply);
         self.let_run(index);
     }
@@ -316,7 +343,10 @@ impl<'a> World<'a> {
 
     fn let_run(&mut self, worker: usize) {
         match self.events.recv_timeout(Duration::from_secs(60)).expect("the worker is stuck") {
-            Event::Sent(message) => self.workers[worker].message = Some(message),
+            Event::Sent(message) => {
+                self.workers[worker].activity = self.accounts.iter().map(|account| account.activity).collect();
+                self.workers[worker].message = Some(message);
+            }
             Event::Finished(outcome) => self.end(worker, outcome),
             Event::Panicked => panic!("{}: a worker has panicked", self.name),
         }
