@@ -151,6 +151,8 @@ final class KeysTest extends WeirTestCase
             );
         }
         $lenient = self::limiter($algorithm, $store, 5, 3600);
+        self::assertTrue($lenient->peek('taken')->lockedOut, 'the block holds on this host');
+        self::assertThrows(StoreException::class, 'foreign data', static fn() => $strict->unblock('taken'));
         $both = (new CombinedLimit())->add($strict, 'other')->add($lenient, 'taken');
         self::assertSame([false, true], array_column($both->attempt()->parts(), 'degraded'));
         self::assertSame(4, self::admitted($lenient, 9, 'taken'));
