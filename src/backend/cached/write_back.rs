@@ -43,9 +43,12 @@ impl Cached<'_> {
         let mut accounts: Vec<_> = entries.into_iter().filter_map(account).collect();
         let group_of = |account: &Account| self.route.redis.group_of(&account.key);
         accounts.sort_by_cached_key(group_of);
+        // Single limits work behind a proxy that the store has not been told of, and so must their debts.
+        let may_group =
+            accounts.len() < 2 || self.route.redis.splits() || self.route.is_one_server(&accounts[0].key, budget);
 
         let (deadline, mut has_paid) = (time::monotonic_now() + self.context.timeout / 4, false);
-        let mut steps: Vec<_> = accounts.chunk_by(|one, other| group_of(one) == group_of(other)).collect();
+        let mut steps: Vec<_> = accounts.chunk_by(|one, other| may_group && group_of(one) == group_of(other)).collect();
         while let Some(step) = steps.pop().filter(|_| time::monotonic_now() < deadline) {
             match self.pay(step, deadline, budget) {
                 Ok(()) => has_paid = true,

@@ -49,6 +49,8 @@ pub struct Redis {
     pub(super) slots: SlotMap,
     /// Set once a server under a plain URL has refused keys of different slots.
     pub(super) has_slots: Cell<bool>,
+    /// What `Route::is_one_server` has found.
+    pub(super) is_one_server: Cell<Option<bool>>,
     typed_url: Vec<u8>,
     /// Secret, so that nobody can choose keys that pass for one group.
     tag_hasher: RandomState,
@@ -89,6 +91,7 @@ impl Redis {
             watch: Watch::default(),
             slots: SlotMap::default(),
             has_slots: Cell::new(false),
+            is_one_server: Cell::new(None),
             typed_url: typed_url.to_vec(),
             tag_hasher: RandomState::new(),
             breaker_tag: Cell::new(None),

@@ -1,4 +1,4 @@
-//! An operator's questions to every primary.
+//! An operator's questions to every primary, and the look for shards behind one address.
 
 use std::hash::{BuildHasher, RandomState};
 
@@ -95,8 +95,7 @@ impl Route<'_> {
     /// where a script for each alone looks for them.
     fn try_shards(&self, limit: &Limit, job: &str, budget: &Budget) -> Result<(), Fault> {
         let run = |keys: &[Vec<u8>], job| self.send(&Probe { keys, job, both_ways: false }, &mut budget.clone());
-        // Pings that run at once must not take each other's marks.
-        let nonce = RandomState::new().hash_one((std::process::id(), crate::time::monotonic_now()));
+        let nonce = nonce();
         let key = |tag: usize, sample: usize| probe_key(limit, tag, &format!("{sample}:{nonce:x}"));
         let mut keys: Vec<_> = (0..SAMPLES).map(|sample| key(sample, sample)).collect();
         let is_proxy = self.redis.options.proxy;
@@ -116,6 +115,26 @@ impl Route<'_> {
             }
         }
         Ok(())
+    }
+
+    /// False unless it is sure that no proxy shards the keys that have the same prefix as `key`. Such a proxy sends a
+    /// script to its first key's shard, but spreads a plain command, which then misses most of the script's marks.
+    #[cold]
+    pub fn is_one_server(&self, key: &[u8], budget: &mut Budget) -> bool {
+        let (Topology::Single(address), known) = (&self.redis.url.topology, &self.redis.is_one_server) else {
+            return true;
+        };
+        let mut look = || {
+            let (head, nonce) = (key.split_inclusive(|&byte| byte == b'{').next()?, nonce());
+            let mark = |tag| [head, format!(":{tag}}}:ping{nonce:x}").as_bytes()].concat();
+            let keys: &[_] = &Vec::from_iter((0..2 * SAMPLES).map(mark));
+            self.send(&Probe { keys, job: "mark", both_ways: false }, budget).ok()?;
+            let found = budget
+                .on_the_side(|side| pool::ask(address, self.redis.handshake(), side, redis::cmd("UNLINK").arg(keys)));
+            Some(found.ok()? == Value::Int(keys.len() as i64))
+        };
+        known.set(known.get().or_else(&mut look));
+        known.get() == Some(true)
     }
 
     /// The first `maxmemory-policy` under which a primary may drop keys, else `noeviction`. None if Redis won't say.
@@ -149,6 +168,11 @@ impl Route<'_> {
         };
         Ok(slots.primaries().into_iter().filter_map(key_on).collect())
     }
+}
+
+/// Probes that run at once must not take each other's marks.
+fn nonce() -> u64 {
+    RandomState::new().hash_one((std::process::id(), crate::time::monotonic_now()))
 }
 
 /// No limit's key ends like this.

@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace Weir\Tests\Redis;
 
+use PHPUnit\Framework\Attributes\TestWith;
 use RuntimeException;
 use Weir\CombinedLimit;
 use Weir\OnFailure;
@@ -11,6 +12,7 @@ use Weir\SlidingWindowLimiter;
 use Weir\Store;
 use Weir\StoreException;
 use Weir\Tests\Support\Fork;
+use Weir\Tests\Support\Host;
 use Weir\Tests\Support\Redis;
 use Weir\Tests\Support\Scratch;
 use Weir\Tests\Support\Twemproxy;
@@ -84,6 +86,22 @@ final class ManagedTest extends WeirTestCase
 
         $untagged = new Twemproxy(hasHashTag: false);
         self::assertThrows(StoreException::class, 'set hash_tag', $untagged->store(proxy: true)->ping(...));
+    }
+
+    #[TestWith([true])]
+    #[TestWith([false])]
+    public function testDebtsReachTheirOwnShardsWithOrWithoutTheSetting(bool $isSet): void
+    {
+        [$proxy, $hosts] = [new Twemproxy(), Host::several(2)];
+        $limiter = static fn() => new SlidingWindowLimiter($proxy->store(prefix: 'weir:', proxy: $isSet), 5, 3600);
+        [$here, $there] = array_map(static fn(Host $host) => $host->run($limiter), $hosts);
+        array_map(static fn(Redis $shard) => $shard->demote(), $proxy->shards);
+        array_map($here->allow(...), range(1, 40));
+        array_map(static fn(Redis $shard) => $shard->call('REPLICAOF', 'NO', 'ONE'), $proxy->shards);
+        // It tries Redis without waiting for a probe.
+        $here->unblock('other');
+        $here->allow('other');
+        self::assertSame(40, array_sum(array_map(static fn($key) => self::used($there, $key), range(1, 40))));
     }
 
     public function testADeadShardBehindAProxyDegradesOnlyItsKeys(): void
