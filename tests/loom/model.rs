@@ -53,6 +53,7 @@ impl AtomicU64 {
     forward!(true, store(value: u64, order: Ordering) -> ());
     forward!(true, swap(value: u64, order: Ordering) -> u64);
     forward!(true, fetch_add(value: u64, order: Ordering) -> u64);
+    forward!(true, fetch_sub(value: u64, order: Ordering) -> u64);
     forward!(true, fetch_max(value: u64, order: Ordering) -> u64);
     forward!(true, compare_exchange(old: u64, new: u64, set: Ordering, get: Ordering) -> Result<u64, u64>);
     forward!(true, fetch_update(set: Ordering, get: Ordering, change: impl FnMut(u64) -> Option<u64>) -> Result<u64, u64>);
