@@ -5,7 +5,7 @@ use std::slice;
 
 use smallvec::SmallVec;
 
-use super::record::Progress;
+use super::record::{Progress, Record};
 use super::replies::{Departure, Reply};
 use super::upgrade::EARLIER_RECORD_PAGE;
 use super::write_back::Account;
@@ -121,12 +121,12 @@ impl Cached<'_> {
             Err(_) => return Ok(Departure::default()),
         };
         let has_earlier_record = shard.get_live(EARLIER_RECORD_PAGE, self.context.host.second.get()).is_some();
-        if has_earlier_record || self.queue.contains(request.id) {
+        let words = shard.get(RECORD_PAGE).map(|(_, words)| words).unwrap_or_default();
+        if has_earlier_record || Record::unsent_in(&words) > 0 || self.queue.contains(request.id) {
             drop(shard);
             return self.pay_and_depart(request, purpose, has_earlier_record, budget);
         }
-        let progress = shard.get(RECORD_PAGE).map_or_else(Progress::default, |(_, words)| Progress::in_words(&words));
-        Ok(Departure { progress, ..Departure::default() })
+        Ok(Departure { progress: Progress::in_words(&words), ..Departure::default() })
     }
 
     #[cold]
@@ -141,7 +141,7 @@ impl Cached<'_> {
             self.take_over(request)?;
         }
         let account = Account { id: request.id, key: request.limit.redis_key(request.key), rule: request.rule };
-        let paid = if self.queue.contains(request.id) { self.pay_for(&account, budget) } else { Ok(()) };
+        let paid = self.pay_for(&account, budget);
         let known = self.open(request.id, &request.rule)?;
         if let Err(failure) = paid {
             // A decision can do without the payment, as the host adds what is unpaid. No other call may overtake it.

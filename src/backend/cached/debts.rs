@@ -25,7 +25,7 @@ const HAS_GENERATION: u64 = 1 << 11;
 const GENERATION: u32 = 16;
 
 pub struct Debts {
-    /// The state's name in Redis.
+    /// The state's name in Redis. Empty until a call brings it, if the queue has dropped its entry.
     pub key: Vec<u8>,
     pub rule: Rule,
     pub sender: u32,
@@ -52,7 +52,8 @@ pub struct Owed {
 }
 
 impl Debts {
-    pub fn new(key: Vec<u8>, rule: Rule) -> Self {
+    pub fn new(rule: Rule) -> Self {
+        let key = Vec::new();
         Self {
             key,
             rule,
@@ -63,6 +64,16 @@ impl Debts {
             has_booking: false,
             updates: Vec::new(),
         }
+    }
+
+    /// What remains of debts that the queue has dropped.
+    #[cold]
+    pub fn left_in(record: &mut Record, rule: &Rule) -> Box<Self> {
+        if record.has_updates {
+            // Redis must not be asked to refund charges that it never got.
+            record.lineage = 0;
+        }
+        Box::new(Self { unsent: record.unsent, ..Self::new(*rule) })
     }
 
     pub fn is_empty(&self) -> bool {

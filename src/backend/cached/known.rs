@@ -18,13 +18,13 @@ pub mod worth {
     pub const HELD: u8 = 220;
 }
 
-const DROPPED: &str = "the queue of what this host owes to Redis is full, so some use during an outage will not be \
+const DROPPED: &str = "the queue of what this host owes to Redis is full, so some use during an outage may not be \
     charged there: raise weir.local_size";
 
 pub struct Known<'a> {
     pub shard: LockedShard<'a>,
     pub record: Record,
-    /// None for a key that has no entry in the queue.
+    /// None for a key that owes nothing.
     pub debts: Option<Box<Debts>>,
     pub id: u128,
     pub rule: Rule,
@@ -47,14 +47,12 @@ impl<'a> Cached<'a> {
         let words = entry.as_ref().map(|(words, _)| *words).or(found.map(|(_, words)| words));
         let mut record = Record::from_words(words.unwrap_or_default(), rule, now);
         let mut debts = entry.map(|(_, debts)| debts);
-        match &mut debts {
-            Some(debts) => {
-                debts.rule = *rule;
-                debts.drop_ended(&record);
-            }
-            // Its debts were dropped, so Redis must not be asked to refund them.
-            None if record.has_debts => record.lineage = 0,
-            None => {}
+        if debts.is_none() && (record.has_updates || record.unsent > 0) {
+            debts = Some(Debts::left_in(&mut record, rule));
+        }
+        if let Some(debts) = &mut debts {
+            debts.rule = *rule;
+            debts.drop_ended(&record);
         }
         Ok(Known { shard, record, debts, id, rule: *rule, position: found.map(|(position, _)| position) })
     }
@@ -68,7 +66,11 @@ impl<'a> Cached<'a> {
 
     /// The key's debts, which are begun if it has none.
     pub(super) fn debts_of<'k>(&self, debts: &'k mut Option<Box<Debts>>, request: &Request) -> &'k mut Debts {
-        debts.get_or_insert_with(|| Box::new(Debts::new(request.limit.redis_key(request.key), request.rule)))
+        let debts = debts.get_or_insert_with(|| Box::new(Debts::new(request.rule)));
+        if debts.key.is_empty() {
+            debts.key = request.limit.redis_key(request.key);
+        }
+        debts
     }
 
     /// Logs whatever is dropped because the key owes too much.
@@ -80,11 +82,11 @@ impl<'a> Cached<'a> {
         pushed.map(drop)
     }
 
-    /// Debts that the queue cannot take are dropped, and logged. The record still counts their use.
+    /// Debts that the queue cannot take are logged. Only their unsent use is kept then, in the record.
     #[inline(always)]
     pub(super) fn save(&self, known: &mut Known) {
         if known.debts.is_some() && self.queue_debts(known).is_err() {
-            self.drop_debts(known);
+            self.drop_entry(known.id);
         }
         self.remember(known);
     }
@@ -99,16 +101,17 @@ impl<'a> Cached<'a> {
     #[cold]
     fn queue_debts(&self, known: &mut Known) -> Result<(), Failure> {
         let Known { record, debts: Some(debts), .. } = known else { return Ok(()) };
+        (record.has_updates, record.unsent) = (!debts.updates.is_empty(), debts.unsent);
         let queue = self.queue.lock(self.context.timeout).map_err(|failure| self.context.logged(failure))?;
-        record.has_debts = !debts.is_empty();
-        if debts.is_empty() {
+        if debts.is_empty() || debts.key.is_empty() {
             queue.remove(known.id);
             return Ok(());
         }
         let worth = debts.updates.iter().map(|owed| match owed.update {
             Update::Hold { .. } | Update::Release { .. } => worth::HELD,
             Update::LockOut { .. } => worth::LOCKED_OUT,
-            _ => 0,
+            // A payment has to find room, even in a queue that is full of use.
+            _ => u8::from(owed.number > 0),
         });
         let until = debts.updates.iter().map(|owed| owed.until).fold(record.usage.horizon(&debts.rule), Micros::max);
         let rank = self.rank(worth.max().unwrap_or(0), until.saturating_sub(record.now));
@@ -119,18 +122,17 @@ impl<'a> Cached<'a> {
     }
 
     #[cold]
-    fn drop_debts(&self, known: &mut Known) {
+    fn drop_entry(&self, id: u128) {
         if let Ok(queue) = self.queue.lock(self.context.timeout) {
-            queue.remove(known.id);
+            queue.remove(id);
         }
-        (known.debts, known.record.lineage) = (None, 0);
     }
 
     #[inline(always)]
     fn remember(&self, known: &Known) {
         let Known { record, rule, .. } = known;
         let used = record.usage.costs(rule);
-        let says_nothing = used == 0 && record.denial.is_none() && !record.is_locked() && !record.has_debts;
+        let says_nothing = used == 0 && record.denial.is_none() && !record.is_locked() && known.debts.is_none();
         if known.position.is_none() && says_nothing && !rule.is_tally() {
             return;
         }

@@ -15,7 +15,9 @@ const GENERATION: u32 = 16;
 const LINEAGE: u32 = 32;
 const RECENT_DENIALS: u32 = 48;
 const HAS_GENERATION: u64 = 1 << 56;
-const HAS_DEBTS: u64 = 1 << 57;
+const HAS_UPDATES: u64 = 1 << 57;
+/// That sum then stands in a denial's place, as a key with debts repeats no denial.
+const HAS_UNSENT: u64 = 1 << 58;
 
 pub struct Record {
     /// Redis's time, as near as this host can tell. It is not stored. All other times here are Redis's too.
@@ -31,8 +33,10 @@ pub struct Record {
     /// The generation of the fallback's own charges: drawn with the first, and 0 again once none may be refunded.
     pub lineage: u16,
     pub progress: Progress,
-    /// Whether it was saved together with an entry in the queue of debts.
-    pub has_debts: bool,
+    /// Whether it was saved together with updates in the queue of debts.
+    pub has_updates: bool,
+    /// A copy of its debts' `unsent`. If the queue has no room for those, the key's next call still pays this.
+    pub unsent: u64,
     pub denial: Option<Denial>,
     /// Rises with each of Redis's denials and falls with each admission, while replies keep coming.
     pub recent_denials: u8,
@@ -71,7 +75,8 @@ impl Record {
             generation: has_generation.then_some((small >> GENERATION) as u16),
             lineage: if has_use { (small >> LINEAGE) as u16 } else { 0 },
             progress: Progress::in_words(&words),
-            has_debts: small & HAS_DEBTS != 0,
+            has_updates: small & HAS_UPDATES != 0,
+            unsent: Self::unsent_in(&words),
             denial: (denial > 0).then(|| Denial { room: denial.checked_sub(2), fits_at }),
             recent_denials: (small >> RECENT_DENIALS) as u8,
         }
@@ -83,10 +88,12 @@ impl Record {
             | self.generation.map_or(0, |generation| u64::from(generation) << GENERATION | HAS_GENERATION)
             | u64::from(self.lineage) << LINEAGE
             | u64::from(self.recent_denials) << RECENT_DENIALS
-            | if self.has_debts { HAS_DEBTS } else { 0 };
+            | if self.has_updates { HAS_UPDATES } else { 0 }
+            | if self.unsent > 0 { HAS_UNSENT } else { 0 };
+        let denial = self.denial.filter(|_| self.unsent == 0);
         let head: [u64; RECORD_WORDS - USAGE_WORDS] = [
-            self.denial.map_or(0, |denial| denial.room.map_or(1, |room| room + 2)),
-            self.denial.map_or(0, |denial| denial.fits_at),
+            denial.map_or(0, |denial| denial.room.map_or(1, |room| room + 2)),
+            denial.map_or(self.unsent, |denial| denial.fits_at),
             self.clock_offset as u64,
             self.heard_at,
             self.locked_until,
@@ -95,6 +102,12 @@ impl Record {
         ];
         let usage = self.usage.to_words();
         std::array::from_fn(|word| if word < head.len() { head[word] } else { usage[word - head.len()] })
+    }
+
+    #[inline(always)]
+    pub fn unsent_in(words: &Words) -> u64 {
+        let [_, unsent, _, _, _, _, small, ..] = *words;
+        if small & HAS_UNSENT != 0 { unsent } else { 0 }
     }
 
     #[inline]

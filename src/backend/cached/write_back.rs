@@ -97,6 +97,7 @@ impl Cached<'_> {
         let departure = Departure { progress: known.record.progress, ..Departure::default() };
         let mut payment = Payment { account, updates: Vec::new(), is_all: true, departure };
         let Some(debts) = &mut known.debts else { return Ok(payment) };
+        debts.key.clone_from(&account.key);
         // Nothing is added to a payment that is unconfirmed, or a key that Redis keeps refusing would fill the queue.
         let count = match debts.updates.iter().take_while(|owed| owed.number > 0).count() {
             0 => {

@@ -449,6 +449,21 @@ final class RecoveryTest extends OutageTestCase
         $held->release();
     }
 
+    #[DataProvider('metered')]
+    public function testUseThatAFullQueueCannotTakeIsPaidWithItsKeysNextCall(string $algorithm): void
+    {
+        // A host of this size remembers over 4,000 keys, and its queue holds about 1,400 of these.
+        $limiter = self::limiter($algorithm, $store = $this->storeOn(new Host('4M')), 100, 3600);
+        $keys = array_map(static fn($number) => str_pad("{$number}", 128, '.'), range(1, 1800));
+        $this->breakRedis();
+        array_map(static fn($key) => $limiter->attempt($key, 50)->settle(7), $keys);
+        self::assertSame(1, $this->logged('is full'));
+        $this->mendRedis($store);
+        self::assertSame([], array_filter(array_reverse($keys), static fn($key) => $limiter->allow($key, 94)));
+        $there = self::limiter($algorithm, $this->elsewhere(), 100, 3600);
+        self::assertSame([7], array_unique(array_map(static fn($key) => self::used($there, $key), $keys)));
+    }
+
     public function testWorkersThatAreKilledAsTheyWriteTheQueueLoseNoDebt(): void
     {
         $limiter = new FixedWindowLimiter($store = $this->storeOn(), 1_000_000_000, 3600);

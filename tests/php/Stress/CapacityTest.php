@@ -28,7 +28,7 @@ final class CapacityTest extends OutageTestCase
         self::assertSame(0, $host->store('local://')->stats()['bytesUsed']);
         $this->mendRedis($store);
         self::assertSame(0, $admitted(1));
-        self::assertLessThanOrEqual(48 << 20, array_sum(array_map(filesize(...), glob("{$host->directory}/*"))));
+        self::assertLessThanOrEqual(56 << 20, array_sum(array_map(filesize(...), glob("{$host->directory}/*"))));
     }
 
     public function testALabelWithOneReportInAHundredIsListedAmongAMillionOthers(): void
