@@ -9,8 +9,8 @@ use std::ptr;
 use foreign_types::{ForeignType, ForeignTypeRef};
 use openssl::error::ErrorStack;
 use openssl::ssl::{Ssl, SslContextRef, SslRef};
-use openssl::x509::X509Ref;
 use openssl::x509::verify::X509CheckFlags;
+use openssl::x509::{GeneralNameRef, X509Ref};
 use openssl_sys as sys;
 
 pub fn new_session(context: &SslContextRef) -> Result<Ssl, ErrorStack> {
@@ -29,6 +29,12 @@ pub fn verify_allowing_self_signed(session: &mut SslRef) {
     }
     // SAFETY: the session is live, and only it refers to the callback.
     unsafe { sys::SSL_set_verify(session.as_ptr(), sys::SSL_VERIFY_PEER, Some(judge)) }
+}
+
+/// One of the `GEN_` constants. The crate's own accessors pass over a name that is not UTF-8.
+pub fn kind_of(name: &GeneralNameRef) -> c_int {
+    // SAFETY: the name is live.
+    unsafe { (*name.as_ptr()).type_ }
 }
 
 /// As in PHP, an address may also stand where a host's name would, as in the common name.

@@ -2,7 +2,7 @@
 
 use openssl::ssl::SslRef;
 use openssl::x509::verify::X509CheckFlags;
-use openssl::x509::{X509Ref, X509VerifyResult};
+use openssl::x509::{GeneralNameRef, X509Ref, X509VerifyResult};
 use openssl_sys as sys;
 
 use super::{TlsOptions, ffi};
@@ -46,9 +46,13 @@ pub fn check(session: &SslRef, options: &TlsOptions, name: &str) -> Result<(), S
 }
 
 fn has_name(certificate: &X509Ref, name: &str) -> bool {
-    // OpenSSL ignores the common name beside a DNS name. PHP also does beside a URI.
-    let has_uri = certificate.subject_alt_names().is_some_and(|names| names.iter().any(|name| name.uri().is_some()));
-    let flags = if has_uri { X509CheckFlags::NEVER_CHECK_SUBJECT } else { X509CheckFlags::empty() };
+    // As in PHP, the common name counts only where there is no DNS name or URI. OpenSSL's default differs by version.
+    let names_a_host = |name: &GeneralNameRef| matches!(ffi::kind_of(name), sys::GEN_DNS | sys::GEN_URI);
+    let flags = if certificate.subject_alt_names().is_some_and(|names| names.iter().any(names_a_host)) {
+        X509CheckFlags::NEVER_CHECK_SUBJECT
+    } else {
+        X509CheckFlags::ALWAYS_CHECK_SUBJECT
+    };
     // PHP takes `*.internal` for a wildcard, where OpenSSL compares it letter for letter.
     let wildcard = name.split_once('.').map(|(_, parent)| format!("*.{parent}"));
     let is_named = |name: &str| {

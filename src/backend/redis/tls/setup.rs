@@ -6,11 +6,13 @@ use std::io;
 use openssl::error::ErrorStack;
 use openssl::pkey::PKey;
 use openssl::ssl::{Ssl, SslRef, SslVerifyMode, SslVersion};
+use openssl::x509::verify::X509CheckFlags;
 
 use super::{Fault, Kind, TlsOptions, discard_stale_errors, ffi, reason, refusal, roots};
 
 /// OpenSSL's `SSL_R_NO_CIPHER_MATCH`.
 const NO_CIPHER_MATCH: i32 = 185;
+const OPENSSL_4: i64 = 0x4000_0000;
 
 pub fn session(options: &TlsOptions) -> Result<Ssl, Fault> {
     discard_stale_errors();
@@ -30,6 +32,10 @@ fn try_session(options: &TlsOptions) -> Result<Ssl, String> {
         ffi::verify_allowing_self_signed(&mut session);
     } else {
         session.set_verify(SslVerifyMode::PEER);
+    }
+    if openssl::version::number() >= OPENSSL_4 {
+        // Earlier versions hold a common name to its issuer's name constraints without being asked.
+        session.param_mut().set_hostflags(X509CheckFlags::ALWAYS_CHECK_SUBJECT);
     }
     let mut versions = options.versions()?;
     match options.ciphers.as_deref().map(|list| session.set_cipher_list(list)) {
