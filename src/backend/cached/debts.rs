@@ -185,7 +185,7 @@ impl Debts {
         let mut words =
             [&record[..], &self.rule.to_words(), &[senders, self.unsent, since, self.key.len() as u64]].concat();
         words.extend(self.key.chunks(8).map(|piece| piece.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte))));
-        words.extend(self.updates.iter().flat_map(Owed::to_words));
+        words.extend(self.updates.iter().copied().flat_map(Owed::to_words));
         words
     }
 
@@ -230,7 +230,7 @@ impl Owed {
         }
     }
 
-    fn to_words(&self) -> [u64; UPDATE_WORDS] {
+    fn to_words(self) -> [u64; UPDATE_WORDS] {
         let flag = |flag, is_set| if is_set { flag } else { 0 };
         let (kind, [first, second, third]) = match self.update {
             Update::Fence => (0, [0; 3]),
