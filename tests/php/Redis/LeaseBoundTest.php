@@ -193,7 +193,8 @@ final class LeaseBoundTest extends OutageTestCase
         $run = $this->simulated('bursts after trickles', $names, 4);
         self::assertSame($names, array_filter($names, static fn($name) => self::excess($name, $run) > 0));
 
-        // A busy machine blurs the callers' times, so there it may take more than one run.
+        // A busy machine blurs the callers' times, so there it may take more than one run. Bursts would not do here, as
+        // a fast machine spends each of their slices at once.
         $stores = array_map(fn(Host $host) => $this->storeOn(
             $host,
             clock: null,
@@ -201,7 +202,7 @@ final class LeaseBoundTest extends OutageTestCase
         ), $hosts = Host::several(4));
         Scratch::waitUntil(
             'the judge to catch it',
-            fn() => self::excess($names[0], $this->inRealTime($stores, 'bursts after trickles', [$names[0]], 1.3)) > 0,
+            fn() => self::excess($names[0], $this->inRealTime($stores, 'floods', [$names[0]], 1.3)) > 0,
         );
         unset($hosts);
     }
