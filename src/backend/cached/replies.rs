@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::known::Known;
 use super::record::Progress;
 use super::usage::Usage;
+use crate::algorithm::{Algorithm, Counter, Rule, State, Tally, Window};
 use crate::backend::Answer;
 use crate::backend::redis::Refund;
 use crate::time::Micros;
@@ -49,9 +50,7 @@ impl Known<'_> {
             }
             Usage::Meter(state) if rule.holds_slots() || unpaid == 0 => *state = reading.state,
             // The reading of a key that has just been reset is all zeros.
-            Usage::Meter(state) => {
-                *state = rule.advance(reading.state, reading.now).with_used(reading.state.used + unpaid);
-            }
+            Usage::Meter(state) => *state = with_unpaid(rule, rule.advance(reading.state, reading.now), *state, unpaid),
         }
         if let Some(debts) = &self.debts {
             debts.take_refunds_off(record, reading.generation);
@@ -70,5 +69,25 @@ impl Known<'_> {
         record.clock_offset = if record.heard_at > 0 { record.clock_offset.clamp(least, most) } else { least };
         record.heard_at = reading.now;
         true
+    }
+}
+
+/// What Redis will hold once it has the `unpaid` costs. They are the newest in `own`, and keep their windows.
+#[cold]
+fn with_unpaid(rule: &Rule, heard: State, own: State, unpaid: u64) -> State {
+    let sum = heard.with_used(heard.used + unpaid);
+    match rule.algorithm {
+        Algorithm::SlidingCounter { .. } if own.stamp == heard.stamp => {
+            let (heard, earlier) = (Counter::from(heard), unpaid.saturating_sub(own.used));
+            Counter { current: sum.used - earlier, previous: heard.previous + earlier, ..heard }.into()
+        }
+        Algorithm::FixedWindow { .. } if Window::from(own).is_booked && own.stamp > heard.stamp => own,
+        Algorithm::FixedWindow { aligned: false, .. } if heard.used == 0 && !Window::from(heard).is_booked => {
+            own.with_used(unpaid)
+        }
+        Algorithm::Tally { .. } if !Tally::from(heard).is_open => {
+            Tally { ends_at: own.stamp, count: unpaid as i64, is_open: true }.into()
+        }
+        _ => sum,
     }
 }

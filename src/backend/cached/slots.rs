@@ -26,8 +26,10 @@ impl Cached<'_> {
         let purpose = if is_release { Purpose::Update(Update::Release { holder, slots }) } else { Purpose::Extension };
         let failure = match self.call_for(request, purpose) {
             Ok(answer) => {
-                receipt.stamp = answer.reading.now + request.rule.span();
-                return Ok(is_release || answer.charged > 0);
+                // A hold that is lost must stay so, or an outage would let it free or take slots of others.
+                let is_held = answer.charged > 0;
+                receipt.stamp = if is_held { answer.reading.now + request.rule.span() } else { 0 };
+                return Ok(is_release || is_held);
             }
             Err(failure) => failure,
         };

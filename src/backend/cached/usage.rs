@@ -24,6 +24,11 @@ impl Usage {
             Algorithm::Slots { .. } if state.stamp <= now => Self::Meter(State::UNSEEN),
             // A reading that came with a payment may have been made by the ends of earlier periods.
             Algorithm::Calendar { .. } if state.used == 0 => Self::Meter(rule.advance(State::UNSEEN, now)),
+            // Only a hit opens these windows. An empty one may be that of a call that charged nothing.
+            Algorithm::FixedWindow { aligned: false, .. } if state.used == 0 && !Window::from(state).is_booked => {
+                Self::Meter(rule.advance(State::UNSEEN, now))
+            }
+            Algorithm::Tally { .. } if !Tally::from(state).is_open => Self::Meter(rule.advance(State::UNSEEN, now)),
             _ => Self::Meter(rule.advance(state, now)),
         }
     }

@@ -14,6 +14,7 @@ use Weir\Period;
 use Weir\SlidingWindowLimiter;
 use Weir\Store;
 use Weir\StoreException;
+use Weir\TallyLimiter;
 use Weir\Tests\Support\Fork;
 use Weir\Tests\Support\Host;
 use Weir\Tests\Support\OutageTestCase;
@@ -104,6 +105,72 @@ final class RecoveryTest extends OutageTestCase
     }
 
     /** No breaker opens for this, nor for a dead shard behind a proxy, so every call tries to pay. */
+    #[TestWith(['extend'])]
+    #[TestWith(['release'])]
+    public function testAHoldThatWasFoundLostChangesNothingInAnOutage(string $change): void
+    {
+        $limiter = new ConcurrencyLimiter($store = $this->storeOn(), 1, 60);
+        $lost = $limiter->attempt('key');
+        $this->now += 61;
+        $held = $limiter->attempt('key');
+        self::assertFalse($lost->extend());
+        $this->breakRedis('unreachable');
+        self::assertNotTrue($lost->$change());
+        self::assertFalse($limiter->allow('key'));
+        $this->mendRedis($store);
+        $held->release();
+        self::assertSame(0, self::used($limiter));
+    }
+
+    #[TestWith([true])]
+    #[TestWith([false])]
+    public function testOnlyAHitOpensAWindowInAnOutage(bool $isTally): void
+    {
+        $store = $this->storeOn();
+        $limiter = $isTally ? new TallyLimiter($store, 5, 60) : new FixedWindowLimiter($store, 5, 60, aligned: false);
+        $limiter->allow('key');
+        $this->now += 61;
+        $limiter->peek('key');
+        $this->breakRedis();
+        $this->now += 59;
+        self::assertSame(60.0, $limiter->attempt('key', 5)->resetAfter);
+        $this->now += 2;
+        self::assertFalse($limiter->allow('key'));
+        $this->mendRedis($store);
+        self::assertSame(58.0, $limiter->attempt('key')->retryAfter);
+    }
+
+    #[TestWith(['counter', 7])]
+    #[TestWith(['fixed-unaligned', 0])]
+    #[TestWith(['tally', 0])]
+    public function testUseBehindAnUnconfirmedPaymentKeepsItsWindow(string $algorithm, int $usedLater): void
+    {
+        $limiter = self::limiter($algorithm, $this->storeOn(), 10, 60);
+        // This refusal leaves the breaker closed, so the next call sends the lock-out.
+        $this->redis->call('ACL', 'SETUSER', 'default', '-eval', '-evalsha');
+        self::assertThrows(StoreException::class, '', static fn() => $limiter->block('key', 600));
+        $this->now = 10;
+        $limiter->charge('key', 5);
+        $this->now = 65;
+        $limiter->charge('key', 3);
+        $this->redis->call('ACL', 'SETUSER', 'default', '+@all');
+        self::assertFalse($limiter->peek('key')->degraded);
+        $this->now = 71;
+        self::assertSame($usedLater, self::used($limiter));
+    }
+
+    public function testABookingBehindAnUnconfirmedPaymentKeepsItsWindow(): void
+    {
+        $limiter = new FixedWindowLimiter($this->storeOn(), 10, 60);
+        $this->redis->call('ACL', 'SETUSER', 'default', '-eval', '-evalsha');
+        $limiter->allow('key', 3);
+        self::assertSame(60.0, $limiter->reserve('key', 60, 8)->delay);
+        $this->redis->call('ACL', 'SETUSER', 'default', '+@all');
+        self::assertFalse($limiter->peek('key')->degraded);
+        $this->now = 60;
+        self::assertSame(8, self::used($limiter));
+    }
+
     public function testAKeyThatRedisKeepsRefusingDoesNotFillTheQueue(): void
     {
         $quota = static fn(Store $store) => new CalendarLimiter($store, 100_000, Period::Month);
