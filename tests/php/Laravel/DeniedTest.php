@@ -111,8 +111,8 @@ final class DeniedTest extends TestCase
             ["{$login}: RateLimiter, denied", 'address 127.0.0.1: routed#1, denied', 'user 2: RateLimiter, denied'],
             self::listed($app),
         );
-        self::assertStringContainsString('as ada\x1b[31m', $app->mustRun('weir:denied', 'ada'));
-        self::assertStringContainsString('with [ADA] in their label', $app->mustRun('weir:denied', 'ADA'));
+        self::assertStringContainsString('as ada\x1b[31m', $app->mustRun('weir:denied', 'ADA'));
+        self::assertStringContainsString('with [bob] in their label', $app->mustRun('weir:denied', 'bob'));
         self::assertStringContainsString('--label', $app->artisan('weir:reset', 'user 2')[1]);
         $log = file_get_contents("{$app->folder}/storage/logs/denials.log");
         self::assertSame([1, 0], [
