@@ -538,12 +538,13 @@ final class RecoveryTest extends OutageTestCase
         $this->breakRedis();
         $limiter->peek('key');
         foreach (range(1, 100) as $_) {
+            $before = fstat($admissions)['size'];
             $victim = new Fork(static function () use ($limiter, $admissions): void {
                 for ($call = 0; $call < 100_000; $call++) {
                     $limiter->allow($call % 20) && fwrite($admissions, '.');
                 }
             });
-            usleep(3000);
+            Scratch::waitUntil('the victim to admit', static fn() => fstat($admissions)['size'] > $before);
             $victim->kill();
         }
         $this->mendRedis($store);
