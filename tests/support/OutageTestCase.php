@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace Weir\Tests\Support;
 
 use Closure;
+use Weir\FixedWindowLimiter;
 use Weir\Store;
 
 /** Each test has a Redis and a host of its own, and may take that Redis away without losing its data. */
@@ -15,6 +16,11 @@ abstract class OutageTestCase extends WeirTestCase
     protected Redis $redis;
     protected Host $host;
     private ?string $fault = null;
+
+    public static function metered(): iterable
+    {
+        return self::product(self::METERED);
+    }
 
     protected function setUp(): void
     {
@@ -76,5 +82,15 @@ abstract class OutageTestCase extends WeirTestCase
         $work();
 
         return $this->redis->scriptCalls() - $before;
+    }
+
+    protected static function serveOtherKeys(Store $store, int $calls = 1): void
+    {
+        self::admitted(new FixedWindowLimiter($store, 1_000_000, 60, 'other'), $calls);
+    }
+
+    protected function elsewhere(mixed ...$arguments): Store
+    {
+        return $this->storeOn(new Host('1M'), ...$arguments);
     }
 }

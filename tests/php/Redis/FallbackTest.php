@@ -28,11 +28,6 @@ final class FallbackTest extends OutageTestCase
         );
     }
 
-    public static function metered(): iterable
-    {
-        return self::product(self::METERED);
-    }
-
     #[DataProvider('faultsAndLimiters')]
     public function testSixtyUsedBeforeLeavesFortyDuringAndNoneAfter(string $fault, string $algorithm): void
     {

@@ -30,11 +30,6 @@ final class OutageTest extends OutageTestCase
         return self::product(self::KINDS);
     }
 
-    public static function metered(): iterable
-    {
-        return self::product(self::METERED);
-    }
-
     #[DataProvider('kinds')]
     public function testEveryLimiterFollowsEachPolicyAndAShadowAlwaysAllows(string $algorithm): void
     {
