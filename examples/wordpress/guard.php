@@ -17,7 +17,9 @@ use Weir\Store;
 
     $guard->limit(new SlidingWindowLimiter($store, limit: 600, windowSeconds: 60, name: 'address'));
 
-    if ($guard->matches('/wp-login.php', 'POST')) {
+    // The form that opens a password-protected post goes there too. As in WordPress, the form outranks the query.
+    $action = $_POST['action'] ?? $_GET['action'] ?? 'login';
+    if ($guard->matches('/wp-login.php', 'POST') && $action !== 'postpass') {
         $logins = new SlidingWindowLimiter($store, limit: 5, windowSeconds: 60, name: 'login', lockoutSeconds: 900);
         $attempt = $guard->limit($logins);
         // A login that succeeds gives its attempt back. WordPress adopts the hooks that it finds here as it starts.

@@ -109,6 +109,20 @@ final class WordPressTest extends TestCase
         self::assertSame([200, 302, 200, 302, 200, 302, 200, 302, 302, 200, 429], $statuses);
     }
 
+    public function testOpeningProtectedPostsIsNoLoginAndHidesNoGuess(): void
+    {
+        $post = static fn(array $form) => self::send('203.0.113.8', '/wp-login.php?action=postpass', $form);
+        $opened = array_map(static fn() => $post(['post_password' => 'open sesame']), range(1, 7));
+        self::assertStringStartsWith('wp-postpass_', $opened[6]->headers['set-cookie']);
+
+        $guesses = array_map(
+            static fn() => $post(['action' => 'login', 'log' => 'ada', 'pwd' => 'guess']),
+            range(1, 6),
+        );
+        self::assertStringContainsString('is incorrect', $guesses[0]->body);
+        self::assertSame([200, 200, 200, 200, 200, 429], array_column($guesses, 'status'));
+    }
+
     public function testAnExemptClientIsNeverLockedOut(): void
     {
         $responses = array_map(static fn() => self::logIn('192.0.2.7', 'guess'), range(1, 7));
@@ -158,6 +172,7 @@ final class WordPressTest extends TestCase
         $post = static fn(string $path, array $form) => Http::send($site->url($path), ['Host: localhost'], $form);
         $logIn = static fn(string $password) => $post('//wp-login.php', ['log' => 'ada', 'pwd' => $password]);
 
+        $post('/wp-login.php?action=postpass', ['post_password' => 'open sesame']);
         $answers = array_map($logIn, [self::PASSWORD, ...array_fill(0, 5, 'guess'), self::PASSWORD]);
         self::assertSame([302, 200, 200, 200, 200, 200, 429], array_column($answers, 'status'));
         self::assertGreaterThan(800, $answers[6]->headers['retry-after']);
