@@ -80,7 +80,8 @@ final class InstallTest extends TestCase
         $app = self::app();
         [$status, $output] = $app->artisan('weir:install', '--fresh');
         self::assertSame([2, true], [$status, str_contains($output, '--url')], $output);
-        self::assertSame(1, $app->artisan('weir:install', '--url=redis://127.0.0.1:' . Scratch::port())[0]);
+        [$status, $output] = $app->artisan('weir:install', '--url=redis://127.0.0.1:' . Scratch::port());
+        self::assertSame([1, false], [$status, str_contains($output, 'Admitted:')], $output);
         [$status, $output] = $app->artisan('weir:install', '--url=redsi://');
         self::assertSame([2, true], [$status, str_contains($output, 'WEIR_URL must start with')], $output);
         self::assertSame('', self::env($app));

@@ -73,6 +73,9 @@ final class Install extends Status
     /** Nothing has been limited yet, by any Unix user. */
     protected function refuseUnusedSegment(Store $store): void {}
 
+    /** Zeros would only hide what was added, or what went wrong. */
+    protected function sayCounters(Store $store): void {}
+
     protected function act(Store $store): array
     {
         $report = parent::act($store);

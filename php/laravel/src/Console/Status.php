@@ -47,6 +47,19 @@ class Status extends Command
         $routes->makeMiddleware();
 
         $report = $this->ping($store);
+        $this->sayCounters($store);
+        $warnings = $this->warnOf([
+            ...$store->diagnose(),
+            ...array_filter([isset($report['error']) ? null : $checkup->sharedDatabase($store)]),
+            ...$routes->faults(),
+            ...$routes->doubled(),
+        ]);
+
+        return ['stats' => $store->stats(), 'warnings' => $warnings] + $report;
+    }
+
+    protected function sayCounters(Store $store): void
+    {
         $stats = $store->stats();
         $this->say("Admitted: {$stats['admitted']}");
         $this->say("Denied: {$stats['denied']} ({$stats['deniedFromCache']} without asking Redis)");
@@ -59,14 +72,6 @@ class Status extends Command
                 . ($counts['wouldDeny'] > 0 ? ", {$counts['wouldDeny']} would be denied" : ''),
             );
         }
-        $warnings = $this->warnOf([
-            ...$store->diagnose(),
-            ...array_filter([isset($report['error']) ? null : $checkup->sharedDatabase($store)]),
-            ...$routes->faults(),
-            ...$routes->doubled(),
-        ]);
-
-        return ['stats' => $stats, 'warnings' => $warnings] + $report;
     }
 
     /**
