@@ -266,6 +266,14 @@ final class BundleTest extends SymfonyTestCase
         );
     }
 
+    public function testAnEmptyTlsSwitchInADsnLeavesTheCheckOn(): void
+    {
+        $tls = new TlsRedis(wantsClientCertificate: false);
+        $ping = static fn(string $query) => Dsn::store("rediss://127.0.0.1:{$tls->port}?{$query}", [])->ping();
+        $ping('ssl[verify_peer]=0');
+        self::assertThrows(StoreException::class, 'certificate', static fn() => $ping('ssl[verify_peer]='));
+    }
+
     public function testADsnThatWeirCannotFollowIsRefusedWithoutItsPassword(): void
     {
         $queries = [
