@@ -116,6 +116,22 @@ final class InstallTest extends TestCase
         self::assertSame('', self::env($app));
     }
 
+    public function testItAddsNothingThatAPublishedConfigWouldIgnore(): void
+    {
+        $app = self::app();
+        $app->mustRun('vendor:publish', '--provider=Weir\Laravel\WeirServiceProvider');
+        $published = file_get_contents($file = "{$app->folder}/config/weir.php");
+        foreach (['WEIR_URL', 'WEIR_REPLACE_THROTTLE'] as $name) {
+            file_put_contents($file, str_replace("'{$name}'", "'OUR_OWN'", $published));
+            [$status, $output] = $app->artisan('weir:install', '--fresh', '--url=local://');
+            self::assertSame([1, true], [$status, str_contains($output, "would ignore {$name}")], $output);
+            self::assertSame('', self::env($app));
+        }
+        file_put_contents($file, $published);
+        $app->mustRun('weir:install', '--fresh', '--url=local://');
+        self::assertStringContainsString('WEIR_REPLACE_THROTTLE=true', self::env($app));
+    }
+
     public function testAnApplicationOnRedisIsNotAsked(): void
     {
         $app = self::app();

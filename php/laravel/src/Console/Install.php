@@ -185,7 +185,27 @@ final class Install extends Status
         if (!Env::getRepository()->clear($name)) {
             throw new RuntimeException("The environment has an empty {$name}, which would outrank .env. Unset it.");
         }
+        if (!self::configReads($key, $name, $value)) {
+            throw new RuntimeException("config/weir.php would ignore {$name}. Give it '{$key}' => env('{$name}').");
+        }
         $this->added[$key] = $value;
         config(["weir.{$key}" => $value]);
+    }
+
+    /** The application may have published config/weir.php and changed it. A key that it leaves out is the package's. */
+    private static function configReads(string $key, string $name, string $value): bool
+    {
+        $file = config_path('weir.php');
+        Env::getRepository()->set($name, $value);
+        try {
+            $published = is_file($file) ? (array) File::getRequire($file) : [];
+
+            return (
+                !array_key_exists($key, $published)
+                || in_array($published[$key], [$value, Env::get($name)], strict: true)
+            );
+        } finally {
+            Env::getRepository()->clear($name);
+        }
     }
 }
