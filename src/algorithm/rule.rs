@@ -158,6 +158,12 @@ impl Rule {
         matches!(self.algorithm, Algorithm::Tally { .. })
     }
 
+    /// Its hits count, and can be refunded, even while it stands at or below zero.
+    #[inline]
+    pub fn is_open_tally(&self, state: State) -> bool {
+        self.is_tally() && Tally::from(state).is_open
+    }
+
     #[inline]
     pub fn is_bucket(&self) -> bool {
         matches!(self.algorithm, Algorithm::TokenBucket { .. })
@@ -234,6 +240,7 @@ impl Rule {
             Algorithm::SlidingCounter { window } => Counter::from(state).refund(stamp, amount, window).into(),
             Algorithm::TokenBucket { .. } => Bucket::from(state).refund(amount).into(),
             _ if state.stamp != stamp => state,
+            _ if self.is_open_tally(state) => self.credit(state, amount),
             _ => State { used: state.used.saturating_sub(amount), ..state },
         }
     }

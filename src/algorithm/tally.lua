@@ -27,7 +27,10 @@ used, below_zero, opened = math.max(count, 0), math.max(-count, 0), 1
 new_meter = locked
 
 -- section refund
-if ends_at == charged_stamp then used = math.max(used - cost, 0) end
+if ends_at == charged_stamp and opened == 1 then
+  local count = math.max(used - below_zero - cost, -METER_CEILING)
+  used, below_zero = math.max(count, 0), math.max(-count, 0)
+end
 -- include meter/pack.lua
 
 -- section debt

@@ -4,6 +4,7 @@
 //! and any worker may send it again, always together with those before it. Redis skips the numbers that it has seen.
 
 use super::record::Record;
+use super::usage::Usage;
 use crate::algorithm::sliding_log::Dated;
 use crate::algorithm::{Rule, State};
 use crate::backend::redis::{Refund, Update};
@@ -112,14 +113,14 @@ impl Debts {
             if let Update::Refund(refund) = owed.update
                 && refund.generation.is_none_or(|charged| charged == generation)
             {
-                let amount = refund.amount.min(record.usage.costs(&self.rule).saturating_sub(self.unsent));
+                let amount = refund.amount.min(record.usage.most_charged(&self.rule).saturating_sub(self.unsent));
                 record.usage.refund(&self.rule, refund.stamp, amount);
             }
         }
     }
 
     pub fn drop_ended(&mut self, record: &Record) {
-        self.unsent = record.usage.left_of(&self.rule, self.unsent);
+        self.unsent = self.unsent.min(record.usage.most_charged(&self.rule));
         self.updates.retain(|owed| owed.until > record.now);
         // A hold is owed past its end to undo a late call. To Redis, it is then the same as a release.
         for Owed { update, .. } in &mut self.updates {
@@ -160,11 +161,16 @@ impl Debts {
         self.updates.extend(last_end.map(|until| Owed::new(Update::Fence, until)));
     }
 
+    /// Whether the unsent use makes earlier charges final. A bucket's booking still does once it has come due.
+    pub fn owes_booking(&self, usage: &Usage) -> bool {
+        if self.rule.is_bucket() { self.has_booking } else { usage.is_booked(&self.rule) }
+    }
+
     /// Turns the unsent use into updates, oldest first.
     pub fn itemize(&mut self, record: &Record) {
         let (rule, usage) = (&self.rule, &record.usage);
         let parts = usage.date_newest(rule, std::mem::take(&mut self.unsent));
-        let is_booking = usage.is_booked(rule) && (self.has_booking || !rule.is_bucket());
+        let is_booking = self.owes_booking(usage);
         for Dated { date, cost } in parts.into_iter().rev().filter(|part| part.cost > 0) {
             let mut state = usage.state(None);
             state.stamp = date;

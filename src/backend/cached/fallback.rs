@@ -67,14 +67,21 @@ impl Cached<'_> {
         known.shard.remove(LEASE_PAGE);
     }
 
-    /// Redis may never hear of the reset, so it must still hear of every slot that is released.
+    /// Redis may never hear of the reset, so it must still hear of all that is given back of what it holds.
     fn reset_locally(&self, known: &mut Known) {
         let record = &mut known.record;
         record.usage = Usage::from_words([0; USAGE_WORDS], &known.rule, record.now);
         (record.locked_until, record.lineage, record.generation) = (0, 0, None);
         if let Some(debts) = &mut known.debts {
             debts.unsent = 0;
-            debts.withdraw(|update| !matches!(update, Update::Release { .. } | Update::Cancel { .. }));
+            let has_paid_all = debts.unpaid() == 0;
+            debts.withdraw(|update| match update {
+                Update::Release { .. } | Update::Cancel { .. } => false,
+                // Its own charge may be withdrawn here.
+                Update::Refund(refund) if refund.was_debt => !has_paid_all || refund.generation.is_none(),
+                Update::Refund(_) => false,
+                _ => true,
+            });
         }
         known.shard.remove(LEASE_PAGE);
         self.context.host.annex.spill().of(known.id, record.now).clear(false);

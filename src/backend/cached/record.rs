@@ -64,7 +64,7 @@ impl Record {
         let [denial, fits_at, clock_offset, heard_at, locked_until, _, small, usage @ ..] = words;
         let now = now(clock_offset as i64);
         let usage = Usage::from_words(usage, rule, now);
-        let has_use = usage.costs(rule) > 0;
+        let has_use = usage.most_charged(rule) > 0;
         let has_generation = small & HAS_GENERATION != 0 && has_use;
         Self {
             now,

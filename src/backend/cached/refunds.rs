@@ -22,7 +22,7 @@ impl Cached<'_> {
     pub(super) fn owe_refund(&self, request: &Request, refund: Refund) -> Result<(), Failure> {
         let mut known = self.open(request.id, &request.rule)?;
         if known.record.generation == refund.generation {
-            let in_redis = known.record.usage.costs(&request.rule).saturating_sub(known.unpaid());
+            let in_redis = known.record.usage.most_charged(&request.rule).saturating_sub(known.unpaid());
             known.record.usage.refund(&request.rule, refund.stamp, refund.amount.min(in_redis));
         }
         self.queue_refund(known, request, refund)
@@ -41,7 +41,7 @@ impl Cached<'_> {
         let dated = usage.date_newest(rule, if is_an_entry { 0 } else { debts.unsent });
         let unsent = dated.iter().rfind(|part| part.date >= receipt.stamp).map_or(0, |part| part.cost);
         // A booking's debt is all that tells Redis that the windows before it are spent.
-        let keeps_one = unsent > 0 && usage.is_booked(rule) && !rule.is_bucket();
+        let keeps_one = unsent > 0 && usage.is_booked(rule);
         let counted = usage.refund(rule, receipt.stamp, if keeps_one { amount.min(unsent - 1) } else { amount });
         let amount = if is_an_entry { amount } else { counted };
         debts.unsent -= amount.min(unsent);
@@ -57,7 +57,7 @@ impl Cached<'_> {
     fn queue_refund(&self, mut known: Known, request: &Request, refund: Refund) -> Result<(), Failure> {
         let (record, debts) = (&mut known.record, self.debts_of(&mut known.debts, request));
         // It must not overtake its own charge, or a booking that has made that charge final.
-        if refund.was_debt || record.usage.is_booked(&request.rule) {
+        if refund.was_debt || debts.owes_booking(&record.usage) {
             debts.itemize(record);
         }
         let until = record.now.max(refund.stamp) + 2 * request.rule.span();

@@ -57,7 +57,8 @@ impl Known<'_> {
         }
         record.locked_until = reading.locked_until.max(self.debts.as_ref().map_or(0, |debts| debts.lockout()));
 
-        let generation = (rule.in_use(reading.state, reading.now) > 0).then_some(reading.generation);
+        let has_use = rule.in_use(reading.state, reading.now) > 0 || rule.is_open_tally(reading.state);
+        let generation = has_use.then_some(reading.generation);
         if record.generation.is_some() && record.generation != generation && generation.is_some() {
             record.lineage = 0;
         }

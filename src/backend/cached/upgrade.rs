@@ -40,7 +40,7 @@ impl Cached<'_> {
             record.usage = usage_at(record.now);
         } else if owed > 0 && !rule.holds_slots() {
             // Both have admitted calls in this outage.
-            owed = usage_at(record.now).left_of(rule, owed);
+            owed = owed.min(usage_at(record.now).most_charged(rule));
             record.usage.add(rule, record.now, owed);
         }
 

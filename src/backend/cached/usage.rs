@@ -68,20 +68,20 @@ impl Usage {
         }
     }
 
-    /// Whether it reaches into time that has yet to come.
+    /// Whether it is in a fixed window that has yet to begin.
     pub fn is_booked(&self, rule: &Rule) -> bool {
         match (*self, rule.algorithm) {
             (Self::Meter(state), Algorithm::FixedWindow { .. }) => Window::from(state).is_booked,
-            (Self::Meter(state), Algorithm::TokenBucket { .. }) => state.used > rule.limit,
             _ => false,
         }
     }
 
-    /// What is left of its newest costs, now that some may have aged out. A tally's hits count even below zero.
-    pub fn left_of(&self, rule: &Rule, newest: u64) -> u64 {
+    /// The most that its charges can add up to. A tally's count doesn't tell, as it may have been lowered.
+    #[inline(always)]
+    pub fn most_charged(&self, rule: &Rule) -> u64 {
         match *self {
-            Self::Meter(state) if rule.is_tally() && Tally::from(state).is_open => newest,
-            _ => newest.min(self.costs(rule)),
+            Self::Meter(state) if rule.is_open_tally(state) => u64::MAX,
+            _ => self.costs(rule),
         }
     }
 
@@ -127,11 +127,15 @@ impl Usage {
 
     /// Returns how much of it still counted.
     pub fn refund(&mut self, rule: &Rule, stamp: Micros, amount: u64) -> u64 {
-        let before = self.costs(rule);
+        let total = |usage: &Self| match *usage {
+            Self::Meter(state) if rule.is_tally() => Tally::from(state).count,
+            _ => usage.costs(rule) as i64,
+        };
+        let before = total(self);
         match self {
             Self::Meter(state) => *state = rule.refund(*state, stamp, amount),
             Self::Log(sketch) => sketch.refund(stamp, amount),
         }
-        before - self.costs(rule)
+        before.abs_diff(total(self))
     }
 }

@@ -33,6 +33,15 @@ final class TallyTest extends WeirTestCase
     }
 
     #[DataProvider('stores')]
+    public function testARefundCountsBelowZeroToo(string $kind): void
+    {
+        $tally = new TallyLimiter($this->store($kind), 5, 60);
+        $tally->add('key', -3);
+        $tally->attempt('key', 2)->refund();
+        self::assertSame(8, self::admitted($tally, 10));
+    }
+
+    #[DataProvider('stores')]
     public function testTheFirstHitsWindowHoldsUntilItEnds(string $kind): void
     {
         $store = $this->store($kind);

@@ -1,0 +1,86 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Tests\Redis;
+
+use PHPUnit\Framework\Attributes\DataProvider;
+use PHPUnit\Framework\Attributes\TestWith;
+use Weir\StoreException;
+use Weir\TallyLimiter;
+use Weir\Tests\Support\OutageTestCase;
+use Weir\TokenBucketLimiter;
+
+/** A refund gives back the same with an outage as without, whatever else happens to its key meanwhile. */
+final class OwedRefundTest extends OutageTestCase
+{
+    #[DataProvider('metered')]
+    public function testAResetThatRedisNeverHearsOfKeepsASettlement(string $algorithm): void
+    {
+        $limiter = self::limiter($algorithm, $store = $this->storeOn(), 1000, 3600);
+        $estimate = $limiter->attempt('key', 1000);
+        $this->breakRedis();
+        $estimate->settle(10);
+        self::assertThrows(StoreException::class, 'Redis', static fn() => $limiter->reset('key'));
+        $this->mendRedis($store);
+        self::assertSame(10, self::used($limiter));
+    }
+
+    #[DataProvider('metered')]
+    public function testItAlsoKeepsThatOfADebtWhichIsPaid(string $algorithm): void
+    {
+        $limiter = self::limiter($algorithm, $store = $this->storeOn(), 1000, 3600);
+        $this->breakRedis();
+        $estimate = $limiter->attempt('key', 1000);
+        $this->mendRedis($store);
+        self::serveOtherKeys($store);
+        $this->breakRedis();
+        $estimate->settle(10);
+        self::assertThrows(StoreException::class, 'Redis', static fn() => $limiter->reset('key'));
+        $this->mendRedis($store);
+        self::assertSame(10, self::used($limiter));
+    }
+
+    #[DataProvider('metered')]
+    public function testItDropsARefundTogetherWithItsUnpaidCharge(string $algorithm): void
+    {
+        $limiter = self::limiter($algorithm, $store = $this->storeOn(), 1000, 3600);
+        $limiter->attempt('key', 500);
+        $this->breakRedis();
+        $owed = $limiter->attempt('key', 300);
+        // This tries to pay, after which the debt can no longer shrink.
+        $limiter->peek('key');
+        $owed->refund();
+        self::assertThrows(StoreException::class, 'Redis', static fn() => $limiter->reset('key'));
+        $this->mendRedis($store);
+        self::assertSame(500, self::used($limiter));
+    }
+
+    #[TestWith([true])]
+    #[TestWith([false])]
+    public function testATallyThatWasBelowZeroTakesARefund(bool $isChargedInTheOutage): void
+    {
+        $tally = new TallyLimiter($store = $this->storeOn(), 5, 60);
+        $tally->add('key', -1);
+        $isChargedInTheOutage && $this->breakRedis();
+        $refunded = $tally->attempt('key');
+        $isChargedInTheOutage || $this->breakRedis();
+        $tally->attempt('key', 5);
+        $refunded->refund();
+        self::assertSame(4, self::used($tally));
+        $this->mendRedis($store);
+        self::assertSame(4, self::used($tally));
+    }
+
+    public function testABookingThatCameDueInTheOutageStillMakesEarlierChargesFinal(): void
+    {
+        $bucket = new TokenBucketLimiter($store = $this->storeOn(), 10, 1.0);
+        $earlier = $bucket->attempt('key', 10);
+        $this->breakRedis();
+        $this->now += $bucket->reserve('key', 60, 10)->delay;
+        $this->mendRedis($store);
+        self::serveOtherKeys($store);
+        $earlier->refund();
+        self::assertSame(10, self::used($bucket));
+    }
+}
