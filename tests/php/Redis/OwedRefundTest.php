@@ -48,7 +48,9 @@ final class OwedRefundTest extends OutageTestCase
         $limiter->attempt('key', 500);
         $this->breakRedis();
         $owed = $limiter->attempt('key', 300);
-        // This tries to pay, after which the debt can no longer shrink.
+        // Once its payment has been tried, the debt can no longer shrink, and its refund has to follow it.
+        $this->mendRedis($store);
+        $this->breakRedis();
         $limiter->peek('key');
         $owed->refund();
         self::assertThrows(StoreException::class, 'Redis', static fn() => $limiter->reset('key'));
