@@ -235,12 +235,14 @@ impl Rule {
     }
 
     /// Takes a charge, or part of one, out of a stored meter. `stamp` is the one that the charge left.
+    // Inlined, it costs every admitted call 20 instructions.
+    #[inline(never)]
     pub fn refund(&self, state: State, stamp: Micros, amount: u64) -> State {
         match self.algorithm {
             Algorithm::SlidingCounter { window } => Counter::from(state).refund(stamp, amount, window).into(),
             Algorithm::TokenBucket { .. } => Bucket::from(state).refund(amount).into(),
             _ if state.stamp != stamp => state,
-            _ if self.is_open_tally(state) => self.credit(state, amount),
+            Algorithm::Tally { .. } if Tally::from(state).is_open => self.credit(state, amount),
             _ => State { used: state.used.saturating_sub(amount), ..state },
         }
     }
