@@ -12,6 +12,7 @@ mod atomic;
 pub mod backend;
 mod ext;
 pub mod failure;
+mod formats;
 pub mod host;
 mod http;
 pub mod input;
@@ -19,4 +20,6 @@ pub mod limiter;
 #[cfg(all(test, feature = "loom"))]
 #[path = "../tests/loom/mod.rs"]
 mod loom_tests;
+mod migrate;
+mod sealed;
 pub mod time;

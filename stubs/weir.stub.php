@@ -602,6 +602,35 @@ final class Guard
     public function limit(Limiter $limiter, #[\SensitiveParameter] string|int|null $key = null, int $cost = 1): Decision {}
 }
 
+/** @internal For Weir's own packages. It can change in any release. */
+final class Internal
+{
+    /** Whether a limit with this window can still have a live count in a former place. Once false, it stays so. */
+    public static function carriesOver(Store $store, float $windowSeconds): bool {}
+
+    /**
+     * Moves a former count's use and lock-out into another count, once, and keeps their times. Call it before any use
+     * of that count. It only reads the former one, moves no slots, and leaves the work for later in an outage.
+     *
+     * @param bool $overlaps Whether the former count has calls that the other has too. Then only its excess is moved.
+     */
+    public static function carryOver(
+        Limiter $from,
+        #[\SensitiveParameter]
+        string $fromKey,
+        Limiter $to,
+        #[\SensitiveParameter]
+        string $toKey,
+        bool $overlaps = false,
+    ): void {}
+
+    /** The first 48 bytes of a name, encrypted for a label. It is the same each time, and 78 characters long. */
+    public static function seal(#[\SensitiveParameter] string $name, #[\SensitiveParameter] string $secret): string {}
+
+    /** The label, with each name that was sealed with this secret opened. */
+    public static function unseal(string $label, #[\SensitiveParameter] string $secret): string {}
+}
+
 /** What a limiter answers when its store cannot. */
 enum OnFailure: string
 {

@@ -53,7 +53,7 @@ impl KeptKey {
 }
 
 /// OpenSSL's one-call digests would look their algorithm up under a lock each time.
-fn sha256(bytes: &[u8]) -> [u8; 32] {
+pub fn sha256(bytes: &[u8]) -> [u8; 32] {
     let mut digest = Sha256::new();
     digest.update(bytes);
     digest.finish()

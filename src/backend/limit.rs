@@ -17,11 +17,11 @@ use siphasher::sip128::{Hash128, Hasher128, SipHasher13};
 
 use super::Key;
 use crate::algorithm::{Algorithm, Calendar, Period, Rule};
+use crate::formats;
 use crate::host::Seed;
 use crate::input::{self, Invalid};
 use crate::time::{self, Micros, SECOND};
 
-const FORMAT_VERSION: char = '1';
 const LONGEST_NAME: usize = 128;
 const ESCAPED: &AsciiSet = &AsciiSet::EMPTY.add(b'{').add(b'}').add(b'%');
 /// A lease costs a key up to its own length of each window.
@@ -206,7 +206,7 @@ fn tail(rule: Rule, period: Option<Period>, name: Option<&str>) -> String {
     };
     // Every request makes its limiters anew, so the usual case stays clear of `format!`.
     let (mut tail, mut digits) = (String::with_capacity(64), itoa::Buffer::new());
-    tail.extend(['}', FORMAT_VERSION, letter]);
+    tail.extend(['}', formats::REDIS_STATE, letter]);
     match (window, rule.algorithm, name) {
         (Some(window), ..) if window.is_multiple_of(SECOND) => tail.extend([":", digits.format(window / SECOND)]),
         (Some(window), ..) => tail += &format!(":{}", time::seconds(window)),

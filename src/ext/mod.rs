@@ -11,6 +11,7 @@ mod construction;
 mod decision;
 mod fixed_window_limiter;
 mod guard;
+mod internal;
 mod ip_key;
 mod limiter;
 mod on_failure;
@@ -52,6 +53,7 @@ fn start(_kind: i32, module_number: i32) -> i32 {
     tally_limiter::declare();
     combined_limit::declare();
     guard::declare();
+    internal::declare();
     0
 }
 

@@ -42,8 +42,8 @@ pub enum OnFailure {
 }
 
 pub struct Limiter {
-    store: Rc<Store>,
-    limit: Limit,
+    pub(crate) store: Rc<Store>,
+    pub(crate) limit: Limit,
     on_failure: OnFailure,
     /// Finds its counts in the annex, under a segment's seed.
     tag: Cell<Option<(Seed, u64)>>,
@@ -80,7 +80,7 @@ impl Limiter {
     }
 
     #[inline(always)]
-    fn request<'a>(
+    pub(crate) fn request<'a>(
         &'a self,
         host: &Host,
         key: &'a [u8],

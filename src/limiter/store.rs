@@ -52,11 +52,11 @@ impl Default for Settings<'_> {
 pub struct Store {
     /// The URL in its clean form, without a login.
     pub(super) url: String,
-    pub(super) prefix: Vec<u8>,
+    pub(crate) prefix: Vec<u8>,
     /// None if the state is in `host`.
     pub(super) redis: Option<Rc<Redis>>,
     /// Holds the counters, the breakers and what the host knows of Redis too.
-    pub(super) host: Attachment,
+    pub(crate) host: Attachment,
     pub(super) lists_denials: bool,
     pub(super) timeout: Micros,
     connect_timeout: Micros,
@@ -105,9 +105,9 @@ impl Store {
         }
     }
 
-    /// The one place that tells the two kinds of store apart. One that `insists` tries Redis past an open breaker.
+    /// Gives `work` the backend for this kind of store. One that `insists` tries Redis past an open breaker.
     #[inline(always)]
-    pub(super) fn with_backend<T>(
+    pub(crate) fn with_backend<T>(
         &self,
         host: &Host,
         clock: Option<Micros>,
@@ -129,8 +129,22 @@ impl Store {
         }
     }
 
+    /// For work that is dated at another time than now. It pays no other debts, as they would get that date too.
+    pub(crate) fn with_backend_as_of<T>(
+        &self,
+        host: &Host,
+        moment: Micros,
+        work: impl FnOnce(&mut dyn Backend) -> T,
+    ) -> T {
+        let context = self.context(host, Some(moment));
+        match self.route(host, false) {
+            None => work(&mut Table(context)),
+            Some(route) => work(&mut Cached::new(context, route, self.tag(host), self.budget(), 0)),
+        }
+    }
+
     #[inline(always)]
-    pub(super) fn context<'a>(&'a self, host: &'a Host, clock: Option<Micros>) -> Context<'a> {
+    pub(crate) fn context<'a>(&'a self, host: &'a Host, clock: Option<Micros>) -> Context<'a> {
         Context { host, notices: &self.notices, timeout: self.timeout, clock }
     }
 

@@ -93,6 +93,14 @@ impl Class {
         self.finish(class, methods, interface);
     }
 
+    /// A final class that has only static methods.
+    pub fn declare_static(&self, methods: &[Method]) {
+        // SAFETY: the module is starting, and the template is complete.
+        let class = unsafe { &mut *ffi::zend_register_internal_class_ex(&mut self.template(methods), null_mut()) };
+        class.ce_flags |= ffi::ZEND_ACC_FINAL;
+        self.finish(class, methods, None);
+    }
+
     /// `methods` are those that it adds to `parent`'s.
     pub fn declare_interface(&self, methods: &[Method], parent: Option<&Self>) {
         let methods: Vec<_> = methods.iter().map(Method::to_abstract).collect();

@@ -12,6 +12,7 @@ use super::fault::{Fault, Kind, Setting};
 use super::{Budget, Route};
 use crate::backend::{Denial, limit};
 use crate::failure::Failure;
+use crate::formats;
 use crate::host::Notices;
 use crate::time::{MILLISECOND, Micros};
 
@@ -52,8 +53,8 @@ impl Call for Command<'_> {
 
 impl<'a> DenialList<'a> {
     pub fn new(route: Route<'a>, prefix: &[u8], budget: Budget) -> Self {
-        let keys =
-            ["entries", "ranks"].map(|name| [&limit::head(prefix), b"denied}1:".as_slice(), name.as_bytes()].concat());
+        let keys = ["entries", "ranks"]
+            .map(|name| [limit::head(prefix), format!("denied}}{}:{name}", formats::REDIS_DENIALS).into()].concat());
         Self { route, keys, budget }
     }
 
