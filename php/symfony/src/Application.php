@@ -8,6 +8,8 @@ use Psr\Container\ContainerInterface;
 use Psr\Log\LoggerInterface;
 use RecursiveArrayIterator;
 use RecursiveIteratorIterator;
+use Symfony\Component\DependencyInjection\Container;
+use Symfony\Component\DependencyInjection\Exception\InvalidArgumentException;
 use Symfony\Component\DependencyInjection\ServiceLocator;
 use Symfony\Component\HttpFoundation\Request;
 use Symfony\Component\HttpFoundation\RequestStack;
@@ -39,7 +41,7 @@ final class Application
 
     public readonly string $onFailure;
 
-    /** @param ContainerInterface $services Those of `logger`, `requests` and `tokens` that exist. */
+    /** @param ContainerInterface $services Those of `container`, `logger`, `requests` and `tokens` that exist. */
     public function __construct(
         private readonly ContainerInterface $services,
         mixed $onFailure = null,
@@ -60,6 +62,19 @@ final class Application
         /** @var WeakReference<self> $owner */
         $owner = WeakReference::create($this);
         $owners[$store] = $owner;
+    }
+
+    /** Keys logins and seals names. Symfony's own choice is the container's hash, which changes with each build. */
+    public function secret(): string
+    {
+        $container = $this->service('container', Container::class);
+        try {
+            /** @var string */
+            return $container?->getParameter('kernel.secret') ?? '';
+        } catch (InvalidArgumentException) {
+            /** @var string */
+            return $container?->getParameter('container.build_hash');
+        }
     }
 
     /** Requests with no usable address share the empty one. */

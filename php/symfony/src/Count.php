@@ -12,6 +12,7 @@ use Weir\CombinedLimit;
 use Weir\Decision;
 use Weir\OnFailure;
 use Weir\StoreException;
+use Weir\Symfony\Migrate\FormerCounts;
 
 /**
  * One key's count under a policy, or under each of a compound's. It asks the core, and words answers as Symfony does.
@@ -20,7 +21,7 @@ use Weir\StoreException;
  */
 final class Count
 {
-    private readonly string $digest;
+    public readonly string $digest;
 
     /** @param non-empty-list<Policy> $policies */
     public function __construct(
@@ -28,8 +29,13 @@ final class Count
         #[SensitiveParameter]
         string $key,
     ) {
-        // Symfony too keeps only a digest, so applications use API keys and email addresses as keys.
-        $this->digest = substr(hash('sha256', $key), 0, 32);
+        $this->digest = self::digestOf($key);
+    }
+
+    /** Symfony too keeps only a digest, so applications use API keys and email addresses as keys. */
+    public static function digestOf(#[SensitiveParameter] string $key): string
+    {
+        return substr(hash('sha256', $key), 0, 32);
     }
 
     public function attempt(int $tokens): Decision
@@ -113,7 +119,10 @@ final class Count
     {
         $combined = new CombinedLimit();
         foreach ($this->policies as $policy) {
-            $policy->addTo($combined, $this->digest, $tokens);
+            if ($policy->isCap && $policy->carriesOver()) {
+                FormerCounts::ofCap($policy, $this->digest);
+            }
+            $combined->add($policy->limiter, $this->digest, $tokens);
         }
 
         return $combined;

@@ -5,8 +5,8 @@ declare(strict_types=1);
 namespace Weir\Symfony;
 
 use ValueError;
-use Weir\CombinedLimit;
 use Weir\FixedWindowLimiter;
+use Weir\Internal;
 use Weir\Limiter as WeirLimiter;
 use Weir\OnFailure;
 use Weir\SlidingWindowCounterLimiter;
@@ -31,10 +31,12 @@ final class Policy
     public readonly OnFailure $onFailure;
     public readonly float $lockoutSeconds;
     public readonly bool $isShadow;
-    private readonly float $leaseSeconds;
+    /** A bucket that is filled whole each interval is a cap for that interval, which an even refill would pass. */
+    public readonly bool $isCap;
+    public readonly WeirLimiter $limiter;
 
-    private readonly WeirLimiter $limiter;
-    private readonly ?WeirLimiter $joined;
+    private readonly float $leaseSeconds;
+    private readonly Rate $rate;
 
     /**
      * @param array<array-key, mixed> $config Symfony's options.
@@ -63,7 +65,7 @@ final class Policy
             "on_failure must be local, allow, deny or throw, not \"{$onFailure}\".",
         );
 
-        $rate = match ($policy) {
+        $this->rate = match ($policy) {
             'token_bucket' => Rate::ofBucket((array) ($config['rate'] ?? []), $limit),
             'fixed_window', 'sliding_window' => new Rate($limit, $config['interval'] ?? null),
             default => throw new ValueError(
@@ -72,30 +74,26 @@ final class Policy
         };
         $chosen = Setting::word('algorithm', $options['algorithm'] ?? null);
         $fitsLog = $limit <= self::LARGEST_LOG;
-        // A bucket that is filled whole each interval is a cap for that interval, which an even refill would pass.
-        // The bucket stays beside the window, as release 0.2 counts there. A bucket of one is such a window already.
-        $isCap = $chosen === null && $policy === 'token_bucket' && $rate->amount === $limit && $limit > 1;
-        $algorithm = match (true) {
+        // A bucket of one is such a window already.
+        $this->isCap = $chosen === null && $policy === 'token_bucket' && $this->rate->amount === $limit && $limit > 1;
+        $this->limiter = $this->runAs(match (true) {
             $chosen !== null => $chosen,
-            $isCap => $fitsLog ? 'sliding_window' : 'fixed_window',
+            $this->isCap => $fitsLog ? 'sliding_window' : 'fixed_window',
             $policy === 'sliding_window' && !$fitsLog => 'sliding_window_counter',
             default => $policy,
-        };
-        $this->limiter = $this->limiter($algorithm, $rate);
-        $this->joined = $isCap ? $this->limiter('token_bucket', $rate) : null;
+        });
     }
 
-    public function addTo(CombinedLimit $combined, string $key, int $tokens): void
+    /** Whether a key may still have a count in a former place. */
+    public function carriesOver(): bool
     {
-        $combined->add($this->limiter, $key, $tokens);
-        if ($this->joined !== null) {
-            $combined->also($this->joined, $key, $tokens);
-        }
+        return Internal::carriesOver($this->store, $this->rate->secondsFor($this->limit));
     }
 
-    private function limiter(string $algorithm, Rate $rate): WeirLimiter
+    /** A limiter with this policy's name, limit and rate. */
+    public function runAs(string $algorithm): WeirLimiter
     {
-        $window = $rate->secondsFor($this->limit);
+        $window = $this->rate->secondsFor($this->limit);
         $common = [
             'name' => $this->name,
             'onFailure' => $this->onFailure,
@@ -113,7 +111,7 @@ final class Policy
                 $window,
                 ...$common,
             ),
-            'token_bucket' => new TokenBucketLimiter($this->store, $this->limit, $rate->perSecond(), ...$common),
+            'token_bucket' => new TokenBucketLimiter($this->store, $this->limit, $this->rate->perSecond(), ...$common),
             default => throw new ValueError(
                 "algorithm must be fixed_window, sliding_window, sliding_window_counter or token_bucket, not \"{$algorithm}\".",
             ),

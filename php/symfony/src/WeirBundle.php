@@ -38,19 +38,16 @@ final class WeirBundle extends AbstractBundle
         'weir:reset' => "Forget a label's counts and lock-outs",
         'weir:unblock' => "Lift a label's lock-outs, and keep its counts",
     ];
-    private const DEFAULT_PREFIX = 'weir:%kernel.environment%:';
-    private const PREFIX_ADVICE =
-        'weir.prefix is not set, so all applications on this store share the counts of limiters with one name.'
-            . " To keep today's counts, add this line under \"weir:\" in config/packages/weir.yaml, and give any other"
-            . " application a prefix of its own: prefix: '"
-            . self::DEFAULT_PREFIX
-            . "'";
+    private const PREFIX_IS_MISSING =
+        'weir.prefix is not set. It keeps applications on one store apart, so add a line under "weir:" in'
+            . " config/packages/weir.yaml with a name of this application's own, such as prefix: 'shop:%kernel.environment%:'."
+            . " If it has run without a prefix, this line keeps its counts: prefix: 'weir:%kernel.environment%:'";
 
     public function configure(DefinitionConfigurator $definition): void
     {
         $weir = $definition->rootNode()->children();
         $weir->scalarNode('url')->isRequired()->cannotBeEmpty()->info('local://, redis://host:port and so on');
-        $weir->scalarNode('prefix')->info("Keeps applications apart, such as 'shop:'");
+        $weir->scalarNode('prefix')->info("Required. Keeps applications apart, such as 'shop:'");
         // Numbers and switches are scalars too, as a typed node takes only one of the environment's processors.
         foreach ([...self::LOGINS, ...self::TIMES, ...self::SWITCHES] as $setting) {
             $weir->scalarNode($setting);
@@ -76,12 +73,12 @@ final class WeirBundle extends AbstractBundle
         }
         $container->setParameter(ReplaceLimitersPass::OPTIONS, (array) $config['limiters']);
         $container->setParameter(ReplaceLimitersPass::ON_FAILURE, (string) $config['on_failure']);
-        $advice = isset($config['prefix']) ? null : self::PREFIX_ADVICE;
-        if ($advice !== null) {
-            trigger_deprecation('weir/symfony', '0.3', $advice);
+        if (!isset($config['prefix'])) {
+            throw new LogicException(self::PREFIX_IS_MISSING);
         }
 
         $services = new ServiceLocatorArgument([
+            'container' => new Reference('service_container'),
             'logger' => self::optional('logger'),
             'requests' => self::optional('request_stack'),
             'tokens' => self::optional('security.untracked_token_storage'),
@@ -97,14 +94,13 @@ final class WeirBundle extends AbstractBundle
         ]);
         self::addStore($container, $config);
         if (class_exists(Command::class)) {
-            self::addCommands($container, $advice);
+            self::addCommands($container);
         }
     }
 
     /** @param array<array-key, mixed> $config */
     private static function addStore(ContainerBuilder $container, array $config): void
     {
-        $config['prefix'] ??= self::DEFAULT_PREFIX;
         if (isset($config['clock'])) {
             $clock = new Definition(Closure::class, [new Reference((string) $config['clock'])]);
             $config['clock'] = $clock->setFactory([self::class, 'secondsOf']);
@@ -118,12 +114,11 @@ final class WeirBundle extends AbstractBundle
             ->setConfigurator([new Reference(Application::class), 'own']);
     }
 
-    private static function addCommands(ContainerBuilder $container, ?string $prefixAdvice): void
+    private static function addCommands(ContainerBuilder $container): void
     {
         // A closure, so that a wrong URL fails the command that meets it, and not the list of commands.
         $store = new ServiceClosureArgument(new Reference(Store::class));
-        $advice = $container->getParameterBag()->escapeValue($prefixAdvice);
-        $container->register(Status::class)->setArguments([$store, $advice])->addTag('console.command');
+        $container->register(Status::class)->addArgument($store)->addTag('console.command');
         $container->register(Denied::class)->addArgument($store)->addTag('console.command');
         foreach (self::FREEING_COMMANDS as $name => $description) {
             $command = $container->register($name, Free::class)->addArgument($store);

@@ -12,7 +12,7 @@ use Weir\Store;
 use Weir\Tests\Support\Redis;
 use Weir\Tests\Support\Scratch;
 
-/** A bucket that is filled whole each interval has two states, which must act as one. */
+/** A bucket that is filled whole each interval runs as a window. */
 final class CapTest extends SymfonyTestCase
 {
     private const CAP = 'cap: {policy: token_bucket, limit: 10, rate: {interval: 100 seconds, amount: 10}}';
@@ -33,7 +33,7 @@ final class CapTest extends SymfonyTestCase
     }
 
     #[DataProvider('bothBackends')]
-    public function testItIsGivenBackSettledAndResetAsOne(string $store): void
+    public function testItIsGivenBackSettledAndReset(string $store): void
     {
         $this->bootCap($store);
         $limiter = $this->create('cap');
@@ -56,7 +56,7 @@ final class CapTest extends SymfonyTestCase
     {
         $this->bootCap($store);
         $this->accepted('cap', 10);
-        // The bucket alone could book this.
+        // A plain bucket could book this.
         self::assertThrows(MaxWaitDurationExceededException::class, '', fn() => $this->create('cap')->reserve(5, 60));
         $this->clock->sleep(100);
         self::assertSame(10, $this->accepted('cap', 20));

@@ -6,6 +6,7 @@ namespace Weir\Tests\Symfony;
 
 use PHPUnit\Framework\Attributes\DataProvider;
 use PHPUnit\Framework\Attributes\TestWith;
+use Symfony\Component\DependencyInjection\Exception\LogicException;
 use Symfony\Component\HttpFoundation\Request;
 use Weir\Store;
 use Weir\StoreException;
@@ -274,27 +275,18 @@ security:
         self::assertArrayHasKey('error', json_decode($this->console('weir:status --json', 2), associative: true));
     }
 
-    public function testAMissingPrefixIsWarnedOfWithALineThatKeepsTheCounts(): void
+    public function testAMissingPrefixFailsTheBuildWithALineThatKeepsTheCounts(): void
     {
-        $deprecations = [];
-        set_error_handler(static function (int $level, string $message) use (&$deprecations): bool {
-            $deprecations[] = $message;
+        $this->boot(self::API, 'prefix: "weir:prod:"', url: $url = Scratch::segment());
+        self::assertSame(1, $this->accepted('api', 2));
 
-            return true;
-        }, E_USER_DEPRECATED);
-        try {
-            $this->boot(self::API, url: $url = Scratch::segment());
-            self::assertSame(1, $this->accepted('api', 2));
-            self::assertSame(1, preg_match("/^Warning: .*(prefix: '.*')$/m", $this->console('weir:status'), $line));
-            $this->boot(self::API, $line[1], url: $url);
-        } finally {
-            restore_error_handler();
-        }
+        $refusal = self::assertThrows(
+            LogicException::class,
+            'weir.prefix is not set',
+            fn() => $this->boot(self::API, 'prefix: ~'),
+        );
+        $this->boot(self::API, strstr($refusal->getMessage(), "prefix: 'weir:"), url: $url);
         self::assertSame(0, $this->accepted('api', 2));
-        self::assertStringNotContainsString('weir.prefix', $this->console('weir:status'));
-        $ours = array_values(preg_grep('#weir/symfony#', $deprecations));
-        self::assertCount(1, $ours);
-        self::assertStringEndsWith($line[1], $ours[0]);
     }
 
     public function testAnOutageAndAWrongPasswordAreEachLoggedOnce(): void

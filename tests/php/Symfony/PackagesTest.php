@@ -19,7 +19,7 @@ final class PackagesTest extends TestCase
     {
         $yaml =
             'framework: {rate_limiter: {api: {policy: fixed_window, limit: 1, interval: 1 hour}}}'
-            . "\nweir: {url: 'memory://'}";
+            . "\nweir: {url: 'memory://', prefix: 'shop:'}";
         $provided = [
             'symfony/framework-bundle' => Kernel::VERSION,
             'symfony/rate-limiter' => Kernel::VERSION,

@@ -33,7 +33,8 @@ abstract class SymfonyTestCase extends WeirTestCase
         string $rest = '',
         string $url = 'memory://',
     ): Kernel {
-        $weir = "weir: {url: '{$url}', {$weir}}";
+        $prefix = str_contains($weir, 'prefix:') ? '' : "prefix: 'weir:%kernel.environment%:', ";
+        $weir = "weir: {url: '{$url}', {$prefix}{$weir}}";
 
         return $this->kernel = Kernel::booted(
             "framework: {rate_limiter: {{$limiters}}, {$framework}}\n{$weir}\n{$rest}",

@@ -4,7 +4,6 @@ declare(strict_types=1);
 
 namespace Weir\Symfony\Console;
 
-use Closure;
 use Symfony\Component\Console\Attribute\AsCommand;
 use Symfony\Component\Console\Input\InputInterface;
 use Symfony\Component\Console\Style\SymfonyStyle;
@@ -14,14 +13,6 @@ use Weir\Store;
 #[AsCommand('weir:status', "Ping Weir's store, and show this host's counters and what may hurt")]
 final class Status extends Command
 {
-    /** @param Closure(): Store $store */
-    public function __construct(
-        Closure $store,
-        private readonly ?string $prefixAdvice,
-    ) {
-        parent::__construct($store);
-    }
-
     protected function act(Store $store, InputInterface $input, SymfonyStyle $terminal): array
     {
         self::refuseUnusedSegment($store);
@@ -37,7 +28,7 @@ final class Status extends Command
             $shadow = $counts['wouldDeny'] > 0 ? ", {$counts['wouldDeny']} would be denied" : '';
             self::say($terminal, "Limit {$name}: {$counts['admitted']} admitted, {$counts['denied']} denied{$shadow}");
         }
-        $warnings = array_values(array_filter([$this->prefixAdvice, ...$store->diagnose()]));
+        $warnings = $store->diagnose();
         foreach ($warnings as $warning) {
             self::say($terminal, "Warning: {$warning}");
         }

@@ -17,6 +17,7 @@ use Symfony\Component\RateLimiter\RateLimiterFactory;
 use Symfony\Component\Security\Http\RateLimiter\DefaultLoginRateLimiter;
 use ValueError;
 use Weir\Store;
+use Weir\Symfony\Application;
 use Weir\Symfony\LimiterFactory;
 use Weir\Symfony\Login\LoginRateLimiter;
 use Weir\Symfony\Policy;
@@ -160,8 +161,7 @@ final class ReplaceLimitersPass implements CompilerPassInterface
             }
             $login->setClass(LoginRateLimiter::class);
             if ($secret instanceof Parameter && (string) $secret === 'container.build_hash') {
-                $secret = new Definition('string', [new Reference('service_container')]);
-                $secret->setFactory([LoginRateLimiter::class, 'secretOf']);
+                $secret = (new Definition('string'))->setFactory([new Reference(Application::class), 'secret']);
                 $login->setArguments([$global, $local, $secret, true]);
             }
         }

@@ -8,7 +8,6 @@ use Symfony\Component\RateLimiter\Exception\ReserveNotSupportedException;
 use Symfony\Component\RateLimiter\LimiterInterface;
 use Symfony\Component\RateLimiter\RateLimit;
 use Symfony\Component\RateLimiter\Reservation;
-use Weir\Decision;
 use Weir\Symfony\Count;
 
 /**
@@ -18,24 +17,20 @@ use Weir\Symfony\Count;
  */
 final class LoginLimiter implements LimiterInterface
 {
-    /** @param Count|null $former Where release 0.2 counted. Other applications may share it, so it is only read. */
     public function __construct(
         private readonly Count $count,
-        private readonly ?Count $former,
         private readonly string $label,
     ) {}
 
     public function consume(int $tokens = 1): RateLimit
     {
-        $refusal = $this->formerRefusal();
-        if ($tokens > 0) {
-            $decision = $refusal ?? $this->count->attempt($tokens);
-            $this->count->report($decision, $this->label);
-
-            return $this->count->answer($decision);
+        if ($tokens <= 0) {
+            return $this->peek();
         }
+        $decision = $this->count->attempt($tokens);
+        $this->count->report($decision, $this->label);
 
-        return $refusal === null ? $this->peek() : $this->count->answer($refusal);
+        return $this->count->answer($decision);
     }
 
     public function reserve(int $tokens = 1, ?float $maxTime = null): Reservation
@@ -56,16 +51,5 @@ final class LoginLimiter implements LimiterInterface
         $lockout = $startsLockout ? $this->count->policies[$next->bindingPart()]->lockoutSeconds : 0.0;
 
         return $this->count->result($next, true, max($next->retryAfter ?? 0.0, $lockout));
-    }
-
-    /** The former count refuses unless it has room for this try and for those that were counted since. */
-    private function formerRefusal(): ?Decision
-    {
-        $former = $this->former?->peek();
-        if ($former !== null && $former->allowed && $former->used() > 0) {
-            $former = $this->former?->peek(min($former->limit, $this->count->peek()->used() + 1));
-        }
-
-        return $former?->allowed === false ? $former : null;
     }
 }

@@ -5,8 +5,6 @@ declare(strict_types=1);
 namespace Weir\Symfony\Login;
 
 use SensitiveParameter;
-use Symfony\Component\DependencyInjection\ContainerInterface;
-use Symfony\Component\DependencyInjection\Exception\InvalidArgumentException;
 use Symfony\Component\HttpFoundation\RateLimiter\AbstractRequestRateLimiter;
 use Symfony\Component\HttpFoundation\Request;
 use Symfony\Component\RateLimiter\LimiterInterface;
@@ -15,6 +13,7 @@ use Symfony\Component\Security\Http\SecurityRequestAttributes;
 use Weir\Symfony\Application;
 use Weir\Symfony\Count;
 use Weir\Symfony\LimiterFactory;
+use Weir\Symfony\Migrate\FormerCounts;
 
 /**
  * Stands in for Symfony's DefaultLoginRateLimiter, which takes only Symfony's own factories.
@@ -23,26 +22,14 @@ use Weir\Symfony\LimiterFactory;
  */
 final class LoginRateLimiter extends AbstractRequestRateLimiter
 {
-    /** @param bool $hasFormerCounts Whether release 0.2 kept these counts under an empty secret. */
+    /** @param bool $isFirewallsOwn Whether `login_throttling` made it, and the application named no secret. */
     public function __construct(
         private readonly RateLimiterFactoryInterface $globalFactory,
         private readonly RateLimiterFactoryInterface $localFactory,
         #[SensitiveParameter]
         private readonly string $secret,
-        private readonly bool $hasFormerCounts = false,
+        private readonly bool $isFirewallsOwn = false,
     ) {}
-
-    /** Symfony's own choice is the container's hash, which starts new counts with each build. So it comes second. */
-    public static function secretOf(ContainerInterface $container): string
-    {
-        try {
-            /** @var string */
-            return $container->getParameter('kernel.secret');
-        } catch (InvalidArgumentException) {
-            /** @var string */
-            return $container->getParameter('container.build_hash');
-        }
-    }
 
     /** The address keeps its count, or one account's password would buy guesses at all the others. */
     public function reset(Request $request): void
@@ -75,8 +62,13 @@ final class LoginRateLimiter extends AbstractRequestRateLimiter
         if (!$factory instanceof LimiterFactory || $factory->policies === []) {
             return $factory->create($key);
         }
-        $former = $this->hasFormerCounts ? new Count($factory->policies, hash_hmac('sha256', $client, '')) : null;
+        $count = new Count($factory->policies, $key);
+        foreach ($this->isFirewallsOwn ? $factory->policies : [] as $policy) {
+            if ($policy->carriesOver()) {
+                FormerCounts::ofLogin($policy, $client, $count->digest);
+            }
+        }
 
-        return new LoginLimiter(new Count($factory->policies, $key), $former, $label);
+        return new LoginLimiter($count, $label);
     }
 }
