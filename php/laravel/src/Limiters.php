@@ -18,7 +18,7 @@ use Weir\Laravel\Limits\Part;
 use Weir\Laravel\Limits\States;
 use Weir\Laravel\Limits\UnitOfWork;
 use Weir\Laravel\Log\Announcer;
-use Weir\Laravel\Store\Stores;
+use Weir\Laravel\Store\FailureLog;
 use Weir\Laravel\Support\Settings;
 use Weir\Laravel\Testing\TestControls;
 use Weir\OnFailure;
@@ -182,7 +182,7 @@ class Limiters
             try {
                 $change(Part::combine([$part]));
             } catch (StoreException $failure) {
-                app(Stores::class)->logFailure();
+                FailureLog::write();
                 $isDone = $part->onFailure === OnFailure::Throw ? throw $failure : false;
             }
         }

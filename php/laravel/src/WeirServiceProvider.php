@@ -23,12 +23,13 @@ use Illuminate\Support\Facades\Facade;
 use Illuminate\Support\ServiceProvider;
 use Illuminate\Support\Testing\Fakes\EventFake;
 use Weir\Laravel\Cache\ReplacedRateLimiter;
-use Weir\Laravel\Fallback\FallbackServiceProvider;
 use Weir\Laravel\Http\ReplacedRedisThrottle;
 use Weir\Laravel\Http\ReplacedThrottle;
 use Weir\Laravel\Limits\UnitOfWork;
 use Weir\Laravel\Middleware\RateLimit;
 use Weir\Laravel\Middleware\RateLimitEarly;
+use Weir\Laravel\StandIn\StandInServiceProvider;
+use Weir\Laravel\Store\FailureLog;
 use Weir\Laravel\Store\Stores;
 use Weir\Laravel\Support\Settings;
 use Weir\StoreException;
@@ -60,7 +61,7 @@ final class WeirServiceProvider extends ServiceProvider
         $this->app->singleton(Testing\TestControls::class);
         $this->followUnitsOfWork();
         if (!extension_loaded('weir')) {
-            $this->app->register(FallbackServiceProvider::class);
+            $this->app->register(StandInServiceProvider::class);
         }
     }
 
@@ -71,7 +72,7 @@ final class WeirServiceProvider extends ServiceProvider
         $router->aliasMiddleware('weir.early', RateLimitEarly::class);
         $this->callAfterResolving(HttpKernel::class, static fn(Kernel $kernel): mixed => self::join($kernel, $router));
         $this->callAfterResolving(Handler::class, static fn(Handler $handler): mixed => $handler->reportable(
-            static fn(StoreException $_): mixed => app(Stores::class)->logFailure(),
+            static fn(StoreException $_): mixed => FailureLog::write(),
         ));
         $this->replaceLaravels(Settings::current());
 
@@ -90,7 +91,7 @@ final class WeirServiceProvider extends ServiceProvider
         }
         if (
             $settings->flag('replace_rate_limiter')
-            && (extension_loaded('weir') || !FallbackServiceProvider::applies())
+            && (extension_loaded('weir') || !StandInServiceProvider::applies())
         ) {
             $replace = static fn(RateLimiter $laravel): RateLimiter => new ReplacedRateLimiter($laravel);
             $this->app->extend(RateLimiter::class, $replace);

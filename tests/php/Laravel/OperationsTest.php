@@ -282,23 +282,6 @@ final class OperationsTest extends TestCase
         self::assertStringContainsString('weir:9,1,cots=2', self::json($app, 'weir:status')['warnings'][0]);
     }
 
-    public function testStatusGivesThePrefixThatOutlastsANewKey(): void
-    {
-        $app = new LaravelApp(['WEIR_URL' => Scratch::segment()]);
-        $app->boot('config(["app.previous_keys" => explode(",", env("APP_PREVIOUS_KEYS", ""))]);');
-        Http::send($app->url('/api/export?rows=600', 1), ['Authorization: Bearer free-token']);
-        $pin = 'WEIR_PREFIX=' . ($prefix = self::json($app, 'weir:status')['prefix']);
-        self::assertStringContainsString($pin, $app->mustRun('weir:status'));
-        self::assertStringContainsString("WEIR_PREFIX=\"{$prefix}\"", $app->mustRun('about', '--only=weir'));
-
-        $app->environment['APP_PREVIOUS_KEYS'] = $app->environment['APP_KEY'];
-        $app->environment['APP_KEY'] = 'base64:' . base64_encode(random_bytes(32));
-        self::assertStringContainsString($pin, self::json($app, 'weir:status', status: 1)['warnings'][0]);
-        $app->environment['WEIR_PREFIX'] = $prefix;
-        self::assertSame(600, self::json($app, 'weir:inspect plan --user=1')['limits'][1]['used']);
-        self::assertStringNotContainsString('WEIR_PREFIX', $app->mustRun('weir:status'));
-    }
-
     #[TestWith([16, 1, true])]
     #[TestWith([16, 0, false])]
     #[TestWith([1, 0, true])]

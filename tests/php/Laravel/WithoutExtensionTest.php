@@ -9,8 +9,8 @@ use PHPUnit\Framework\TestCase;
 use ReflectionClass;
 use ReflectionMethod;
 use ReflectionProperty;
-use Weir\Laravel\Fallback;
 use Weir\Laravel\Limiters;
+use Weir\Laravel\StandIn;
 use Weir\Tests\Support\Http;
 use Weir\Tests\Support\LaravelApp;
 use Weir\Tests\Support\Scratch;
@@ -150,11 +150,11 @@ final class WithoutExtensionTest extends TestCase
                 static fn($method) => $method->class === $class && !str_starts_with($method->name, '__'),
             ),
         ], 'name');
-        self::assertEqualsCanonicalizing($members(\Weir\Decision::class), $members(Fallback\Decision::class));
-        self::assertEqualsCanonicalizing($members(Limiters::class), $members(Fallback\Limiters::class));
+        self::assertEqualsCanonicalizing($members(\Weir\Decision::class), $members(StandIn\Decision::class));
+        self::assertEqualsCanonicalizing($members(Limiters::class), $members(StandIn\Limiters::class));
         foreach ([
-            \Weir\OnFailure::class => Fallback\OnFailure::class,
-            \Weir\Period::class => Fallback\Period::class,
+            \Weir\OnFailure::class => StandIn\OnFailure::class,
+            \Weir\Period::class => StandIn\Period::class,
         ] as $enum => $standIn) {
             self::assertSame(
                 array_column($enum::cases(), 'value', 'name'),

@@ -17,6 +17,7 @@ use Weir\Laravel\Limit;
 use Weir\Laravel\Limits\Part;
 use Weir\Laravel\Limits\States;
 use Weir\Laravel\Log\Announcer;
+use Weir\Laravel\Store\FailureLog;
 use Weir\Laravel\Store\Stores;
 use Weir\Laravel\Support\Internals;
 use Weir\Laravel\Support\Settings;
@@ -166,7 +167,7 @@ class ReplacedRateLimiter extends RateLimiter
         try {
             $this->counter()->reset($this->digest($key));
         } catch (StoreException $failure) {
-            app(Stores::class)->logFailure();
+            FailureLog::write();
 
             return Settings::current()->onFailure() === OnFailure::Throw ? throw $failure : false;
         }

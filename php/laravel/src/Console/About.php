@@ -6,6 +6,7 @@ namespace Weir\Laravel\Console;
 
 use Symfony\Component\Console\Formatter\OutputFormatter;
 use Throwable;
+use Weir\Laravel\Store\Prefix;
 use Weir\Laravel\Store\Stores;
 use Weir\Laravel\Support\Settings;
 
@@ -22,21 +23,17 @@ final readonly class About
         try {
             $inUse = Stores::current();
             $store = Command::describe($inUse);
-            $stores = app(Stores::class);
             // Without the quotes, `about` would drop the closing colon.
-            $prefix = "\"{$inUse->describe()['prefix']}\" ({$stores->explainPrefix($inUse)})";
-            $pin = Settings::current()->text('prefix') === null ? "WEIR_PREFIX=\"{$stores->prefix()}\"" : null;
+            $prefix = "\"{$inUse->describe()['prefix']}\" (" . Prefix::explain($inUse) . ')';
         } catch (Throwable $problem) {
             $store = $problem->getMessage();
             $prefix = 'unknown';
-            $pin = null;
         }
 
         return [
             'Extension' => extension_loaded('weir') ? (string) phpversion('weir') : 'not loaded',
             'Store' => OutputFormatter::escape($store),
             'Prefix' => OutputFormatter::escape($prefix),
-            ...($pin === null ? [] : ['To keep it, set' => OutputFormatter::escape($pin)]),
             'Replaces throttle' => Settings::current()->flag('replace_throttle') ? 'yes' : 'no',
             'Replaces RateLimiter' => Settings::current()->flag('replace_rate_limiter') ? 'yes' : 'no',
         ];

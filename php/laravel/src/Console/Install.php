@@ -11,6 +11,7 @@ use InvalidArgumentException;
 use RuntimeException;
 use Symfony\Component\Console\Exception\MissingInputException;
 use Weir\Laravel\Cache\ReplacedRateLimiter;
+use Weir\Laravel\Store\Prefix;
 use Weir\Laravel\Store\Stores;
 use Weir\Laravel\Store\Tenant;
 use Weir\Laravel\Support\Settings;
@@ -55,7 +56,7 @@ final class Install extends Status
             );
         $this->chooseServer();
         if (Settings::current()->text('prefix') === null) {
-            $this->add('prefix', $this->laravel->make(Stores::class)->prefix());
+            $this->add('prefix', Prefix::current());
         }
         $fresh = $this->isFresh ? self::FRESH : [];
         $limiter = $this->laravel->make(RateLimiter::class)::class;

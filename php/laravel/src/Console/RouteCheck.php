@@ -126,7 +126,7 @@ final readonly class RouteCheck
     {
         foreach ($this->throttles() as [$class]) {
             if ($this->app->make($class) instanceof ReplacedRedisThrottle) {
-                Stores::current(forRedisThrottle: true);
+                Stores::forThrottle(isRedisVariant: true);
             }
         }
     }

@@ -7,7 +7,8 @@ namespace Weir\Laravel\Console;
 use Illuminate\Http\Request;
 use Weir\Laravel\ConfigurationException;
 use Weir\Laravel\Limits\Definition;
-use Weir\Laravel\Store\Stores;
+use Weir\Laravel\Store\CacheDatabase;
+use Weir\Laravel\Store\Prefix;
 use Weir\Laravel\Support\Settings;
 use Weir\Store;
 use Weir\StoreException;
@@ -20,23 +21,17 @@ class Status extends Command
 
     protected function introduce(Store $store): array
     {
-        $checkup = $this->laravel->make(Checkup::class);
-        $advice = $checkup->prefixAdvice();
-        $reason = $this->laravel->make(Stores::class)->explainPrefix($store);
-        $this->say(rtrim("Prefix: {$store->describe()['prefix']} ({$reason})  {$advice}"));
+        $reason = Prefix::explain($store);
+        $this->say("Prefix: {$store->describe()['prefix']} ({$reason})");
 
-        return [
-            'prefix_reason' => $reason,
-            'prefix_advice' => $advice,
-            'warnings' => $this->warnOf(array_filter([$checkup->rotatedKey()])),
-        ];
+        return ['prefix_reason' => $reason];
     }
 
     protected function act(Store $store): array
     {
-        [$checkup, $routes] = [$this->laravel->make(Checkup::class), $this->laravel->make(RouteCheck::class)];
+        $routes = $this->laravel->make(RouteCheck::class);
         // These read the other settings, and throw for one that would fail every request.
-        array_map(Settings::current()->flag(...), ['problem_json', 'headers', 'share_counts']);
+        array_map(Settings::current()->flag(...), ['problem_json', 'headers']);
         Settings::current()->number('log_lines_per_minute', 0);
         if (str_starts_with(strtolower(Settings::current()->text('url') ?? ''), 'memory:')) {
             throw new ConfigurationException(
@@ -50,7 +45,7 @@ class Status extends Command
         $this->sayCounters($store);
         $warnings = $this->warnOf([
             ...$store->diagnose(),
-            ...array_filter([isset($report['error']) ? null : $checkup->sharedDatabase($store)]),
+            ...array_filter([isset($report['error']) ? null : CacheDatabase::warning($store)]),
             ...$routes->faults(),
             ...$routes->doubled(),
         ]);

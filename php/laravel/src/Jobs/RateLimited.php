@@ -11,12 +11,12 @@ use Illuminate\Support\Carbon;
 use Illuminate\Support\Sleep;
 use UnitEnum;
 use Weir\Laravel\ConfigurationException;
-use Weir\Laravel\Fallback\FallbackServiceProvider;
-use Weir\Laravel\Fallback\JobThrottle;
 use Weir\Laravel\Limits\Definition;
 use Weir\Laravel\Limits\Outcome;
 use Weir\Laravel\Limits\Part;
 use Weir\Laravel\Limits\UnitOfWork;
+use Weir\Laravel\StandIn\JobThrottle;
+use Weir\Laravel\StandIn\StandInServiceProvider;
 use Weir\Laravel\Support\Internals;
 
 /** Holds queued jobs to a named limiter, across workers. A release spends an attempt: give the job `retryUntil()`. */
@@ -54,7 +54,7 @@ final class RateLimited
     public function handle(object $job, Closure $next): mixed
     {
         $definition = Definition::of($this->limiter, Definition::WEIR);
-        if (!extension_loaded('weir') && FallbackServiceProvider::applies()) {
+        if (!extension_loaded('weir') && StandInServiceProvider::applies()) {
             return (new JobThrottle($definition, $this))->pass($job, $next);
         }
         // Several of these on one job share its unit.

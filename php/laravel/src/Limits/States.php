@@ -61,7 +61,9 @@ final class States
             return [];
         }
         $settings = Settings::current();
-        $store = Stores::current(forRedisThrottle: $definition->caller === Definition::REDIS_THROTTLE);
+        $store = $definition->isThrottle
+            ? Stores::forThrottle($definition->caller === Definition::REDIS_THROTTLE)
+            : Stores::current();
         $parts = [];
         $isAnyComputed = false;
         foreach ($limits as $index => $limit) {

@@ -19,7 +19,7 @@ use Weir\Laravel\Events\RateLimitWouldExceed;
 use Weir\Laravel\Facades\Weir;
 use Weir\Laravel\Limits\Outcome;
 use Weir\Laravel\Limits\States;
-use Weir\Laravel\Store\Stores;
+use Weir\Laravel\Store\FailureLog;
 use Weir\Laravel\Support\Settings;
 use Weir\Laravel\Testing\TestControls;
 
@@ -108,7 +108,7 @@ final class Announcer
     public function degradation(string $limiter, ?Request $request, Decision $decision): void
     {
         if ($decision->degraded) {
-            Container::getInstance()->make(Stores::class)->logFailure();
+            FailureLog::write();
             $this->dispatch(new RateLimitDegraded($limiter, $request, $decision));
         }
     }

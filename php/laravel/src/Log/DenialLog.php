@@ -11,7 +11,7 @@ use Throwable;
 use Weir\CombinedLimit;
 use Weir\Laravel\Events\RateLimitExceeded;
 use Weir\Laravel\Events\RateLimitWouldExceed;
-use Weir\Laravel\Store\Stores;
+use Weir\Laravel\Store\FailureLog;
 use Weir\Laravel\Support\Settings;
 use Weir\Limiter;
 use Weir\SlidingWindowLimiter;
@@ -29,9 +29,9 @@ final readonly class DenialLog
     private Limiter $perHost;
     private Limiter $perClient;
 
-    public function __construct(Stores $stores)
+    public function __construct()
     {
-        $store = $stores->forLog();
+        $store = FailureLog::store();
         $lines = (int) min(max(Settings::current()->number('log_lines_per_minute', 120), 0), 1_000_000);
         $this->perHost = new SlidingWindowLimiter($store, $lines, 60, 'host');
         $this->perClient = new SlidingWindowLimiter($store, self::LINES_PER_CLIENT, 60, 'client');

@@ -12,13 +12,13 @@ use Symfony\Component\HttpFoundation\StreamedResponse;
 use Throwable;
 use UnitEnum;
 use Weir\Laravel\Algorithm;
-use Weir\Laravel\Fallback\FallbackServiceProvider;
-use Weir\Laravel\Fallback\Throttle;
 use Weir\Laravel\Http\Refusal;
 use Weir\Laravel\Http\StreamSlots;
 use Weir\Laravel\Limits\Definition;
 use Weir\Laravel\Limits\Outcome;
 use Weir\Laravel\Limits\UnitOfWork;
+use Weir\Laravel\StandIn\StandInServiceProvider;
+use Weir\Laravel\StandIn\Throttle;
 
 /** The `weir` middleware. Extending Laravel's gives it the same place in the priority list. */
 class RateLimit extends ThrottleRequests
@@ -72,7 +72,7 @@ class RateLimit extends ThrottleRequests
         }
         $definition =
             $this->known[implode(',', $arguments)] ??= $this->read(array_map(strval(...), array_values($arguments)));
-        if (!extension_loaded('weir') && FallbackServiceProvider::applies()) {
+        if (!extension_loaded('weir') && StandInServiceProvider::applies()) {
             return app(Throttle::class)->pass($request, $next, $definition);
         }
         $parts = $definition->forRequest($request);

@@ -39,12 +39,18 @@ final readonly class RedisConnection
             + (array) ($redis['options'] ?? []);
     }
 
-    /** What the client is told to put before each key. */
-    public function prefix(): string
+    public function isOnServerOf(self $other): bool
     {
-        $prefix = $this->connection['prefix'] ?? $this->options['prefix'] ?? '';
-
-        return is_scalar($prefix) ? (string) $prefix : '';
+        // As in Laravel's own config/database.php.
+        if ((['database' => 0] + $this->connection) === (['database' => 0] + $other->connection)) {
+            return true;
+        }
+        $server = static fn(self $of): mixed => preg_replace('~(/|\?db=)\d+$~', '', (string) $of->servers()['url']);
+        try {
+            return $server($this) === $server($other);
+        } catch (ConfigurationException) {
+            return false;
+        }
     }
 
     /** @return array<string, mixed> Named arguments of the store. */

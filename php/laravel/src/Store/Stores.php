@@ -4,19 +4,16 @@ declare(strict_types=1);
 
 namespace Weir\Laravel\Store;
 
+use Closure;
 use Illuminate\Cache\RateLimiter;
 use Illuminate\Container\Container;
 use Illuminate\Contracts\Cache\Repository as Cache;
-use Illuminate\Contracts\Cache\Store as CacheStore;
 use Illuminate\Contracts\Redis\Factory as Redis;
-use Illuminate\Support\Str;
 use SensitiveParameter;
-use ValueError;
-use Weir\CombinedLimit;
-use Weir\Laravel\Fallback\MissingExtension;
+use Weir\Internal;
+use Weir\Laravel\StandIn\MissingExtension;
 use Weir\Laravel\Support\Internals;
 use Weir\Laravel\Support\Settings;
-use Weir\SlidingWindowLimiter;
 use Weir\Store;
 
 /**
@@ -27,18 +24,16 @@ use Weir\Store;
 final class Stores
 {
     private const MOST_KEPT = 256;
-    /** Whether the application has bound a store of its own. It is in the container, which Octane clones for each request. */
-    private const IS_REBOUND = 'weir.store-is-rebound';
 
-    /** @var array<array-key, mixed> All of the configuration, from when the store's own settings last changed. */
-    private array $config = [];
+    private ?Closure $binding = null;
     private ?Settings $settings = null;
-    /** Never behind a web server, where a store that ends with the request would limit nothing. */
+    /** The Redis connections with which the places were made. */
+    private mixed $connections = null;
     private ?TestStores $forTests = null;
     private ?Tenant $tenants = null;
-    /** @var array<string, Store> By tenant. */
-    private array $stores = [];
-    private ?Store $lastConfigured = null;
+    /** @var array<string, Place> By tenant. */
+    private array $places = [];
+    private ?Place $latest = null;
 
     /** @param array<array-key, mixed> $loaded All of the configuration, before any tenant has changed it. */
     public function __construct(
@@ -46,63 +41,94 @@ final class Stores
         private readonly array $loaded,
     ) {}
 
-    /**
-     * An application may bind its own, also for one request.
-     *
-     * @param bool $forRedisThrottle Laravel's Redis middleware counts on the default connection, whatever the cache is.
-     */
-    public static function current(bool $forRedisThrottle = false): Store
-    {
-        $stores = Internals::service(self::class);
-        /** @var bool $isRebound */
-        $isRebound = Internals::service(self::IS_REBOUND);
-        $store = $isRebound ? app(Store::class) : $stores->configured();
-        if (!$forRedisThrottle) {
-            return $store;
-        }
-        $settings = $stores->settings();
-        if ($store === $stores->lastConfigured && $settings->flag('tenants', true)) {
-            $store = $stores->configured($stores->tenants()->ofRedis(app(Redis::class), 'default'));
-        }
-        if ($settings->text('url') === null) {
-            DefaultServer::refuseHostOnly($store);
-        }
-
-        return $store;
-    }
-
     public function bindIn(Container $app): void
     {
         $app->instance(self::class, $this);
-        $app->bind(Store::class, fn(): Store => $this->configured());
-        $note = function (Container $app, mixed $store): void {
-            $app->instance(self::IS_REBOUND, $store !== $this->lastConfigured);
-        };
-        // `rebinding` also returns what is bound now.
-        $app->singleton(
-            self::IS_REBOUND,
-            fn(Container $app): bool => $app->rebinding(Store::class, $note) !== $this->lastConfigured,
-        );
+        $app->bind(Store::class, $this->binding = fn(): Store => $this->place()->store);
+    }
+
+    /** An application may bind its own, also for one request. */
+    public static function current(): Store
+    {
+        $stores = Internals::service(self::class);
+
+        return Internals::isBoundTo(Store::class, $stores->binding) ? $stores->place()->store : app(Store::class);
+    }
+
+    /**
+     * As `current`, for a limit that Laravel would have kept in its cache.
+     *
+     * @param bool $isRedisVariant That middleware counts on the default connection, whatever the cache is.
+     */
+    public static function forThrottle(bool $isRedisVariant): Store
+    {
+        $stores = Internals::service(self::class);
+        if (!Internals::isBoundTo(Store::class, $stores->binding)) {
+            return app(Store::class);
+        }
+        $place = $stores->place($isRedisVariant);
+        if ($place->isHostOnlyByDefault) {
+            SharedLimits::refuse($isRedisVariant ? "Laravel's Redis middleware" : $place->sharedThrough());
+        }
+
+        return $place->store;
+    }
+
+    /** That of the configured store that was last asked for. */
+    public static function latest(): ?Place
+    {
+        return Internals::service(self::class)->latest;
+    }
+
+    /** Null for a store that the application has bound. */
+    public static function placeOf(Store $store): ?Place
+    {
+        $place = self::latest();
+
+        return $place?->store === $store ? $place : null;
+    }
+
+    /** Whether a limit with this window may have use under a former name, prefix or connection. */
+    public static function looksBack(Store $store, float $windowSeconds): bool
+    {
+        return !(self::placeOf($store)->isNew ?? false) && Internal::carriesOver($store, $windowSeconds);
     }
 
     public static function requireExtension(): void
     {
-        // The method came with 0.3.
-        if (!method_exists(CombinedLimit::class, 'unblock')) {
+        if (!class_exists(Internal::class)) {
             throw MissingExtension::refusal();
         }
     }
 
-    /** What `Weir\Store` resolves to, unless the application binds its own. */
-    private function configured(?string $tenant = null): Store
+    private function place(bool $forRedisThrottle = false): Place
     {
-        $settings = $this->settings();
+        $config = Settings::config();
+        $settings = Settings::in($config);
+        $connections = $config['database']['redis'] ?? null;
+        // PHP compares an array with an unchanged copy in one step.
+        if ($settings !== $this->settings || $connections !== $this->connections) {
+            self::requireExtension();
+            $this->settings = $settings;
+            $this->connections = $connections;
+            $this->places = [];
+            // Never behind a web server, where a store that ends with the request would limit nothing.
+            $this->forTests ??= app()->runningInConsole() && app()->runningUnitTests() ? new TestStores() : null;
+        } elseif (count($this->places) > self::MOST_KEPT) {
+            $this->places = [];
+        }
+
         // A test's mock has none.
         $cache = Internals::read(RateLimiter::class, 'cache', Internals::service(RateLimiter::class));
         $cache = $cache instanceof Cache ? $cache->getStore() : null;
+        $tenant = '';
         $connection = null;
-        if ($tenant === null && $cache !== null && $settings->flag('tenants', true)) {
-            $tenants = $this->tenants();
+        if (!$settings->flag('tenants', true)) {
+            $config['cache'] = $this->loaded['cache'] ?? [];
+        } elseif ($forRedisThrottle) {
+            $tenant = ($this->tenants ??= new Tenant($this->loaded))->ofRedis(app(Redis::class), 'default');
+        } elseif ($cache !== null) {
+            $tenants = $this->tenants ??= new Tenant($this->loaded);
             $connection = $tenants->connection($cache);
             $tenant = $tenants->ofCache($cache, $connection);
             // Weir follows a tenant to its connection. In a store that is named, only the prefix can set it apart.
@@ -110,147 +136,25 @@ final class Stores
                 $tenant .= "connection {$connection}\0";
             }
         }
-        $tenant ??= '';
-        if (count($this->stores) > self::MOST_KEPT) {
-            $this->stores = [];
+        if ($this->forTests !== null) {
+            return $this->latest = new Place($settings, $config, $this->loaded, $tenant, $cache, null, $this->forTests);
         }
 
-        return $this->lastConfigured = $this->forTests?->get($this->prefix($tenant), $cache) ?? ($this->stores[$tenant
-        . ($connection ?? '')] ??= $this->make($tenant, $cache, $connection));
-    }
-
-    /** On this host, whose disk it protects, and under its own prefix, so that it shows in no counter. */
-    public function forLog(): Store
-    {
-        $prefix = $this->prefix() . 'log:';
-
-        return $this->forTests === null ? new Store('local://', $prefix) : TestStores::make($prefix);
-    }
-
-    public function prefix(string $tenant = ''): string
-    {
-        $prefix = $this->settings()->text('prefix') ?? $this->prefixOfKey((string) ($this->config['app']['key'] ?? ''));
-
-        return $tenant === '' ? $prefix : $prefix . substr(hash('sha256', $tenant), 0, 16) . ':';
-    }
-
-    /** APP_NAME is often left at its default, so the key has to tell applications apart. */
-    public function prefixOfKey(#[SensitiveParameter] string $key): string
-    {
-        $identity = (string) ($this->config['app']['name'] ?? '') . "\0" . ($key === '' ? base_path() : $key);
-
-        return 'weir:' . substr(hash('sha256', $identity), 0, 10) . ':';
-    }
-
-    /** Why this store has the prefix that it has. */
-    public function explainPrefix(Store $store): string
-    {
-        $source = $this->settings()->text('prefix') === null ? 'from APP_NAME and APP_KEY' : 'as configured';
-
-        return match (true) {
-            $store !== $this->lastConfigured => 'of the store that the application has bound',
-            $store->describe()['prefix'] === $this->prefix() => $source,
-            default => "{$source}, with a tenant's ending, as the cache is not where config/cache.php puts it. "
-                . 'If that is no tenant, set WEIR_TENANTS=false',
-        };
-    }
-
-    /** Logs the store's wrong settings, or else that it does not answer. A host logs each at most once a minute. */
-    public function logFailure(): void
-    {
-        // Neither a full disk nor a store that cannot be made may turn a degraded decision into a 500.
-        rescue(function (): void {
-            $lines = $this->lastConfigured?->warnings() ?? [];
-            $store = self::current();
-            $lines = [...$lines, ...$store->warnings()];
-            $url = $store->describe()['url'];
-            if ((new SlidingWindowLimiter($this->forLog(), 1, 60, 'outage'))->allow($url) && $lines === []) {
-                $lines = ["{$url} could not answer, so limits follow their on_failure. weir:status names the cause."];
-            }
-            foreach ($lines as $line) {
-                logger()->error("Weir: {$line}");
-            }
-        }, report: false);
-    }
-
-    /** Forgets the stores if their settings have changed. PHP compares an array with an unchanged copy in one step. */
-    private function settings(): Settings
-    {
-        $config = Settings::config();
-        $settings = Settings::in($config);
-        if (
-            $settings !== $this->settings
-            || ($config['database']['redis'] ?? null) !== ($this->config['database']['redis'] ?? null)
-        ) {
-            self::requireExtension();
-            $this->config = $config;
-            $this->settings = $settings;
-            $this->stores = [];
-            $this->forTests ??= app()->runningUnitTests() && app()->runningInConsole() ? new TestStores() : null;
-        }
-
-        return $settings;
+        return $this->latest =
+            $this->places["{$tenant}{$connection}"] ??= new Place(
+                $settings,
+                $config,
+                $this->loaded,
+                $tenant,
+                $cache,
+                $connection,
+            );
     }
 
     /** Whether all tenants count in one place, whatever their caches' connections. */
     private function hasOneStore(Settings $settings): bool
     {
         return $this->forTests !== null || ($settings->text('url') ?? $settings->text('connection')) !== null;
-    }
-
-    /** @param string|null $connection The Redis connection of the limiter's cache, which a tenant may have changed. */
-    private function make(string $tenant, ?CacheStore $cache, ?string $connection): Store
-    {
-        $settings = $this->settings();
-        $url = $settings->text('url');
-        $config = $settings->flag('tenants', true)
-            ? $this->config
-            : ['cache' => $this->loaded['cache'] ?? []] + $this->config;
-        $server = $url === null
-            ? DefaultServer::arguments($settings, $config, $cache, $connection)
-            : [
-                'url' => $url,
-                'username' => $settings->text('username'),
-                'password' => $settings->secret('password'),
-                'sentinelUsername' => $settings->text('sentinel_username'),
-                'sentinelPassword' => $settings->secret('sentinel_password'),
-                'tls' => $settings->options('tls'),
-            ];
-
-        /** @var array<string, mixed> $arguments */
-        $arguments = $server
-        + [
-            'prefix' => $this->prefix($tenant),
-            'proxy' => $settings->flag('proxy'),
-            'timeoutSeconds' => $settings->number('timeout_seconds', 0.25),
-            'connectTimeoutSeconds' => $settings->number('connect_timeout_seconds', 1.0),
-            'denialCacheSeconds' => $settings->number('denial_cache_seconds', 1.0),
-            'listsDenials' => $settings->flag('list_denials', true),
-        ];
-
-        try {
-            return new Store(...$arguments);
-        } catch (ValueError $refusal) {
-            throw $url === null ? $refusal : self::namingVariables($refusal);
-        }
-    }
-
-    /** The store names its arguments, such as `$timeoutSeconds`, but the user has typed WEIR_TIMEOUT_SECONDS. */
-    private static function namingVariables(ValueError $refusal): ValueError
-    {
-        $variable = /** @param array<string> $found */ static fn(array $found): string => 'WEIR_'
-        . strtoupper(Str::snake($found[1]));
-
-        return new ValueError((string) preg_replace_callback(
-            '/\$(?!tls)([a-z]\w*)/',
-            $variable,
-            $refusal->getMessage(),
-        ));
-    }
-
-    private function tenants(): Tenant
-    {
-        return $this->tenants ??= new Tenant($this->loaded);
     }
 
     /** @return array<never, never> */

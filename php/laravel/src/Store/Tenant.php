@@ -34,11 +34,6 @@ final class Tenant
     private readonly string $cachePrefix;
     /** Its Redis connection, as it was loaded. */
     public readonly string $loadedConnection;
-    /** @var array<string, string> */
-    private array $redisPrefixes = [];
-    private ?RedisManager $manager = null;
-    /** @var array<string, string> */
-    private array $managersPrefixes = [];
 
     /** @param array<array-key, mixed> $loaded All of the configuration. */
     public function __construct(
@@ -74,6 +69,15 @@ final class Tenant
         return ($cache['driver'] ?? null) === 'failover'
             ? (array) ($stores[(string) ($cache['stores'][0] ?? '')] ?? [])
             : $cache;
+    }
+
+    /**
+     * @param array<array-key, mixed> $cache A cache's settings.
+     * @return string|null Null unless it is on Redis.
+     */
+    public static function connectionOf(array $cache): ?string
+    {
+        return ($cache['driver'] ?? null) === 'redis' ? (string) ($cache['connection'] ?? 'default') : null;
     }
 
     /** The Redis connection that the configured cache has just now. Null for any other cache. */
@@ -126,11 +130,7 @@ final class Tenant
         if (!$redis instanceof RedisManager) {
             return '';
         }
-        $loaded =
-            $this->redisPrefixes[$name] ??= (new RedisConnection(
-                (array) ($this->loaded['database']['redis'] ?? []),
-                $name,
-            ))->prefix();
+        $loaded = self::prefixIn((array) ($this->loaded['database']['redis'] ?? []), $name);
         $prefix = $this->prefixInUse($redis, $inUse ?? $name);
 
         return $prefix === $loaded ? '' : "redis {$prefix}\0";
@@ -148,14 +148,24 @@ final class Tenant
         }
 
         // The manager connects by the settings that it was made with.
-        if ($redis !== $this->manager) {
-            [$this->manager, $this->managersPrefixes] = [$redis, []];
-        }
+        return self::prefixIn((array) Internals::read(RedisManager::class, 'config', $redis), $name);
+    }
 
-        return $this->managersPrefixes[$name] ??= (new RedisConnection(
-            (array) Internals::read(RedisManager::class, 'config', $redis),
-            $name,
-        ))->prefix();
+    /**
+     * What the client is told to put before each key.
+     *
+     * @param array<array-key, mixed> $redis All of `database.redis`.
+     */
+    private static function prefixIn(#[SensitiveParameter] array $redis, string $name): string
+    {
+        $connection = (array) ($redis[$name] ?? $redis['clusters'][$name] ?? []);
+        $options =
+            (array) ($connection['options'] ?? [])
+            + (isset($redis[$name]) ? [] : (array) ($redis['clusters']['options'] ?? []))
+            + (array) ($redis['options'] ?? []);
+        $prefix = $connection['prefix'] ?? $options['prefix'] ?? '';
+
+        return is_scalar($prefix) ? (string) $prefix : '';
     }
 
     private function ofDatabase(DatabaseStore $cache): string

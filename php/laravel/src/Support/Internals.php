@@ -21,6 +21,7 @@ final class Internals
     /** @var array<string, array<string, ReflectionProperty>> */
     private static array $properties = [];
     private static ?Closure $readInstance = null;
+    private static ?Closure $readBinding = null;
 
     /**
      * What the container's `make` returns, in a tenth of the time if it holds an instance. Each decision looks its
@@ -41,6 +42,23 @@ final class Internals
             );
 
         return $read(Container::getInstance(), $name);
+    }
+
+    /** Whether the container would make this with that closure and nothing else. */
+    public static function isBoundTo(string $name, ?Closure $maker): bool
+    {
+        /** @var Closure(Container, string): mixed $read */
+        $read =
+            self::$readBinding ??= Closure::bind(
+                static fn(Container $app, string $name): mixed => (
+                    $app->instances[$name] ?? $app->aliases[$name] ?? $app->extenders[$name] ?? $app->bindings[$name]['concrete']
+                    ?? null
+                ),
+                null,
+                Container::class,
+            );
+
+        return $read(Container::getInstance(), $name) === $maker;
     }
 
     /**

@@ -8,8 +8,8 @@ use Closure;
 use Illuminate\Foundation\Application;
 use PHPUnit\Framework\Assert;
 use Weir\Laravel\ConfigurationException;
-use Weir\Laravel\Fallback\MissingExtension;
 use Weir\Laravel\Limits\Part;
+use Weir\Laravel\StandIn\MissingExtension;
 
 /**
  * What an application's test has switched, and the denials that it may ask about.

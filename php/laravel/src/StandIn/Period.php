@@ -2,7 +2,7 @@
 
 declare(strict_types=1);
 
-namespace Weir\Laravel\Fallback;
+namespace Weir\Laravel\StandIn;
 
 /** @internal Stands in for Weir\Period. */
 enum Period: string

@@ -2,7 +2,7 @@
 
 declare(strict_types=1);
 
-namespace Weir\Laravel\Fallback;
+namespace Weir\Laravel\StandIn;
 
 use Illuminate\Cache\RateLimiting\Limit as LaravelLimit;
 use Illuminate\Cache\RateLimiting\Unlimited;

@@ -2,7 +2,7 @@
 
 declare(strict_types=1);
 
-namespace Weir\Laravel\Fallback;
+namespace Weir\Laravel\StandIn;
 
 use Weir\Laravel\ConfigurationException;
 
@@ -18,7 +18,7 @@ final class MissingExtension
     public static function refusal(): ConfigurationException
     {
         $problem = extension_loaded('weir')
-            ? 'weir/laravel needs version 0.3 or later of the weir PHP extension, and '
+            ? 'weir/laravel needs version 0.4 or later of the weir PHP extension, and '
             . (string) phpversion('weir')
             . ' is loaded.'
             : 'The weir PHP extension is not loaded.';

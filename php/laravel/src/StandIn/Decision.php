@@ -2,7 +2,7 @@
 
 declare(strict_types=1);
 
-namespace Weir\Laravel\Fallback;
+namespace Weir\Laravel\StandIn;
 
 /** @internal Stands in for Weir\Decision: one that allows, and has charged nothing. */
 final readonly class Decision

@@ -6,11 +6,11 @@ declare(strict_types=1);
 
 namespace Weir;
 
-use Weir\Laravel\Fallback;
+use Weir\Laravel\StandIn;
 
-class_alias(Fallback\OnFailure::class, OnFailure::class);
-class_alias(Fallback\Period::class, Period::class);
-class_alias(Fallback\Decision::class, Decision::class);
+class_alias(StandIn\OnFailure::class, OnFailure::class);
+class_alias(StandIn\Period::class, Period::class);
+class_alias(StandIn\Decision::class, Decision::class);
 
 if (!function_exists('Weir\ip_key')) {
     /** Each address counts by itself, as in Laravel. */

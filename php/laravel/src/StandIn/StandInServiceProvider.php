@@ -2,7 +2,7 @@
 
 declare(strict_types=1);
 
-namespace Weir\Laravel\Fallback;
+namespace Weir\Laravel\StandIn;
 
 use Illuminate\Cache\RateLimiter;
 use Illuminate\Support\ServiceProvider;
@@ -14,7 +14,7 @@ use Weir\Laravel\Support\Settings;
  *
  * @internal
  */
-final class FallbackServiceProvider extends ServiceProvider
+final class StandInServiceProvider extends ServiceProvider
 {
     /** Whether Laravel's own limiter stands in for Weir. */
     public static function applies(): bool
