@@ -16,6 +16,7 @@ declare(strict_types=1);
             'Messenger',
             'Console',
             'Yaml',
+            'Runtime',
         ]),
     ];
     foreach ($packages as $package) {

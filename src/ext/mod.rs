@@ -32,8 +32,12 @@ use ext_php_rs::{ffi, info_table_end, info_table_row, info_table_start, php_modu
 #[php_module]
 #[php(startup = start)]
 pub fn module(module: ModuleBuilder) -> ModuleBuilder {
-    let release_slots = |may_log| crate::limiter::release_all(if may_log { store::log_notices } else { |_: &_| {} });
-    zend::engine::at_request_end(module, release_slots).function(ip_key::declaration()).info_function(print_info)
+    zend::engine::at_request_end(module, end_request).function(ip_key::declaration()).info_function(print_info)
+}
+
+fn end_request(may_log: bool) {
+    guard::second_run::forget();
+    crate::limiter::release_all(if may_log { store::log_notices } else { |_: &_| {} });
 }
 
 fn start(_kind: i32, module_number: i32) -> i32 {

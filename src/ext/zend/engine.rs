@@ -20,6 +20,7 @@ use super::value::value;
 // From zend_exceptions.h, which ext-php-rs does not bind whole. It is the same from PHP 8.2 to 8.5.
 unsafe extern "C" {
     fn zend_throw_unwind_exit();
+    fn zend_clear_exception();
 }
 
 /// Calls a closure, or whatever else PHP can call.
@@ -68,6 +69,16 @@ pub fn exit() -> Error {
         unsafe { zend_throw_unwind_exit() };
     }
     Error::Thrown
+}
+
+/// Carries on as if `outcome` had thrown nothing. A fatal error still stands.
+pub fn discard_exception(mut outcome: Result<()>) -> Result<()> {
+    // The exception's destructor may throw another.
+    while let Err(Error::Thrown) = outcome {
+        // SAFETY: a method is running, and Rust holds no pointer to the exception.
+        outcome = guarded(|| unsafe { zend_clear_exception() });
+    }
+    outcome
 }
 
 /// False if output has begun, of which PHP then warns.

@@ -12,6 +12,7 @@ mod handler;
 mod object;
 pub mod request;
 pub mod signature;
+pub mod stack;
 pub mod value;
 
 pub use call::Call;

@@ -43,6 +43,12 @@ impl Server {
         sapi.getenv.filter(|_| unsafe { CStr::from_ptr(sapi.name) } == c"fpm-fcgi").map(Self::Fpm)
     }
 
+    /// FrankenPHP starts a worker's script with a made-up request from no client. A real one has a peer, even on a
+    /// Unix socket.
+    pub fn is_starting_worker(&self) -> bool {
+        self.get(c"REMOTE_ADDR").is_none_or(|peer| peer.is_empty()) && self.get(c"FRANKENPHP_WORKER").is_some()
+    }
+
     /// None unless it is a string.
     pub fn get(&self, name: &CStr) -> Option<Cow<'_, [u8]>> {
         match self {

@@ -128,6 +128,49 @@ final class GuardedSiteTest extends WeirTestCase
         self::assertSame(1, substr_count(file_get_contents($this->errorLog), 'Cannot modify header information'));
     }
 
+    #[TestWith(['set_error_handler(fn ($level, $text) => throw new ErrorException($text)); echo "begun"; flush();'])]
+    #[TestWith(['ob_start(fn () => throw new RuntimeException(), chunk_size: 1);'])]
+    public function testADenialEndsTheRequestThoughAHandlerThrows(string $handler): void
+    {
+        $this->serve('while (ob_get_level()) { ob_end_flush(); }' . $handler . '
+            try {
+                $guard->limit(new SlidingWindowLimiter($store, 1, 600), cost: 2);
+            } catch (Throwable) {
+            }');
+        self::assertStringEndsWith('"retry_after":null}', $this->get('203.0.113.7')->body);
+    }
+
+    public function testAWorkersStartIsNoRequestButTheRequestsThatItServesAre(): void
+    {
+        $this->serve('
+            $_SERVER["FRANKENPHP_WORKER"] = "1";
+            $_SERVER["REMOTE_ADDR"] = $_GET["peer"];
+            $guard->limit(new SlidingWindowLimiter($store, 1, 600), "everybody");');
+        $peers = ['', '', '', '203.0.113.7', '203.0.113.7', '@', ''];
+        $statuses = array_map(fn($peer) => $this->get('', "/?peer={$peer}")->status, $peers);
+
+        self::assertSame([200, 200, 200, 200, 429, 429, 200], $statuses);
+        self::assertSame(1, substr_count(file_get_contents($this->errorLog), 'FrankenPHP started a worker'));
+    }
+
+    public function testOnlyTheMainScriptsSecondRunIsFree(): void
+    {
+        $folder = Scratch::folder();
+        $limit = '$used[] = (new Weir\Guard())->limit($limiter)->used();';
+        file_put_contents("{$folder}/part.php", "<?php {$limit} if (count(\$used) === 1) { require __FILE__; }");
+        file_put_contents("{$folder}/index.php", '<?php
+            $limiter = new Weir\SlidingWindowLimiter(new Weir\Store("memory://"), 100, 600, name: uniqid());
+            require "part.php";
+            require "part.php";
+            foreach ([1, 2] as $turn) { '
+        . $limit
+        . ' }
+            echo implode(" ", $used);');
+        $site = Site::inFolder($folder, [], 1);
+
+        self::assertSame('1 2 3 4 5', Http::send($site->url())->body);
+    }
+
     public function testExemptClientsAreNotChargedAndBannedOnesAreForbidden(): void
     {
         $this->serve('$guard->limit(new SlidingWindowLimiter($store, 1, 600), "everybody");');

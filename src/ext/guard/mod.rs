@@ -1,7 +1,10 @@
 //! `Weir\Guard`, which answers a flood before the application starts.
 
+pub mod second_run;
+
 use std::ffi::CString;
 
+use self::second_run::LimitCall;
 use super::clock::Clock;
 use super::decision::{self, DECISION, PhpDecision};
 use super::limiter::{COST, LIMITER, PhpLimiter};
@@ -113,31 +116,44 @@ fn limit(call: &Call, this: &PhpGuard) -> Result<Zval> {
     }
 
     let server = Server::current()?;
+    if server.is_starting_worker() {
+        let warning =
+            "the guard was called while FrankenPHP started a worker, where it limits nothing. Use a middleware.";
+        warn(PhpLimiter::of(limiter).map(|own| own.limiter.store()), Some(warning.to_owned()));
+        return Ok(unlimited());
+    }
     let client = this.client(&server);
     let accept = || server.get(c"HTTP_ACCEPT").unwrap_or_default();
     if client.standing != Standing::Limited {
-        warn(PhpLimiter::of(limiter).map(|own| own.limiter.store()), &client);
+        warn(PhpLimiter::of(limiter).map(|own| own.limiter.store()), client.warning());
         let is_banned = client.standing == Standing::Banned;
         return if is_banned { refuse(Problem::banned().response(&accept(), [])) } else { Ok(unlimited()) };
     }
 
-    // Through PHP, as the limiter may be one of the application's own.
     let address = client.key();
-    let answer = engine::call_method(limiter, "attempt", &[bytes(key.unwrap_or(address.as_bytes())), count(cost)])?;
+    let charged_key = key.unwrap_or(address.as_bytes());
+    let this_call = LimitCall::current(&server, charged_key, cost);
+    if let Some(decision) = this_call.earlier_decision() {
+        return Ok(decision::to_php(decision, &Clock::default()));
+    }
+
+    // Through PHP, as the limiter may be one of the application's own.
+    let answer = engine::call_method(limiter, "attempt", &[bytes(charged_key), count(cost)])?;
     let PhpDecision { decision, .. } =
         PhpDecision::of(&answer).ok_or_else(|| Error::misuse("$limiter must return a Decision that a limiter made"))?;
     if key.is_none() {
-        warn(decision.store(), &client);
+        warn(decision.store(), client.warning());
     }
     if !decision.is_allowed() || decision.would_deny() {
         // Never by the application's own key, which may be a secret.
         let label = ["address ", &address, if decision.is_allowed() { " (shadow)" } else { "" }].concat();
         engine::call_method(&answer, "report", &[value(label)])?;
     }
-    match Problem::of(decision) {
-        Some(problem) => refuse(problem.response(&accept(), http::headers(decision))),
-        None => Ok(answer),
+    if let Some(problem) = Problem::of(decision) {
+        return refuse(problem.response(&accept(), http::headers(decision)));
     }
+    this_call.remember(decision);
+    Ok(answer)
 }
 
 fn unlimited() -> Zval {
@@ -145,20 +161,26 @@ fn unlimited() -> Zval {
 }
 
 /// The store's host keeps it to once a minute.
-fn warn(store: Option<&Store>, client: &Client) {
-    if let Some((store, warning)) = store.zip(client.warning()) {
+fn warn(store: Option<&Store>, warning: Option<String>) {
+    if let Some((store, warning)) = store.zip(warning) {
         store.warn("guard", warning);
         log_notices(store);
     }
 }
 
+/// An error handler or an output handler may throw. If that got out, a `catch` would carry on with the denied request.
 fn refuse(response: Response) -> Result<Zval> {
+    engine::discard_exception(send_head(&response))?;
+    engine::discard_exception(engine::print(&response.body))?;
+    Err(engine::exit())
+}
+
+fn send_head(response: &Response) -> Result<()> {
     // If output has begun, PHP warns of it, and once is enough.
     if engine::status(response.status)? {
         for line in &response.headers {
             engine::header(line)?;
         }
     }
-    engine::print(&response.body)?;
-    Err(engine::exit())
+    Ok(())
 }
