@@ -95,17 +95,34 @@ final class PlainGuideTest extends TestCase
 
     public function testABanThatGrows(): void
     {
-        $this->serve(Manual::script('docs/guide/recipes.md#protect-a-login-with-a-ban-that-grows php'));
+        $this->serveLogin();
 
         foreach ([60, 120, 240] as $ban) {
-            self::assertSame([200 => 5], $this->tally(5));
-            // Those after the first fall within the ban, and are no new offence.
-            foreach ([$this->get(), $this->get(), $this->get()] as $denied) {
-                self::assertSame(429, $denied->status);
-                self::assertEqualsWithDelta($ban, (int) $denied->headers['retry-after'], 20);
-            }
+            self::assertSame([200 => 7], Http::tally($this->logIn(array_fill(0, 7, 'right'), atOnce: 1)));
+            $inParallel = $this->logIn(array_merge(...array_fill(0, 4, ['guess', 'right', 'guess'])), atOnce: 8);
+            // Those after the first denial fall within the ban, and are no new offence.
+            $inTurn = $this->logIn([...array_fill(0, 6, 'guess'), 'right'], atOnce: 1);
+            self::assertSame(5, array_count_values(array_column([...$inParallel, ...$inTurn], 'body'))['wrong']);
+            self::assertSame(429, $inTurn[6]->status);
+            self::assertEqualsWithDelta($ban, (int) $inTurn[6]->headers['retry-after'], 20);
+            // As if the ban and its minute had passed.
             $this->shell("weir reset 'address 127.0.0.1' --prefix shop: --force");
+            $this->shell(
+                'php -r \'(new Weir\SlidingWindowLimiter(new Weir\Store(prefix: "shop:"), 5, 60, "wrong passwords"))->reset("127.0.0.1");\'',
+            );
         }
+    }
+
+    public function testDevicesThatLogInAtOnceGetNoBan(): void
+    {
+        // No password is checked until three of the eight have been turned away.
+        $denials = var_export(Scratch::folder() . '/denials', return: true);
+        $this->serveLogin("touch({$denials});
+            register_shutdown_function(fn () => http_response_code() === 429 && file_put_contents({$denials}, 'x', FILE_APPEND));
+            function password_verify() { while (strlen(file_get_contents({$denials})) < 3) { usleep(5000); } return true; }");
+
+        self::assertSame([200 => 5, 429 => 3], Http::tally($this->logIn(array_fill(0, 8, 'right'), atOnce: 8)));
+        self::assertSame([200 => 1], Http::tally($this->logIn(['right'], atOnce: 1)));
     }
 
     public function testALeaseSparesRedis(): void
@@ -143,6 +160,30 @@ final class PlainGuideTest extends TestCase
     private function serve(string $script): void
     {
         [$this->site] = Site::onBuiltInServers($script, $this->environment, 1);
+    }
+
+    private function serveLogin(string $before = ''): void
+    {
+        $this->site = Site::onFpm(
+            Manual::script(
+                'docs/guide/recipes.md#protect-a-login-with-a-ban-that-grows php',
+                before: 'namespace App; use Weir; $hash = password_hash("right", PASSWORD_BCRYPT, ["cost" => 4]);'
+                . $before,
+                after: 'echo $isRight ? "in" : "wrong";',
+            ),
+            $this->environment,
+            8,
+        );
+    }
+
+    /** @return list<Http> */
+    private function logIn(array $passwords, int $atOnce): array
+    {
+        return Http::inParallel(array_map(fn($it) => [
+            $this->site->url(),
+            [],
+            ['password' => $it],
+        ], $passwords), $atOnce);
     }
 
     private function get(string ...$headers): Http

@@ -4,7 +4,9 @@ declare(strict_types=1);
 
 namespace Weir\Tests\WordPress;
 
+use PHPUnit\Framework\Attributes\DataProvider;
 use PHPUnit\Framework\TestCase;
+use Weir\SlidingWindowLimiter;
 use Weir\Store;
 use Weir\Tests\Support\Http;
 use Weir\Tests\Support\Manual;
@@ -12,16 +14,17 @@ use Weir\Tests\Support\Process;
 use Weir\Tests\Support\Scratch;
 use Weir\Tests\Support\Site;
 
-/** examples/wordpress in front of WordPress and MariaDB. The test is the balancer, and each case has its own client. */
+/** examples/wordpress in WordPress, on MariaDB. Each case has its own client. */
 final class WordPressTest extends TestCase
 {
-    private const GUARD = __DIR__ . '/../../../examples/wordpress/guard.php';
+    private const RECIPE = 'docs/guide/recipes.md#protect-a-wordpress-login php';
     private const UNPACKED = __DIR__ . '/../../../build/wordpress';
     private const PASSWORD = 'correct-horse';
 
     private static ?Process $database;
     private static ?Site $site;
     private static array $environment;
+    private static string $applicationPassword;
 
     public static function setUpBeforeClass(): void
     {
@@ -30,10 +33,17 @@ final class WordPressTest extends TestCase
 
         $driver = $unpacked . PHP_EXTENSION_DIR;
         $missing = array_filter(['mysqlnd', 'mysqli'], static fn($name) => !extension_loaded($name));
+        file_put_contents("{$folder}/site.ini", [
+            ...array_map(static fn($name) => "extension={$driver}/{$name}.so\n", $missing),
+            "auto_prepend_file={$folder}/firewall.php\n",
+        ]);
+        // It also stands in for the network, so that each client has an address of its own.
         file_put_contents(
-            "{$folder}/mysql.ini",
-            array_map(static fn($name) => "extension={$driver}/{$name}.so\n", $missing),
+            "{$folder}/firewall.php",
+            '<?php header("X-Firewall: on");
+            $_SERVER["REMOTE_ADDR"] = $_SERVER["HTTP_X_CLIENT"] ?? "";',
         );
+        file_put_contents("{$folder}/weir.php", Manual::block(self::RECIPE));
         $constants = [
             'DB_HOST' => "localhost:{$folder}/mariadb.sock",
             'DB_NAME' => 'blog',
@@ -43,14 +53,16 @@ final class WordPressTest extends TestCase
             'WP_SITEURL' => 'http://localhost',
             'WP_CONTENT_DIR' => $folder,
             'DISABLE_WP_CRON' => true,
+            'WP_ENVIRONMENT_TYPE' => 'local',
         ];
         // The two filters keep WordPress from making any request, and from sending mail.
         file_put_contents("{$folder}/config.php", '<?php $table_prefix = "wp_";
             foreach ('
-        . var_export($constants, return: true)
-        . ' as $name => $value) define($name, $value);
+            . var_export($constants, return: true)
+            . ' as $name => $value) define($name, $value);
             $GLOBALS["wp_filter"]["pre_http_request"][10][] = ["function" => fn () => new WP_Error("offline"), "accepted_args" => 0];
-            $GLOBALS["wp_filter"]["pre_wp_mail"][10][] = ["function" => fn () => false, "accepted_args" => 0];');
+            $GLOBALS["wp_filter"]["pre_wp_mail"][10][] = ["function" => fn () => false, "accepted_args" => 0];'
+            . Manual::block('docs/guide/recipes.md#protect-a-wordpress-login php 2'));
         mkdir("{$folder}/themes/titles", recursive: true);
         file_put_contents("{$folder}/themes/titles/style.css", '/* Theme Name: Titles */');
         file_put_contents(
@@ -60,21 +72,19 @@ final class WordPressTest extends TestCase
         self::$environment = [
             'WORDPRESS_CONFIG' => "{$folder}/config.php",
             'PHP_INI_SCAN_DIR' => getenv('PHP_INI_SCAN_DIR') . ":{$folder}",
-            'WEIR_URL' => Scratch::segment(),
         ];
 
-        self::onCommandLine(
+        self::$applicationPassword = self::onCommandLine(
             'define("WP_INSTALLING", true); require "wp-load.php"; require "wp-admin/includes/upgrade.php";
             wp_install("Blog", "ada", "ada@example.com", false, "", "'
             . self::PASSWORD
             . '");
             switch_theme("titles");
             $wp_rewrite->set_permalink_structure("/%postname%/");
-            delete_option("rewrite_rules");',
+            delete_option("rewrite_rules");
+            echo WP_Application_Passwords::create_new_application_password(1, ["name" => "phone"])[0];',
         );
-        self::$site = Site::inFolder("{$unpacked}/usr/share/wordpress", self::$environment, 2, [
-            'auto_prepend_file' => realpath(self::GUARD),
-        ]);
+        self::$site = Site::inFolder("{$unpacked}/usr/share/wordpress", self::$environment, 8);
     }
 
     public static function tearDownAfterClass(): void
@@ -83,105 +93,115 @@ final class WordPressTest extends TestCase
         self::$site = self::$database = null;
     }
 
-    public function testWrongPasswordsLockOutOneClientInEverySpellingOfTheForm(): void
+    public function testTheGuideShowsTheExamplesFile(): void
     {
-        $paths = ['/wp-login.php', '//wp-login.php', '/wp-login.php/a', '/%77p-login.php', '/a/../wp-login.php?a'];
-        foreach ($paths as $path) {
-            self::assertStringContainsString('is incorrect', self::logIn('203.0.113.1', 'guess', $path)->body, $path);
+        self::assertSame(Manual::read('examples/wordpress/weir.php'), Manual::block(self::RECIPE));
+    }
+
+    public static function doors(): array
+    {
+        return [
+            ['form',    '203.0.113.1'],
+            ['XML-RPC', '203.0.113.2'],
+            ['REST',    '203.0.113.3'],
+        ];
+    }
+
+    #[DataProvider('doors')]
+    public function testFiveWrongPasswordsLockEveryDoorAndRightOnesNeverCount(string $door, string $client): void
+    {
+        $mixed = [...array_fill(0, 6, true), ...array_merge(...array_fill(0, 4, [false, true])), false];
+        foreach ($mixed as $isRight) {
+            self::assertSame(
+                $isRight ? 'in' : 'wrong',
+                self::outcome(Http::send(...self::login($door, $client, $isRight))),
+            );
         }
-        foreach ($paths as $path) {
-            $denied = self::logIn('192.0.2.7, 203.0.113.1', self::PASSWORD, $path);
-            self::assertSame(429, $denied->status, $path);
+        foreach (self::doors() as [$next]) {
+            $denied = Http::send(...self::login($next, $client, isRight: true));
+            self::assertSame(429, $denied->status, $next);
             self::assertGreaterThan(800, $denied->headers['retry-after']);
         }
-        self::assertSame(200, self::send('203.0.113.1', '/wp-login.php')->status);
-        self::assertSame(302, self::logIn('203.0.113.2', self::PASSWORD)->status);
-        self::assertContains(
-            ['name' => 'login', 'label' => 'address 203.0.113.1', 'denied' => 5],
-            (new Store(self::$environment['WEIR_URL'], 'blog:'))->top(),
+        self::assertSame('Hello world!', self::send($client, '/hello-world/')->body);
+        self::assertSame('in', self::outcome(Http::send(...self::login($door, '198.51.100.1', isRight: true))));
+
+        $commands = Manual::block('docs/guide/recipes.md#protect-a-wordpress-login sh');
+        $weir = PHP_BINARY . ' ' . Manual::ROOT . '/php/bin/weir';
+        [$list, $reset] = explode("\n", strtr($commands, ['sudo weir' => $weir, '203.0.113.7' => $client]));
+        self::assertMatchesRegularExpression(
+            "/locked out.* login +address {$client}/",
+            Process::run(['sh', '-ec', $list]),
+        );
+        Process::run(['sh', '-ec', "{$reset} --force"]);
+        self::assertSame('in', self::outcome(Http::send(...self::login($door, $client, isRight: true))));
+    }
+
+    public function testAGuesserWhoMixesInRightPasswordsInParallelGetsFiveGuesses(): void
+    {
+        $logins = array_map(
+            static fn($n) => self::login(self::doors()[$n % 3][0], "2001:db8::{$n}", isRight: ($n % 2) === 0),
+            range(1, 36),
+        );
+        $results = array_map(self::outcome(...), Http::inParallel($logins, 8));
+        // Those that were turned away for attempts in progress may have left some room.
+        for ($more = 0; $more < 6; $more++) {
+            $last = Http::send(...self::login('form', '2001:db8::1', isRight: false));
+            $results[] = self::outcome($last);
+        }
+
+        self::assertSame(5, array_count_values($results)['wrong']);
+        self::assertGreaterThan(800, $last->headers['retry-after']);
+    }
+
+    public function testDevicesThatLogInAtOnceAreNeverLockedOut(): void
+    {
+        foreach (self::doors() as [$door]) {
+            $responses = Http::inParallel(array_fill(0, 8, self::login($door, '203.0.113.4', isRight: true)), 8);
+            self::assertGreaterThanOrEqual(5, array_count_values(array_map(self::outcome(...), $responses))['in']);
+            self::assertSame('in', self::outcome(Http::send(...self::login($door, '203.0.113.4', isRight: true))));
+        }
+    }
+
+    public function testTheAccountsPasswordMayBeSentToXmlRpcAnyNumberOfTimes(): void
+    {
+        $call = [self::$site->url('/xmlrpc.php'), ['X-Client: 203.0.113.5'], self::xmlRpc(self::PASSWORD)];
+
+        self::assertSame(
+            array_fill(0, 20, 'in'),
+            array_map(self::outcome(...), Http::inParallel(array_fill(0, 20, $call), 4)),
         );
     }
 
-    public function testALoginThatSucceedsCostsNothingAndClearsNoGuess(): void
+    public function testRequestsThatCheckNoPasswordAreNotCounted(): void
     {
-        $passwords = [...array_merge(...array_fill(0, 4, ['guess', self::PASSWORD])), self::PASSWORD, 'guess', 'guess'];
-        $statuses = array_map(static fn($password) => self::logIn('203.0.113.3', $password)->status, $passwords);
-        self::assertSame([200, 302, 200, 302, 200, 302, 200, 302, 302, 200, 429], $statuses);
+        foreach (range(1, 6) as $round) {
+            $responses = [
+                self::send('203.0.113.6', '/wp-login.php'),
+                self::send('203.0.113.6', '/wp-login.php?action=lostpassword', ['user_login' => 'ada']),
+                self::send('203.0.113.6', '/wp-login.php?action=postpass', ['post_password' => 'open sesame']),
+                self::send('203.0.113.6', '/wp-json/wp/v2/posts'),
+            ];
+            self::assertNotContains(429, array_column($responses, 'status'), "round {$round}");
+        }
+        self::assertSame('in', self::outcome(Http::send(...self::login('form', '203.0.113.6', isRight: true))));
     }
 
-    public function testOpeningProtectedPostsIsNoLoginAndHidesNoGuess(): void
+    public function testAFloodIsStoppedAndTheSitesOwnPrependedFileStillRuns(): void
     {
-        $post = static fn(array $form) => self::send('203.0.113.8', '/wp-login.php?action=postpass', $form);
-        $opened = array_map(static fn() => $post(['post_password' => 'open sesame']), range(1, 7));
-        self::assertStringStartsWith('wp-postpass_', $opened[6]->headers['set-cookie']);
+        $flood = new SlidingWindowLimiter(new Store(prefix: 'blog:'), 600, 60, name: 'address');
+        $flood->allow('203.0.113.8', 599);
+        [$served, $denied] = [self::send('203.0.113.8', '/hello-world/'), self::send('203.0.113.8', '/hello-world/')];
 
-        $guesses = array_map(
-            static fn() => $post(['action' => 'login', 'log' => 'ada', 'pwd' => 'guess']),
-            range(1, 6),
+        self::assertSame([200, 'on', 429], [$served->status, $served->headers['x-firewall'], $denied->status]);
+    }
+
+    public function testTheCommandLineIsNotLimited(): void
+    {
+        $guesses = 'for ($n = 0; $n < 7; $n++) { $last = wp_authenticate("ada", "guess"); }';
+        self::assertSame(
+            'incorrect_password',
+            self::onCommandLine("require 'wp-load.php'; {$guesses} echo \$last->get_error_code();"),
         );
-        self::assertStringContainsString('is incorrect', $guesses[0]->body);
-        self::assertSame([200, 200, 200, 200, 200, 429], array_column($guesses, 'status'));
-    }
-
-    public function testAnExemptClientIsNeverLockedOut(): void
-    {
-        $responses = array_map(static fn() => self::logIn('192.0.2.7', 'guess'), range(1, 7));
-        self::assertSame([200 => 7], Http::tally($responses));
-        self::assertSame(302, self::logIn('192.0.2.7', self::PASSWORD)->status);
-    }
-
-    public function testXmlRpcIsLimited(): void
-    {
-        $call = '<?xml version="1.0"?><methodCall><methodName>wp.getUsersBlogs</methodName><params>
-            <param><value>ada</value></param><param><value>guess</value></param></params></methodCall>';
-        $responses = array_map(static fn() => self::send('203.0.113.4', '//xmlrpc.php', $call), range(1, 12));
-        self::assertStringContainsString('Incorrect username or password', $responses[0]->body);
-        self::assertSame([200 => 10, 429 => 2], Http::tally($responses));
-    }
-
-    public function testEveryWayToSearchSharesOneLimitAndPagesAreStillServed(): void
-    {
-        $searches = [
-            ['/?s=hello', null, 'found: Hello world!'],
-            ['/', ['s' => 'hello'], 'found: Hello world!'],
-            ['/search/hello/', null, 'found: Hello world!'],
-            ['/?%73=hello', null, 'found: Hello world!'],
-            ['/wp-json/wp/v2/search?search=hello', null, '"title":"Hello world!"'],
-        ];
-        foreach (array_merge(...array_fill(0, 6, $searches)) as [$path, $form, $result]) {
-            self::assertStringContainsString($result, self::send('203.0.113.5', $path, $form)->body, $path);
-        }
-        foreach ($searches as [$path, $form]) {
-            self::assertSame(429, self::send('203.0.113.5', $path, $form)->status, $path);
-        }
-        self::assertStringStartsWith('found: ', self::send('203.0.113.6', '/search/a/../../b')->body);
-        self::assertSame(429, self::send('203.0.113.5', '/search/a/../../b')->status);
-        self::assertSame('Hello world!', self::send('203.0.113.5', '/hello-world/')->body);
-    }
-
-    public function testCronRunsWithTheGuardBeforeIt(): void
-    {
-        self::assertSame('Blog', self::onCommandLine('require "wp-load.php"; echo get_option("blogname");'));
-    }
-
-    public function testTheGuidesRecipeLocksOutAndItsCommandFrees(): void
-    {
-        $site = Site::inFolder(realpath(self::UNPACKED) . '/usr/share/wordpress', self::$environment, 1, [
-            'auto_prepend_file' => Manual::script('docs/guide/recipes.md#protect-a-wordpress-login php'),
-        ]);
-        $post = static fn(string $path, array $form) => Http::send($site->url($path), ['Host: localhost'], $form);
-        $logIn = static fn(string $password) => $post('//wp-login.php', ['log' => 'ada', 'pwd' => $password]);
-
-        $post('/wp-login.php?action=postpass', ['post_password' => 'open sesame']);
-        $answers = array_map($logIn, [self::PASSWORD, ...array_fill(0, 5, 'guess'), self::PASSWORD]);
-        self::assertSame([302, 200, 200, 200, 200, 200, 429], array_column($answers, 'status'));
-        self::assertGreaterThan(800, $answers[6]->headers['retry-after']);
-        $calls = array_map(static fn() => $post('/xmlrpc.php', []), range(1, 11));
-        self::assertSame([200 => 10, 429 => 1], Http::tally($calls));
-
-        $weir = [PHP_BINARY, Manual::ROOT . '/php/bin/weir'];
-        Process::run([...$weir, 'reset', 'address 127.0.0.1', '--prefix', 'blog:', '--force']);
-        self::assertSame(302, $logIn(self::PASSWORD)->status);
     }
 
     private static function startDatabase(string $unpacked, string $folder): Process
@@ -207,18 +227,46 @@ final class WordPressTest extends TestCase
     private static function onCommandLine(string $code): string
     {
         file_put_contents($script = Scratch::folder() . '/job.php', "<?php {$code}");
-        $php = [PHP_BINARY, '-d', 'auto_prepend_file=' . realpath(self::GUARD)];
 
-        return Process::run([...$php, $script], self::$environment, self::UNPACKED . '/usr/share/wordpress');
+        return Process::run([PHP_BINARY, $script], self::$environment, self::UNPACKED . '/usr/share/wordpress');
     }
 
-    private static function logIn(string $client, string $password, string $path = '/wp-login.php'): Http
+    /** @return array The arguments of `Http::send`. */
+    private static function login(string $door, string $client, bool $isRight): array
     {
-        return self::send($client, $path, ['log' => 'ada', 'pwd' => $password]);
+        $headers = ['Host: localhost', "X-Client: {$client}"];
+        $key = $isRight ? self::$applicationPassword : 'guess';
+        $form = ['log' => 'ada', 'pwd' => $isRight ? self::PASSWORD : 'guess'];
+
+        return match ($door) {
+            'form' => [self::$site->url('//wp-login.php'), $headers, $form],
+            'XML-RPC' => [self::$site->url('/xmlrpc.php'), $headers, self::xmlRpc($key)],
+            'REST' => [
+                self::$site->url('/wp-json/wp/v2/users/me'),
+                [...$headers, 'Authorization: Basic ' . base64_encode("ada:{$key}")],
+            ],
+        };
     }
 
-    private static function send(string $client, string $path, array|string|null $form = null): Http
+    private static function xmlRpc(string $password): string
     {
-        return Http::send(self::$site->url($path), ['Host: localhost', "X-Forwarded-For: {$client}"], $form);
+        return "<?xml version=\"1.0\"?><methodCall><methodName>wp.getUsersBlogs</methodName><params>
+            <param><value>ada</value></param><param><value>{$password}</value></param></params></methodCall>";
+    }
+
+    private static function outcome(Http $response): string
+    {
+        return match (true) {
+            $response->status === 429 => 'denied',
+            $response->status === 302, preg_match('/isAdmin|"slug":"ada"/', $response->body) === 1 => 'in',
+            $response->status === 401,
+            preg_match('/is incorrect|Incorrect username/', $response->body) === 1,
+                => 'wrong',
+        };
+    }
+
+    private static function send(string $client, string $path, ?array $form = null): Http
+    {
+        return Http::send(self::$site->url($path), ['Host: localhost', "X-Client: {$client}"], $form);
     }
 }
