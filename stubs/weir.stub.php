@@ -65,6 +65,9 @@ final class Store
      */
     public function stats(): array {}
 
+    /** The figures of `stats`, in Prometheus's text format. */
+    public function metrics(): string {}
+
     /**
      * The labels that this host has reported most in the last few minutes, most denied first.
      *
@@ -102,10 +105,11 @@ final class Store
     public function unblockLabel(string $label, ?string $name = null): int {}
 
     /**
-     * Forgets the use and the lock-outs of the limits that denied exactly this label, and takes them off the list.
+     * Forgets the use and the lock-outs of the limits that denied exactly this label, and takes it out of `denied` and
+     * this host's `top`. A calendar quota only loses its lock-out, unless `$name` names it.
      *
      * @param string|null $name Picks one limit.
-     * @return int How many there were.
+     * @return int How many it changed.
      * @throws StoreException
      */
     public function resetLabel(string $label, ?string $name = null): int {}
@@ -659,3 +663,55 @@ final class StoreException extends \RuntimeException {}
  * @throws \ValueError If it is no IP address.
  */
 function ip_key(string $address, int $ipv6Prefix = 64): string {}
+
+/** @internal One run of a command: what the program `weir` and the Laravel and Symfony commands do and say. */
+final class Console
+{
+    /**
+     * @param callable(string, bool): mixed $print Takes a line, and whether that is an error.
+     * @param callable(string): ?bool $ask Asks for yes or no. Null if nobody can answer.
+     * @param string $program What stands before a command's name, as in "weir:".
+     * @param string $nameOption The option that picks one limit.
+     * @param array<mixed> $secrets They open the sealed names in labels.
+     */
+    public function __construct(
+        callable $print,
+        callable $ask,
+        bool $json,
+        bool $force,
+        string $program,
+        string $nameOption,
+        #[\SensitiveParameter]
+        array $secrets,
+    ) {}
+
+    /** @param array<string|null> $warnings The front's own. */
+    public function status(Store $store, array $warnings = []): void {}
+
+    public function metrics(Store $store): void {}
+
+    /** Begins a front's own command: names the store, and refuses a segment in which nothing has been limited. */
+    public function open(Store $store): void {}
+
+    public function denied(Store $store, ?string $search, ?string $name, ?string $count): void {}
+
+    public function top(Store $store, ?string $count): void {}
+
+    public function unblock(Store $store, string $label, ?string $name): void {}
+
+    public function reset(Store $store, string $label, ?string $name): void {}
+
+    /** Asks whether a reset is to clear this quota. For one that the operator has named, it throws unless so. */
+    public function clearsQuota(string $name, bool $isNamed): bool {}
+
+    public static function duration(float $seconds): string {}
+
+    /** Prints a line as plain text, unless the output is JSON. */
+    public function say(string $line): void {}
+
+    /** @param array<string, mixed> $facts For the JSON. */
+    public function note(array $facts): void {}
+
+    /** @return int The exit code. */
+    public function finish(?\Throwable $problem = null): int {}
+}

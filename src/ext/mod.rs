@@ -7,6 +7,7 @@ mod calendar_limiter;
 mod clock;
 mod combined_limit;
 mod concurrency_limiter;
+mod console;
 mod construction;
 mod decision;
 mod fixed_window_limiter;
@@ -57,6 +58,7 @@ fn start(_kind: i32, module_number: i32) -> i32 {
     tally_limiter::declare();
     combined_limit::declare();
     guard::declare();
+    console::declare();
     internal::declare();
     0
 }

@@ -10,10 +10,10 @@ use super::zend::value::{bytes, count, list, map, pairs, type_name, value};
 use super::zend::{Call, Class, Native, Result, Shape, Zval, constructor, engine, method};
 use crate::backend::location::Login;
 use crate::backend::redis::TlsOptions;
-use crate::host::{LimitCounts, Reported};
+use crate::host::{LimitCounts, Reported, cut_label};
 use crate::http;
 use crate::input::Invalid;
-use crate::limiter::{Listed, Settings, Store};
+use crate::limiter::{Listed, Settings, Stats, Store};
 use crate::time::seconds;
 
 pub static STORE: Class = Class::named("Weir\\Store");
@@ -77,6 +77,7 @@ pub fn declare() {
         method(c"ping", &[], VOID, ping),
         method(c"warnings", &[], ARRAY, warnings),
         method(c"stats", &[], ARRAY, stats),
+        method(c"metrics", &[], STRING, |_, this: &PhpStore| Ok(value(this.store.stats_as_found()?.metrics()))),
         method(c"top", &[Parameter::new(c"count", INT).or(c"10")], ARRAY, top),
         method(c"describe", &[], ARRAY, describe),
         method(c"evictionPolicy", &[], NULLABLE_STRING, eviction_policy),
@@ -139,8 +140,11 @@ fn warnings(_: &Call, this: &PhpStore) -> Result<Zval> {
 }
 
 fn stats(_: &Call, this: &PhpStore) -> Result<Zval> {
-    let stats = this.store.stats()?;
-    Ok(map([
+    Ok(stats_to_php(this.store.stats()?))
+}
+
+pub fn stats_to_php(stats: Stats) -> Zval {
+    map([
         ("admitted", count(stats.admitted)),
         ("denied", count(stats.denied)),
         ("deniedFromCache", count(stats.denied_from_cache)),
@@ -149,7 +153,7 @@ fn stats(_: &Call, this: &PhpStore) -> Result<Zval> {
         ("bytesUsed", count(stats.bytes_used)),
         ("bytesTotal", count(stats.bytes_total)),
         ("limits", map(stats.limits.into_iter().map(|(name, counts)| (name, limit_counts(counts))))),
-    ]))
+    ])
 }
 
 fn limit_counts(LimitCounts { admitted, denied, would_deny }: LimitCounts) -> Zval {
@@ -158,27 +162,36 @@ fn limit_counts(LimitCounts { admitted, denied, would_deny }: LimitCounts) -> Zv
 
 fn top(call: &Call, this: &PhpStore) -> Result<Zval> {
     let most = row_count(call.int(0, 10)?)?;
-    let row = |Reported { name, label, denied }| {
-        map([("name", limit_name(&name)), ("label", bytes(&label)), ("denied", count(denied))])
-    };
-    Ok(list(this.store.top(this.clock.now()?)?.into_iter().take(most).map(row)))
+    Ok(list(this.store.top(this.clock.now()?)?.iter().take(most).map(reported_to_php)))
+}
+
+pub fn reported_to_php(Reported { name, label, denied }: &Reported) -> Zval {
+    map([("name", limit_name(name)), ("label", bytes(label)), ("denied", count(*denied))])
 }
 
 fn denied(call: &Call, this: &PhpStore) -> Result<Zval> {
-    let (search, most) = (call.nullable_string(0)?.unwrap_or_default(), row_count(call.int(1, 100)?)?);
-    let row = |Listed { denial, is_locked_out, retry_after }| {
-        map([
-            ("label", bytes(&denial.label)),
-            ("name", limit_name(&denial.name)),
-            ("deniedAt", value(seconds(denial.denied_at))),
-            ("lockedOut", value(is_locked_out)),
-            ("retryAfter", value(retry_after.map(seconds))),
-        ])
+    let (finds, most) = (search_for(call.nullable_string(0)?.unwrap_or_default()), row_count(call.int(1, 100)?)?);
+    let entries = this.store.denied(|denial| finds(&denial.label), most, this.clock.now()?)?;
+    Ok(list(entries.iter().map(|entry| listed_to_php(entry, &entry.denial.label))))
+}
+
+/// Whether a label has this text in any letter case. A customer tells their IPv6 address, and is listed under its network.
+pub fn search_for(text: &[u8]) -> impl Fn(&[u8]) -> bool {
+    let network = http::ip_key(text, http::CLIENT_PREFIX.into()).ok();
+    let contains = |label: &[u8], text: &[u8]| {
+        text.is_empty() || label.windows(text.len()).any(|part| part.eq_ignore_ascii_case(text))
     };
-    // A customer tells their IPv6 address, and is listed under its network.
-    let network = http::ip_key(search, http::CLIENT_PREFIX.into()).ok();
-    let texts = [search, network.as_ref().map_or(search, String::as_bytes)];
-    Ok(list(this.store.denied(&texts, most, this.clock.now()?)?.into_iter().map(row)))
+    move |label| contains(label, cut_label(text)) || network.iter().any(|network| contains(label, network.as_bytes()))
+}
+
+pub fn listed_to_php(entry: &Listed, label: &[u8]) -> Zval {
+    map([
+        ("label", bytes(label)),
+        ("name", limit_name(&entry.denial.name)),
+        ("deniedAt", value(seconds(entry.denial.denied_at))),
+        ("lockedOut", value(entry.is_locked_out)),
+        ("retryAfter", value(entry.retry_after.map(seconds))),
+    ])
 }
 
 fn unblock_label(call: &Call, this: &PhpStore) -> Result<Zval> {

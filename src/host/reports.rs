@@ -88,6 +88,29 @@ impl Host {
         all
     }
 
+    /// Erases a label, under one limit's name or under all.
+    pub fn forget_reports(
+        &self,
+        store: u64,
+        label: &[u8],
+        name: Option<&[u8]>,
+        timeout: Micros,
+    ) -> Result<(), Failure> {
+        let _guard = self.annex.mapping.lock(annex::REPORTS_LOCK).acquire(timeout)?;
+        for list in [self.list(0), self.list(1)] {
+            for index in 0..LABELS {
+                let known_name = load_text(&list.texts[index][0]);
+                let is_meant = name.is_none_or(|name| name == known_name);
+                if is_meant && self.report_of(store, &known_name, label).tag == list.tags[index].load(Relaxed) {
+                    list.counts[index].store(0, Relaxed);
+                    list.tags[index].store(0, Relaxed);
+                    store_text(&list.texts[index][1], b"");
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// What `Seed::tag` makes of the three, but in one pass, as every call of a flood comes here.
     fn label_tag(&self, store: u64, name: &[u8], label: &[u8]) -> u64 {
         let (mut bytes, mut end) = ([0; 4 * 8 + 2 * LONGEST_TEXT], 0);

@@ -9,6 +9,7 @@ use super::Store;
 use super::counts::Counters;
 use crate::algorithm::Rule;
 use crate::backend::local::Table;
+use crate::backend::redis::{Budget, Route};
 use crate::backend::{Action, Answer, Backend, Key, Limit, Options, Request};
 use crate::failure::Failure;
 use crate::host::{self, Host, LimitCounts, Reported};
@@ -51,10 +52,18 @@ impl Store {
     }
 
     pub fn stats(&self) -> Result<Stats, Failure> {
-        let host = self.operators_host()?;
-        let (bytes_used, bytes_total) = Table(self.context(&host, None)).bytes();
-        let counters = Counters::of(&host, self.tag(&host));
-        Ok(Stats {
+        Ok(self.stats_on(&*self.operators_host()?))
+    }
+
+    /// The same, but zeros where there is no segment yet. A look by the wrong Unix user must not leave one behind.
+    pub fn stats_as_found(&self) -> Result<Stats, Failure> {
+        Ok(self.stats_on(&*self.host.get_without_creating()?))
+    }
+
+    fn stats_on(&self, host: &Host) -> Stats {
+        let (bytes_used, bytes_total) = Table(self.context(host, None)).bytes();
+        let counters = Counters::of(host, self.tag(host));
+        Stats {
             admitted: counters.admitted.load(Relaxed),
             denied: counters.denied.load(Relaxed),
             denied_from_cache: counters.denied_from_cache.load(Relaxed),
@@ -62,8 +71,8 @@ impl Store {
             breaker_open: self.redis.as_ref().is_some_and(|redis| redis.is_breaker_open(host.signals())),
             bytes_used,
             bytes_total,
-            limits: host.all_limit_counts(self.tag(&host)),
-        })
+            limits: host.all_limit_counts(self.tag(host)),
+        }
     }
 
     /// This host's most reported labels, most first.
@@ -87,9 +96,18 @@ impl Store {
     }
 
     pub fn eviction_policy(&self) -> Option<String> {
+        self.survey(|route, limit, budget| route.eviction_policy(limit, budget))
+    }
+
+    /// Some of the prefixes under which this Redis has a list of denials.
+    pub fn listed_prefixes(&self) -> Vec<Vec<u8>> {
+        self.survey(|route, limit, budget| route.listed_prefixes(limit, budget)).unwrap_or_default()
+    }
+
+    fn survey<T>(&self, ask: impl FnOnce(Route, &Limit, &mut Budget) -> Option<T>) -> Option<T> {
         self.redis.as_ref()?;
         let host = self.operators_host().ok()?;
-        self.route(&host, true)?.eviction_policy(&self.probe_limit(), &mut self.budget())
+        ask(self.route(&host, true)?, &self.probe_limit(), &mut self.budget())
     }
 
     /// What is wrong, or works today and will hurt later. Each is a sentence with its remedy.
@@ -101,13 +119,8 @@ impl Store {
         warnings
     }
 
-    fn diagnose_host(&self) -> Vec<String> {
+    pub fn diagnose_host(&self) -> Vec<String> {
         let (about, mut warnings) = (self.describe(), Vec::new());
-        if about.host_only {
-            let warning =
-                "This store covers this host only. With several hosts, each admits the whole limit: use Redis.";
-            warnings.push(warning.to_owned());
-        }
         if let Some(problem) = about.segment_problem {
             let when = if about.host_only { "" } else { " in an outage" };
             warnings.push(format!(
@@ -139,9 +152,13 @@ impl Store {
                 "Redis did not tell its eviction policy (INFO is not allowed). Check that it is noeviction.".into(),
             ),
         };
+        let loss = (self.survey(|route, limit, budget| route.saves_nothing(limit, budget)) == Some(true)).then(|| {
+            "Redis saves nothing to disk, so its restart renews every quota and lock-out. Set appendonly yes."
+                .to_owned()
+        });
         let list = self.redis_list(&host, true).filter(|_| self.lists_denials);
         let list_refusal = list.and_then(|list| list.probe().err()).map(|failure| format!("{failure}."));
-        eviction.into_iter().chain(list_refusal).collect()
+        [eviction, loss, list_refusal].into_iter().flatten().collect()
     }
 
     /// Any Unix user may look at Redis. A segment made for that would stay, and take the room that the workers' needs.

@@ -8,7 +8,7 @@ use std::ptr;
 
 use super::Store;
 use super::decision::Outcome;
-use crate::algorithm::Verdict;
+use crate::algorithm::{Algorithm, Verdict};
 use crate::backend::redis::DenialList;
 use crate::backend::{Action, Answer, Denial, DeniedState, Key, Limit, Request, StatePlace};
 use crate::failure::{Failure, Reach};
@@ -21,6 +21,17 @@ pub struct Listed {
     pub is_locked_out: bool,
     /// None if the cost can never fit.
     pub retry_after: Option<Micros>,
+}
+
+impl Listed {
+    pub fn is_quota(&self) -> bool {
+        self.denial.states.iter().any(is_quota)
+    }
+
+    /// Whether the call that was denied would still have to wait.
+    pub fn must_wait(&self) -> bool {
+        self.retry_after.is_some_and(|wait| wait > 0)
+    }
 }
 
 /// A store's list, for the length of one call from PHP.
@@ -68,9 +79,13 @@ impl Store {
         }
     }
 
-    /// The entries whose labels contain any of the texts, most recently denied first.
-    pub fn denied(&self, texts: &[&[u8]], most: usize, clock: Option<Micros>) -> Result<Vec<Listed>, Failure> {
-        let is_sought = |label: &[u8]| texts.iter().any(|text| contains(label, cut_label(text)));
+    /// Most recently denied first.
+    pub fn denied(
+        &self,
+        is_sought: impl Fn(&Denial) -> bool,
+        most: usize,
+        clock: Option<Micros>,
+    ) -> Result<Vec<Listed>, Failure> {
         self.with_list(clock, |list| {
             let mut denials = list.read(is_sought)?;
             denials.sort_by(|a, b| {
@@ -87,7 +102,7 @@ impl Store {
             for denial in list.entries_of(label, name)? {
                 let listed = list.look_up(denial)?;
                 if listed.is_locked_out {
-                    list.change(&listed.denial, Action::Unblock)?;
+                    list.change(&listed.denial, |_| Action::Unblock)?;
                     unblocked += 1;
                 }
             }
@@ -95,19 +110,25 @@ impl Store {
         })
     }
 
-    /// Returns how many entries the label had.
+    /// Returns how many of the label's entries it changed. A calendar quota has been paid for, so unless it is named,
+    /// it only loses its lock-out, and stays listed while it is used up.
     pub fn reset_label(&self, label: &[u8], name: Option<&[u8]>, clock: Option<Micros>) -> Result<usize, Failure> {
+        let is_kept = |state: &DeniedState| name.is_none() && is_quota(state);
         self.with_list(clock, |list| {
-            let denials = list.entries_of(label, name)?;
-            for denial in &denials {
+            let mut changed = 0;
+            for denial in list.entries_of(label, name)? {
+                let before = list.look_up(denial)?;
+                changed += usize::from(before.is_locked_out || !before.denial.states.iter().all(is_kept));
                 // In this order, so that a reset that fails can be repeated.
-                list.change(denial, Action::Reset)?;
-                list.remove(denial)?;
-            }
-            if !denials.is_empty() {
+                list.change(&before.denial, |state| if is_kept(state) { Action::Unblock } else { Action::Reset })?;
+                let after = list.look_up(before.denial)?;
+                if !(after.must_wait() && after.denial.states.iter().any(is_kept)) {
+                    list.remove(&after.denial)?;
+                }
                 list.on_host.unclaim_all();
             }
-            Ok(denials.len())
+            list.host.forget_reports(self.tag(list.host), label, name, self.timeout)?;
+            Ok(changed)
         })
     }
 
@@ -170,9 +191,8 @@ impl Store {
     }
 }
 
-/// In any letter case, as a customer writes their email in one way and a login's label has it in another.
-fn contains(label: &[u8], text: &[u8]) -> bool {
-    text.is_empty() || label.windows(text.len()).any(|part| part.eq_ignore_ascii_case(text))
+fn is_quota(state: &DeniedState) -> bool {
+    matches!(state.rule.algorithm, Algorithm::Calendar { .. })
 }
 
 impl<'a> List<'a> {
@@ -191,21 +211,18 @@ impl<'a> List<'a> {
         }
     }
 
-    fn read(&self, is_wanted: impl Fn(&[u8]) -> bool) -> Result<Vec<Denial>, Failure> {
+    fn read(&self, is_wanted: impl Fn(&Denial) -> bool) -> Result<Vec<Denial>, Failure> {
         let mut denials = match &self.in_redis {
             Some(list) => list.read()?,
             None => self.on_host.entries()?.iter().filter_map(|entry| Denial::decode(entry)).collect(),
         };
         let (now, mut seen) = (self.clock.unwrap_or_else(time::unix_now), HashSet::new());
-        denials
-            .retain(|denial| is_wanted(&denial.label) && denial.expires_at() > now && seen.insert(denial.identity()));
+        denials.retain(|denial| is_wanted(denial) && denial.expires_at() > now && seen.insert(denial.identity()));
         Ok(denials)
     }
 
     fn entries_of(&self, label: &[u8], name: Option<&[u8]>) -> Result<Vec<Denial>, Failure> {
-        let mut denials = self.read(|listed| listed == cut_label(label))?;
-        denials.retain(|denial| name.is_none_or(|name| denial.name == name));
-        Ok(denials)
+        self.read(|denial| denial.label == cut_label(label) && name.is_none_or(|name| denial.name == name))
     }
 
     fn remove(&self, denial: &Denial) -> Result<(), Failure> {
@@ -234,8 +251,8 @@ impl<'a> List<'a> {
         Ok(Listed { denial, is_locked_out, retry_after })
     }
 
-    fn change(&self, denial: &Denial, action: Action) -> Result<(), Failure> {
-        denial.states.iter().try_for_each(|state| self.ask(state, action).map(drop))
+    fn change(&self, denial: &Denial, action_for: impl Fn(&DeniedState) -> Action) -> Result<(), Failure> {
+        denial.states.iter().try_for_each(|state| self.ask(state, action_for(state)).map(drop))
     }
 
     /// One state at a time, which is right even behind a proxy that the operator doesn't know of.

@@ -5,6 +5,7 @@ mod counts;
 mod decision;
 mod denials;
 mod held;
+mod metrics;
 mod round;
 mod store;
 mod wait;

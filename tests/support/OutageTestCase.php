@@ -25,7 +25,7 @@ abstract class OutageTestCase extends WeirTestCase
     protected function setUp(): void
     {
         $this->captureLog();
-        $this->redis = new Redis();
+        $this->redis = new Redis([Redis::SAVES]);
         $this->host = new Host('2M');
     }
 

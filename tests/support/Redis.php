@@ -10,6 +10,9 @@ use Weir\Store;
 /** A Redis server of the tests' own, on loopback. REDIS_SERVER names another program than redis-server. */
 final class Redis
 {
+    /** A setting that satisfies `diagnose()`, though no test runs long enough for a snapshot. */
+    public const SAVES = 'save 86400 1000000000';
+
     public readonly int $port;
     public readonly string $socket;
     private Process $process;
@@ -45,7 +48,7 @@ final class Redis
     {
         static $shared = null;
 
-        return $shared ??= new self();
+        return $shared ??= new self([self::SAVES]);
     }
 
     public function start(): void

@@ -19,9 +19,6 @@ use Symfony\Component\DependencyInjection\Reference;
 use Symfony\Component\HttpKernel\Bundle\AbstractBundle;
 use Symfony\Component\Security\Http\Event\CheckPassportEvent;
 use Weir\Store;
-use Weir\Symfony\Console\Denied;
-use Weir\Symfony\Console\Free;
-use Weir\Symfony\Console\Status;
 use Weir\Symfony\DependencyInjection\CheckTypesPass;
 use Weir\Symfony\DependencyInjection\ReplaceLimitersPass;
 
@@ -34,10 +31,6 @@ final class WeirBundle extends AbstractBundle
     public const SWITCHES = ['proxy', 'requires_database', 'list_denials'];
 
     private const LOGINS = ['username', 'password', 'sentinel_username', 'sentinel_password'];
-    private const FREEING_COMMANDS = [
-        'weir:reset' => "Forget a label's counts and lock-outs",
-        'weir:unblock' => "Lift a label's lock-outs, and keep its counts",
-    ];
     private const PREFIX_IS_MISSING =
         'weir.prefix is not set. It keeps applications on one store apart, so add a line under "weir:" in'
             . " config/packages/weir.yaml with a name of this application's own, such as prefix: 'shop:%kernel.environment%:'."
@@ -116,12 +109,10 @@ final class WeirBundle extends AbstractBundle
 
     private static function addCommands(ContainerBuilder $container): void
     {
-        // A closure, so that a wrong URL fails the command that meets it, and not the list of commands.
-        $store = new ServiceClosureArgument(new Reference(Store::class));
-        $container->register(Status::class)->addArgument($store)->addTag('console.command');
-        $container->register(Denied::class)->addArgument($store)->addTag('console.command');
-        foreach (self::FREEING_COMMANDS as $name => $description) {
-            $command = $container->register($name, Free::class)->addArgument($store);
+        $lazily = static fn(string $id): ServiceClosureArgument => new ServiceClosureArgument(new Reference($id));
+        foreach (Console\Command::DESCRIPTIONS as $name => $description) {
+            $command = $container->register($name, Console\Command::class);
+            $command->setArguments([$name, $lazily(Store::class), $lazily(Application::class)]);
             $command->addTag('console.command', ['command' => $name, 'description' => $description]);
         }
     }

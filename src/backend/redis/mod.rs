@@ -17,6 +17,7 @@ mod script;
 mod sentinel;
 mod socket;
 mod source;
+mod survey;
 mod tls;
 mod update;
 

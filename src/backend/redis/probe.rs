@@ -137,18 +137,10 @@ impl Route<'_> {
         known.get() == Some(true)
     }
 
-    /// The first `maxmemory-policy` under which a primary may drop keys, else `noeviction`. None if Redis won't say.
-    pub fn eviction_policy(&self, limit: &Limit, budget: &mut Budget) -> Option<String> {
-        for (key, known) in self.key_for_each_primary(limit, budget).ok()? {
-            let primary = known.or_else(|| self.primary_for(&key, budget).ok())?;
-            let reply = pool::ask(&primary, self.redis.handshake(), budget, redis::cmd("INFO").arg("memory"));
-            let info: redis::InfoDict = redis::from_redis_value(reply.ok()?).ok()?;
-            let policy: String = info.get("maxmemory_policy")?;
-            if info.get::<u64>("maxmemory")? > 0 && policy != "noeviction" {
-                return Some(policy);
-            }
-        }
-        Some("noeviction".to_owned())
+    /// Where each primary is.
+    pub(super) fn primaries(&self, limit: &Limit, budget: &mut Budget) -> Option<Vec<Address>> {
+        let samples = self.key_for_each_primary(limit, budget).ok()?;
+        samples.into_iter().map(|(key, known)| known.or_else(|| self.primary_for(&key, budget).ok())).collect()
     }
 
     fn key_for_each_primary(&self, limit: &Limit, budget: &mut Budget) -> Result<Vec<Sample>, Fault> {

@@ -181,14 +181,14 @@ impl Call {
     /// An object of this class or interface. None if it was left out.
     pub fn instance(&self, index: usize, class: &Class) -> Result<Option<&Zval>> {
         match self.argument(index) {
-            Some(value) if !is_instance(value, class) => Err(self.wrong_type(index, class.name)),
+            Some(value) if !class.has_instance(value) => Err(self.wrong_type(index, class.name)),
             value => Ok(value),
         }
     }
 
     pub fn nullable_instance(&self, index: usize, class: &Class) -> Result<Option<&Zval>> {
         match self.given(index) {
-            Some(value) if !is_instance(value, class) => Err(self.wrong_type(index, &format!("?{}", class.name))),
+            Some(value) if !class.has_instance(value) => Err(self.wrong_type(index, &format!("?{}", class.name))),
             value => Ok(value),
         }
     }
@@ -206,8 +206,4 @@ impl Call {
         unsafe { ffi::zend_argument_type_error(index as u32 + 1, c"%s".as_ptr(), message.as_ptr()) };
         Error::Thrown
     }
-}
-
-fn is_instance(value: &Zval, class: &Class) -> bool {
-    value.object().is_some_and(|object| object.instance_of(class.entry()))
 }

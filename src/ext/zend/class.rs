@@ -57,6 +57,10 @@ impl Class {
         unsafe { object::instantiate(self.entry.load(Relaxed), native, properties) }
     }
 
+    pub fn has_instance(&self, value: &Zval) -> bool {
+        value.object().is_some_and(|object| object.instance_of(self.entry()))
+    }
+
     /// `new`, for a class of PHP's own.
     pub fn construct(&self, arguments: &[Zval]) -> Result<Zval> {
         let instance = ZendObject::new(self.entry()).into_zval(false).expect("an object converts");

@@ -44,7 +44,9 @@ final class DeniedTest extends WeirTestCase
             self::assertSame([1, 0], [$store->unblockLabel('ada'), $store->unblockLabel('ada')]);
             self::assertSame([[$entry], 2], [$store->denied(), self::used($limiter, $key)]);
 
-            self::assertSame([1, 0], [$store->resetLabel('ada'), $store->resetLabel('ada')]);
+            $name = $algorithm === 'calendar' ? $entry['name'] : null;
+            self::assertSame([1, 0], [$store->resetLabel('ada', $name), $store->resetLabel('ada', $name)]);
+            self::assertSame([], $store->top());
             self::assertSame([[], 0], [$store->denied(), self::used($limiter, $key)]);
             $held->refund();
         }
@@ -260,27 +262,24 @@ final class DeniedTest extends WeirTestCase
         $host = new Host('2M');
         $store = $host->store();
         self::assertSame([[], 0, 0], [$store->denied(), $store->unblockLabel('ada'), $store->resetLabel('ada')]);
-        self::assertCount(1, $store->diagnose());
+        self::assertSame([], $store->diagnose());
         self::assertSame([], glob("{$host->directory}/*"));
 
         file_put_contents($store->describe()['segment'], 'no segment');
         self::assertThrows(StoreException::class, 'cannot use the shared memory', $store->denied(...));
-        self::assertStringContainsString('each process counts by itself', $store->diagnose()[1]);
+        self::assertStringContainsString('each process counts by itself', $store->diagnose()[0]);
     }
 
-    public function testDiagnoseWarnsOfOneHostAndOfAFullSegment(): void
+    public function testDiagnoseWarnsOfAFullSegment(): void
     {
         $this->captureLog();
         $host = new Host('64K');
         $store = $host->store('local://' . Scratch::name());
         $limiter = new FixedWindowLimiter($store, 1, self::TEN_YEARS);
         $limiter->allow('key');
-        self::assertMatchesRegularExpression('/^This store covers this host only.*$/D', implode(
-            "\n",
-            $store->diagnose(),
-        ));
+        self::assertSame([], $store->diagnose());
         array_map($limiter->allow(...), range(1, 1000));
-        self::assertStringContainsString('nearly full', $store->diagnose()[1]);
+        self::assertStringContainsString('nearly full', $store->diagnose()[0]);
     }
 
     private static function labels(Store $store, mixed ...$arguments): array

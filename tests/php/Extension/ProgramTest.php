@@ -4,7 +4,10 @@ declare(strict_types=1);
 
 namespace Weir\Tests\Extension;
 
+use DateTime;
 use PHPUnit\Framework\Attributes\TestWith;
+use Weir\CalendarLimiter;
+use Weir\Period;
 use Weir\SlidingWindowLimiter;
 use Weir\Tests\Support\Cluster;
 use Weir\Tests\Support\Host;
@@ -52,10 +55,10 @@ final class ProgramTest extends WeirTestCase
         self::assertSame(['user 421'], array_column($this->json(0, ['denied', '421'])['denied'], 'label'));
         self::assertSame([true], array_column($this->json(0, ['denied', '--name=login'])['denied'], 'lockedOut'));
         self::assertStringContainsString('the latest 2.', $this->weir(0, ['denied', '--count', '2']));
-        self::assertStringContainsString("Nobody like that is listed in {$url}", $this->weir(0, ['denied', 'bob']));
+        self::assertStringContainsString('Nobody like that is listed', $this->weir(0, ['denied', 'bob']));
 
-        self::assertStringContainsString('No such entry', $this->weir(1, ['reset', 'user 4', '--force']));
-        self::assertStringContainsString('Nothing was changed', $this->weir(1, ['unblock', 'user 42']));
+        self::assertStringContainsString("user 421\n", $this->weir(1, ['reset', 'user 4', '--force']));
+        self::assertStringContainsString('Nothing was changed', $this->weir(2, ['unblock', 'user 42']));
         self::assertStringContainsString('Nothing was changed', $this->weir(1, ['reset', 'user 42'], answer: 'n'));
         self::assertStringContainsString('--force', $this->json(2, ['reset', 'user 42'])['error']);
         self::assertTrue($login->peek('secret user 42')->lockedOut);
@@ -76,6 +79,120 @@ final class ProgramTest extends WeirTestCase
         if ($kind === 'redis') {
             self::assertSame([], glob("{$this->host->directory}/*"), 'it leaves no segment');
         }
+    }
+
+    #[TestWith(['local'])]
+    #[TestWith(['redis'])]
+    public function testAResetFreesACustomerAndLeavesTheirQuotaUnlessItIsNamed(string $kind): void
+    {
+        [$url, $prefix] = [$kind === 'local' ? 'local://' : Redis::shared()->url(), Scratch::name() . ':'];
+        $this->environment = ['WEIR_URL' => $url, 'WEIR_PREFIX' => $prefix];
+        $store = $this->host->store($url, $prefix, timeoutSeconds: 10, denialCacheSeconds: 0);
+        $quota = new CalendarLimiter($store, 100, Period::Year, anchor: new DateTime('-1 day'), name: 'quota');
+        $rate = new SlidingWindowLimiter($store, 1, 600, 'rate', lockoutSeconds: 900);
+        $quota->charge('ada', 60);
+        $quota->attempt('ada', 5000)->report('user 42');
+        $rate->allow('ada');
+        $rate->attempt('ada')->report('user 42');
+        $rate->attempt('ada')->report('user 421');
+
+        self::assertSame(1, $this->json(0, ['reset', 'user 42', '--force'])['changed']);
+        self::assertSame([true, 60], [$rate->allow('ada'), $quota->peek('ada')->used()]);
+        self::assertSame([['user 421'], ['user 421']], [
+            array_column($store->denied(), 'label'),
+            array_column($store->top(), 'label'),
+        ]);
+
+        $quota->charge('ada', 40);
+        $quota->block('ada', 900);
+        $quota->attempt('ada')->report('user 42');
+        self::assertStringContainsString("with --name='quota'", $this->weir(0, ['reset', 'user 42', '--force']));
+        self::assertSame([false, 100], [$quota->peek('ada')->lockedOut, $quota->peek('ada')->used()]);
+        $asked = $this->weir(1, ['reset', 'user 42', '--name=quota'], answer: 'no');
+        self::assertMatchesRegularExpression('/out of quota for 36\d days +quota +user 42\nThis is a quota/', $asked);
+        self::assertSame(100, $quota->peek('ada')->used());
+        $this->weir(0, ['reset', 'user 42', '--name=quota'], answer: 'yes');
+        self::assertSame(0, $quota->peek('ada')->used());
+    }
+
+    public function testAQuotaWithoutANameIsNamedAsItIsListed(): void
+    {
+        $quota = new CalendarLimiter($this->host->store(), 1, Period::Year, anchor: new DateTime('-1 day'));
+        $quota->allow('ada');
+        $quota->attempt('ada')->report('ada');
+        self::assertStringContainsString("--name='-'", $this->weir(0, ['reset', 'ada', '--force']));
+        $this->weir(0, ['reset', 'ada', '--force', '--name=-']);
+        self::assertTrue($quota->allow('ada'));
+    }
+
+    public function testStatusIsAHealthCheckOnANewHostAndOnASingleServer(): void
+    {
+        self::assertSame([], $this->json(0, ['status'])['warnings']);
+        self::assertSame([], glob("{$this->host->directory}/*"), 'it made no segment');
+        (new SlidingWindowLimiter($this->host->store(), 1, 60))->allow('key');
+        self::assertDoesNotMatchRegularExpression('/Warning|limited nothing/', $this->weir(0, ['status']));
+    }
+
+    public function testStatusWarnsOfARedisThatSavesNothingIfRedisTells(): void
+    {
+        $redis = new Redis();
+        $warnings = fn() => implode('', $this->json(0, ['status', "--url={$redis->url()}"])['warnings']);
+        self::assertStringContainsString('saves nothing', $warnings());
+        $redis->call('CONFIG', 'SET', 'save', '3600 1');
+        self::assertSame('', $warnings());
+        $redis->call('CONFIG', 'SET', 'save', '');
+        $redis->call('ACL', 'SETUSER', 'default', '-config');
+        self::assertSame('', $warnings());
+    }
+
+    public function testAMisspeltPrefixNamesThoseThatHaveAList(): void
+    {
+        $redis = new Redis();
+        $this->environment['WEIR_URL'] = $redis->url();
+        foreach (['shop:', '{blog}:'] as $prefix) {
+            $store = $this->host->store($redis->url(), $prefix, timeoutSeconds: 10);
+            (new SlidingWindowLimiter($store, 0, 60))
+                ->attempt('ada')
+                ->report('ada');
+        }
+        self::assertStringContainsString('prefixes: shop:  {blog}:', $this->weir(0, ['denied', '--prefix=shpo']));
+        self::assertSame(['shop:', '{blog}:'], $this->json(1, ['reset', 'ada', '--force'])['other_prefixes']);
+        self::assertStringNotContainsString('prefixes', $this->weir(0, ['denied', 'bob', '--prefix=shop:']));
+        $redis->call('ACL', 'SETUSER', 'default', '-scan');
+        self::assertStringEndsWith("Nobody is listed.\n", $this->weir(0, ['denied', '--prefix=shpo']));
+    }
+
+    public function testMetricsAreTheStoresOwn(): void
+    {
+        $store = $this->host->store(prefix: 'shop:');
+        self::assertStringContainsString("\nweir_admitted_total 0\n", $store->metrics());
+        array_map((new SlidingWindowLimiter($store, 1, 600, 'a "b" \\c'))->allow(...), [1, 1, 1]);
+        self::assertSame($metrics = $store->metrics(), $this->weir(0, ['metrics', '--prefix=shop:']));
+        foreach ([
+            "# TYPE weir_denied_total counter\nweir_denied_total 2",
+            "# TYPE weir_breaker_open gauge\nweir_breaker_open 0",
+            'weir_limit_calls_total{limit="a \"b\" \\\\c",outcome="admitted"} 1',
+        ] as $lines) {
+            self::assertStringContainsString("\n{$lines}\n", $metrics);
+        }
+        self::assertStringNotContainsString('weir_', $this->weir(1, ['metrics']));
+    }
+
+    public function testItTellsItsVersion(): void
+    {
+        self::assertSame('weir ' . phpversion('weir') . "\n", $this->weir(0, ['--version']));
+    }
+
+    public function testALabelCannotPassForAnother(): void
+    {
+        $limiter = new SlidingWindowLimiter($store = $this->host->store(), 0, 60);
+        $blanks = ["\u{3164}", "\u{fe0f}", "\u{34f}", "\u{a0}", "\u{2800}", "\u{2003}", "\u{e0100}", "\u{ad}"];
+        foreach ([...$blanks, 'é', "e\u{301}", 'हिन्दी', '李'] as $ending) {
+            $limiter->attempt('key')->report("ada{$ending}");
+        }
+        $table = $this->weir(0, ['denied']);
+        self::assertSame(count($blanks), preg_match_all('/ ada(\\\\x\w\w)+$/m', $table), $table);
+        self::assertSame(4, preg_match_all('/ ada[\pL\pM]+$/mu', $table), $table);
     }
 
     public function testItWorksOverTls(): void
@@ -139,7 +256,7 @@ final class ProgramTest extends WeirTestCase
         }
         self::assertMatchesRegularExpression('/^[ -~\n]+$/D', $this->weir(0, ['denied', '--json']));
         self::assertStringContainsString('Limits reset: 1', $this->weir(0, ['reset', '--force', "a\e[2J\nb"]));
-        self::assertStringContainsString('Nothing was changed', $this->weir(1, ['reset', '--', '--force']));
+        self::assertStringContainsString('Nothing was changed', $this->weir(2, ['reset', '--', '--force']));
     }
 
     public function testEveryLabelIsFreedByTypingItAsItIsShown(): void
@@ -158,8 +275,8 @@ final class ProgramTest extends WeirTestCase
     public function testTheWrongUserOrPrefixIsAnErrorThatSaysWhoseSegmentThereIs(): void
     {
         touch("{$this->host->directory}/weir-54321-default");
-        foreach ([['status'], ['denied'], ['unblock', 'ada', '--force'], ['reset', 'ada', '--force']] as $command) {
-            self::assertMatchesRegularExpression('/There is no segment .*-default\..*The user #54321 has such a segment/', $this->weir(
+        foreach ([['metrics'], ['denied'], ['unblock', 'ada', '--force'], ['reset', 'ada', '--force']] as $command) {
+            self::assertMatchesRegularExpression("/limited nothing yet in local:.*sudo -u '#54321'/", $this->weir(
                 1,
                 $command,
             ));
@@ -167,8 +284,8 @@ final class ProgramTest extends WeirTestCase
         self::assertCount(1, glob("{$this->host->directory}/*"), 'it made none');
 
         (new SlidingWindowLimiter($this->host->store(prefix: 'app:'), 1, 60))->allow('key');
-        self::assertStringContainsString('Nothing has been limited', $this->json(1, ['denied'])['error']);
-        self::assertMatchesRegularExpression('~Nobody is listed in local://default, under the prefix app:, as the Unix user \S+\.~', $this->weir(0, [
+        self::assertStringContainsString('limited nothing yet', $this->json(1, ['denied'])['error']);
+        self::assertMatchesRegularExpression('~local://default, under the prefix app:, as the Unix user \S+\nNobody is listed~', $this->weir(0, [
             'denied',
             '--prefix=app:',
         ]));
@@ -217,7 +334,7 @@ final class ProgramTest extends WeirTestCase
         self::assertStringContainsString('weir reset LABEL', Process::run([PHP_BINARY, '-n', self::PROGRAM, '--help']));
         $process = new Process([PHP_BINARY, '-n', self::PROGRAM, 'denied']);
         self::assertSame(1, $process->wait());
-        self::assertStringContainsString('does not load Weir', $process->output());
+        self::assertStringContainsString('does not load this version of Weir', $process->output());
     }
 
     private function assertFrees(object $servers, array $settings = [], array $options = []): void

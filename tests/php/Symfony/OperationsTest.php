@@ -66,7 +66,7 @@ final class OperationsTest extends SymfonyTestCase
         self::assertSame(['throttled', 'throttled', 'throttled'], $logins());
 
         $this->kernel = $kernels[1];
-        self::assertStringContainsString('Limits changed: 1', $this->console('weir:reset --force "' . self::ADA . '"'));
+        self::assertStringContainsString('Limits reset: 1', $this->console('weir:reset --force "' . self::ADA . '"'));
         self::assertSame(['welcome', 'welcome', 'welcome'], $logins());
         self::assertSame([], $this->denied());
     }
@@ -80,11 +80,11 @@ final class OperationsTest extends SymfonyTestCase
         self::assertStringContainsString('Add --force', $this->console($unblock, 2));
         self::assertStringContainsString('Add --force', $this->console("{$unblock} --json", 2, 'yes'));
         $asked = $this->console($unblock, 1, 'no');
-        self::assertMatchesRegularExpression('/locked out for 86\d{3} s +_login_local_main +address/', $asked);
+        self::assertMatchesRegularExpression('/locked out for 24 h +_login_local_main +address/', $asked);
         self::assertMatchesRegularExpression('/must wait \d+ s +_login_global_main +address/', $asked);
         self::assertContains(true, array_column($this->denied(), 'lockedOut'));
 
-        self::assertMatchesRegularExpression('/Limits changed: 1\n.*weir:reset frees it/', $this->console(
+        self::assertMatchesRegularExpression('/Lock-outs lifted: 1\n.*weir:reset frees it/', $this->console(
             $unblock,
             answer: 'yes',
         ));
@@ -99,7 +99,7 @@ final class OperationsTest extends SymfonyTestCase
     {
         $this->boot('', rest: self::security());
         $this->guess(3);
-        self::assertStringContainsString('No denial has the label', $this->console('weir:reset --force ada', 1));
+        self::assertStringContainsString('No entry has that label', $this->console('weir:reset --force ada', 1));
         $this->console('weir:reset --force "' . self::ADA . '" --name=api', 1);
         self::assertSame(['throttled'], $this->guess(1));
     }
@@ -123,7 +123,7 @@ final class OperationsTest extends SymfonyTestCase
         self::assertSame(7, preg_match_all('/ (address .*?)\s*$/m', $this->console('weir:denied'), $shown));
         foreach ($shown[1] as $label) {
             self::assertStringContainsString(
-                'changed: 1',
+                'reset: 1',
                 $this->console("weir:reset --force '" . addslashes($label) . "'"),
             );
         }
@@ -244,12 +244,16 @@ security:
     public function testAnEmptyListSaysWhereItLookedAndAMissingSegmentIsAnError(): void
     {
         $this->boot(self::API, 'prefix: "shop:"', url: $url = Scratch::segment());
-        foreach (['weir:denied', 'weir:status', 'weir:reset --force x', 'weir:unblock --force x'] as $line) {
-            self::assertMatchesRegularExpression('/The Unix user \S+ has limited nothing/', $this->console($line, 1));
+        $this->console('weir:status');
+        foreach (['weir:denied', 'weir:reset --force x', 'weir:unblock --force x'] as $line) {
+            self::assertMatchesRegularExpression('/has limited nothing yet/', $this->console($line, 1));
         }
         $this->accepted('api', 1);
         $empty = $this->console('weir:denied');
-        self::assertMatchesRegularExpression("#{$url}, prefix shop:, Unix user \\S+\nNo denial is listed#", $empty);
+        self::assertMatchesRegularExpression(
+            "#{$url}, under the prefix shop:, as the Unix user \\S+\nNobody is listed#",
+            $empty,
+        );
         self::assertStringContainsString('Limit api: 1 admitted, 0 denied', $this->console('weir:status'));
     }
 
