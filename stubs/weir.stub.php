@@ -617,6 +617,7 @@ final class Internal
      * of that count. It only reads the former one, moves no slots, and leaves the work for later in an outage.
      *
      * @param bool $overlaps Whether the former count has calls that the other has too. Then only its excess is moved.
+     * @param Store|null $fromStore Where to read the former count, in place of `$from`'s own store.
      */
     public static function carryOver(
         Limiter $from,
@@ -626,6 +627,7 @@ final class Internal
         #[\SensitiveParameter]
         string $toKey,
         bool $overlaps = false,
+        ?Store $fromStore = null,
     ): void {}
 
     /** The first 48 bytes of a name, encrypted for a label. It is the same each time, and 78 characters long. */

@@ -21,6 +21,7 @@ pub fn declare() {
         Parameter::new(c"to", LIMITER.kind()),
         Parameter::new(c"toKey", STRING).sensitive(),
         Parameter::new(c"overlaps", BOOL).or(c"false"),
+        Parameter::new(c"fromStore", STORE.kind().or_null()).or(c"null"),
     ];
     INTERNAL.declare_static(&[
         static_method(c"carriesOver", &window, BOOL, carries_over),
@@ -31,8 +32,7 @@ pub fn declare() {
 }
 
 fn carries_over(call: &Call) -> Result<Zval> {
-    let PhpStore { store, clock } =
-        call.native(0, &STORE)?.ok_or_else(|| Invalid::new("$store", "has not been constructed"))?;
+    let PhpStore { store, clock } = store_at(call, 0)?;
     let window = (call.float(1, 0.0)? * SECOND as f64) as u64;
     let carries_over = migrate::carries_over(store, window, clock.now()?);
     log_notices(store);
@@ -44,13 +44,22 @@ fn carry_over(call: &Call) -> Result<Zval> {
         Ok(call.native(index, &LIMITER)?.ok_or_else(|| Invalid::new(name, "must be one of Weir's own limiters"))?)
     };
     let (former, new) = (limiter(0, "$from")?, limiter(2, "$to")?);
-    let from = Count { limiter: &former.limiter, key: call.string(1, b"")? };
+    let now = new.clock.now()?;
+    let former = match call.nullable_instance(5, &STORE)? {
+        Some(_) => former.limiter.in_store(store_at(call, 5)?.store.clone(), now),
+        None => former.limiter.clone(),
+    };
+    let from = Count { limiter: &former, key: call.string(1, b"")? };
     let to = Count { limiter: &new.limiter, key: call.string(3, b"")? };
     // The decision that follows meets the same failure, and answers it by its policy.
-    let _ = migrate::carry_over(from, to, call.bool(4, false)?, new.clock.now()?);
+    let _ = migrate::carry_over(from, to, call.bool(4, false)?, now);
     log_notices(from.limiter.store());
     log_notices(to.limiter.store());
     Ok(Zval::null())
+}
+
+fn store_at(call: &Call, index: usize) -> Result<&PhpStore> {
+    Ok(call.native(index, &STORE)?.ok_or_else(|| Invalid::new("The store", "has not been constructed"))?)
 }
 
 fn seal(call: &Call) -> Result<Zval> {

@@ -66,6 +66,12 @@ impl Limiter {
         Ok(Rc::new(Self { store, limit, on_failure, tag: Cell::new(None) }))
     }
 
+    /// Enough to read this limiter's counts as they stand in another store, at this time.
+    pub(crate) fn in_store(&self, store: Rc<Store>, clock: Option<Micros>) -> Rc<Self> {
+        let limit = Limit::of_state(&store.prefix, self.limit.state_name(), self.limit.rule_at(clock));
+        Rc::new(Self { store, limit, on_failure: self.on_failure, tag: Cell::new(None) })
+    }
+
     pub fn store(&self) -> &Store {
         &self.store
     }

@@ -127,6 +127,16 @@ final class CarryOverTest extends WeirTestCase
         self::assertSame(40, self::used($new));
     }
 
+    #[DataProvider('storesAndMetered')]
+    public function testOneLimiterCanStandForItsCountInAnotherStore(string $kind, string $algorithm): void
+    {
+        self::limiter($algorithm, $former = $this->store($kind), 10, 3600)->charge('key', 4);
+        $limiter = self::limiter($algorithm, $this->store('redis'), 10, 3600);
+        Internal::carryOver($limiter, 'key', $limiter, 'key', fromStore: $former);
+
+        self::assertSame(4, self::used($limiter));
+    }
+
     public static function races(): iterable
     {
         return self::product(['local', 'redis'], ['sliding', 'fixed']);
