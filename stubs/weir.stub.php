@@ -535,6 +535,9 @@ final class Decision
     /** What is in use after the call. Unlike `remaining`, it shows during a lock-out and above a lowered limit. */
     public function used(): int {}
 
+    /** The Unix time of `resetAfter`, rounded up. For a calendar quota it is always its period's end. */
+    public function resetsAt(): int {}
+
     /** @return array<string, string> X-RateLimit-Limit, -Remaining and -Reset, and Retry-After where a wait helps. */
     public function headers(): array {}
 

@@ -20,6 +20,14 @@ const ACCOUNTS = [
 $url = getenv('WEIR_URL');
 $store = new Store($url === false ? 'local://' : $url);
 
+// This host's counters, for a Prometheus that sends the token.
+$token = (string) getenv('MONITORING_TOKEN');
+$isMonitor = $token !== '' && hash_equals("Bearer {$token}", $_SERVER['HTTP_AUTHORIZATION'] ?? '');
+if ($isMonitor && $_SERVER['REQUEST_URI'] === '/metrics') {
+    header('Content-Type: text/plain; version=0.0.4');
+    exit($store->metrics());
+}
+
 // First the address, so that guessing API keys is limited too. Behind a load balancer, name it in `trustedProxies`.
 $guard = new Guard(trustedProxies: []);
 $guard->limit(new SlidingWindowLimiter($store, limit: 300, windowSeconds: 60, name: 'address'));

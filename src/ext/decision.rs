@@ -6,7 +6,7 @@ use super::zend::signature::{ARRAY, BOOL, FLOAT, INT, NULLABLE_STRING, Parameter
 use super::zend::value::{boolean, count, float, list, map, value};
 use super::zend::{Call, Class, Error, Native, Result, Shape, Zval, constructor, engine, method, static_method};
 use crate::limiter::Decision;
-use crate::time::seconds;
+use crate::time::{SECOND, seconds};
 use crate::{http, input};
 
 pub static DECISION: Class = Class::named("Weir\\Decision");
@@ -55,6 +55,7 @@ pub fn declare() {
         method(c"bindingPart", &[], INT, |_, this: &PhpDecision| Ok(count(this.decision.binding_part() as u64))),
         method(c"isOutage", &[], BOOL, |_, this: &PhpDecision| Ok(value(this.decision.is_outage()))),
         method(c"used", &[], INT, used),
+        method(c"resetsAt", &[], INT, |_, this: &PhpDecision| Ok(count(this.decision.resets_at().div_ceil(SECOND)))),
         method(c"headers", &[], ARRAY, headers),
         method(c"problem", &[], NULLABLE_STRING, problem),
         method(c"send", &[], VOID, send),

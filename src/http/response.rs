@@ -29,7 +29,7 @@ fn retry_after(verdict: &Verdict) -> Option<u64> {
 
 /// None for a shadow limiter, of which clients must learn nothing.
 pub fn headers(decision: &Decision) -> impl Iterator<Item = (&'static str, u64)> {
-    let verdict = decision.verdict();
+    let verdict = decision.verdict_for_client();
     let wait = verdict.retry_after.filter(|_| !verdict.allowed).unwrap_or(verdict.reset_after);
     [
         ("X-RateLimit-Limit", verdict.limit),

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::{Limiter, OnFailure, Part, Store, held, round};
-use crate::algorithm::{Reading, Rule, Verdict};
+use crate::algorithm::{Algorithm, Reading, Rule, Verdict};
 use crate::backend::{Action, Answer, Backend, Change, KeptKey, Limit, Receipt, Request, Source};
 use crate::input::Invalid;
 use crate::time::{self, Micros};
@@ -171,6 +171,30 @@ impl Decision {
     pub fn window(&self) -> Option<Micros> {
         let shown = &self.outcomes[self.shown];
         shown.limiter.as_ref()?.limit.window_at(shown.verdict.now)
+    }
+
+    /// When all of the limit is free again. For a quota that is its period's end, even if it is unused or locked out.
+    pub fn resets_at(&self) -> Micros {
+        let (shown, verdict) = (&self.outcomes[self.shown], self.verdict());
+        let period_end = match shown.limit().map(|limit| limit.rule_at(Some(verdict.now)).algorithm) {
+            // Use that is stored has its own end, which differs if the anchor has moved.
+            Some(Algorithm::Calendar { ends }) if verdict.used <= 0 || shown.locked_until > 0 => {
+                ends.into_iter().find(|&end| end > verdict.now)
+            }
+            _ => None,
+        };
+        period_end.unwrap_or(verdict.now + verdict.reset_after)
+    }
+
+    /// What a client is told. Slots are free again in a moment, so an admitted client hears of any other limit instead.
+    #[inline]
+    pub fn verdict_for_client(&self) -> Verdict {
+        if !self.is_allowed() || !self.outcomes[self.shown].holds_slots() {
+            return self.verdict();
+        }
+        let is_other = |&index: &usize| !self.outcomes[index].holds_slots() && !self.outcomes[index].is_shadow();
+        let other = self.covered.clone().filter(is_other).min_by_key(|&index| self.outcomes[index].verdict.remaining);
+        Self { shown: other.unwrap_or(self.shown), ..self.clone() }.verdict()
     }
 
     /// Whether it describes a shadow limiter, for want of a real one.

@@ -52,15 +52,15 @@ final class PlainSiteTest extends WeirTestCase
 
     public function testAPoolsOwnSizeAppliesAndTheCountersAreServed(): void
     {
-        $environment = ['WEIR_URL' => Scratch::segment()];
+        $environment = ['WEIR_URL' => Scratch::segment(), 'MONITORING_TOKEN' => 'watch'];
         $site = Site::onFpm(self::EXAMPLE . '/index.php', $environment, settings: ['weir.local_size' => '2M']);
         Http::inParallel(array_fill(0, 12, [$site->url(), self::FREE]), 4);
         self::assertSame(2 << 20, filesize((new \Weir\Store($environment['WEIR_URL']))->describe()['segment']));
 
-        $metrics = Site::onFpm(self::EXAMPLE . '/metrics.php', $environment, workers: 1);
-        $body = Http::send($metrics->url())->body;
+        $body = Http::send($site->url('/metrics'), ['Authorization: Bearer watch'])->body;
         self::assertStringContainsString("# TYPE weir_admitted_total counter\nweir_admitted_total 22\n", $body);
         self::assertStringContainsString("\nweir_denied_total 2\n", $body);
+        self::assertSame(401, Http::send($site->url('/metrics'))->status);
     }
 
     public function testItLoadsBesideOpcacheWithPreloadingPhpredisAndApcu(): void

@@ -50,6 +50,11 @@ final readonly class Decision
         return 0;
     }
 
+    public function resetsAt(): int
+    {
+        return now()->getTimestamp();
+    }
+
     public function isOutage(): bool
     {
         return false;
