@@ -2,7 +2,7 @@
 
 declare(strict_types=1);
 
-// `php artisan weir:install` sets what a new application needs. docs/reference/laravel.md describes each setting.
+// The defaults, which an application's own config/weir.php overrides. docs/reference/laravel.md describes each setting.
 return [
     // Runs every `throttle` route on Weir.
     'replace_throttle' => env('WEIR_REPLACE_THROTTLE', false),
@@ -10,20 +10,14 @@ return [
     // Runs Laravel's own RateLimiter on Weir: logins, RateLimiter::attempt() and Laravel's job middleware.
     'replace_rate_limiter' => env('WEIR_REPLACE_RATE_LIMITER', false),
 
-    // With both of those on, `throttle` routes count in the RateLimiter, with Laravel's keys and fixed windows.
-    // False keeps them on Weir's own counts and sliding windows.
-    'share_counts' => env('WEIR_SHARE_COUNTS', true),
-
-    // Also counts where Weir 0.1 did. Switch it off once your longest window has passed since 0.1 last ran.
-    'legacy_counts' => env('WEIR_LEGACY_COUNTS', true),
-
     // Counts apart for each tenant, which Weir tells by a cache prefix or connection that was changed at run time.
     'tenants' => env('WEIR_TENANTS', true),
 
     // Where counts are kept. The first of these that is set applies:
     //   1. url: local://, redis://, rediss://, unix://, redis+sentinel:// or redis+cluster://
     //   2. connection: the name of a Redis connection or cluster in config/database.php
-    //   3. the Redis connection behind the limiter cache (cache.limiter, else cache.default)
+    //   3. the Redis behind the limiter cache (cache.limiter, else cache.default), by the connection `default` if that
+    //      is the same server
     //   4. local://, this host's shared memory
     'url' => env('WEIR_URL'),
     'connection' => env('WEIR_CONNECTION'),
@@ -38,8 +32,8 @@ return [
     // Set this if the server is a proxy that spreads keys over shards, such as twemproxy.
     'proxy' => env('WEIR_PROXY', false),
 
-    // Keeps applications apart. By default it comes from APP_NAME and APP_KEY, so changing either starts
-    // every count anew. `php artisan about` shows the value that keeps them.
+    // Keeps applications apart. By default it comes from APP_NAME and APP_KEY, and the counts of
+    // APP_PREVIOUS_KEYS carry over.
     'prefix' => env('WEIR_PREFIX'),
 
     // The longest wait for Redis's reply, and for a connection.

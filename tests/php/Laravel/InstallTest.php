@@ -31,18 +31,29 @@ final class InstallTest extends TestCase
         return file_get_contents("{$app->folder}/.env");
     }
 
+    private static function about(LaravelApp $app): object
+    {
+        return json_decode($app->mustRun('about', '--only=weir', '--json'))->weir;
+    }
+
+    private static function limited(LaravelApp $app, int $times): array
+    {
+        return array_map(static fn() => Http::send($app->url('/api/old', 1))->status, range(1, $times));
+    }
+
     public function testAFreshApplicationWorksWithFewKeysAndFewFiles(): void
     {
         $redis = new Redis(password: 'p${X}1');
         $app = self::app($before = "# ours\nWEIR_TIMEOUT_SECONDS=10");
         $url = 'redis://:p${X}1@127.0.0.1:' . $redis->port;
-        $output = $app->mustRun('weir:install', "--url={$url}", '--fresh');
-        self::assertStringNotContainsString('{X}', $output);
-        self::assertStringContainsString("WEIR_SHARE_COUNTS=false\nWEIR_LEGACY_COUNTS=false", $output);
-        self::assertStringStartsWith("{$before}\nWEIR_URL=", $installed = self::env($app));
-        $app->mustRun('weir:install', '--fresh', "--url={$url}");
+        self::assertStringNotContainsString('{X}', $app->mustRun('weir:install', "--url={$url}", '--fresh'));
+        self::assertStringStartsWith("{$before}\nWEIR_URL=", self::env($app));
+        self::assertSame("\nWEIR_URL=\n", file_get_contents("{$app->folder}/.env.example"));
+        $written = static fn() => [self::env($app), file_get_contents("{$app->folder}/config/weir.php")];
+        $installed = $written();
+        $app->mustRun('weir:install', '--fresh', '--force', "--url={$url}");
         self::assertSame(2, $app->artisan('weir:install', '--fresh', '--url=local://')[0]);
-        self::assertSame($installed, self::env($app));
+        self::assertSame($installed, $written());
 
         $app->boot('Illuminate\Support\Facades\RateLimiter::for("two", fn () => [
                 \Weir\Laravel\Limit::perMinute(9)->byIp(),
@@ -53,12 +64,33 @@ final class InstallTest extends TestCase
                 ->middleware("weir:two");');
         $files = json_decode(Http::send($app->url('/api/two', 1))->body);
         self::assertCount(2, $redis->call('KEYS', '*'));
-        self::assertSame([], preg_grep('~/Compat/~', $files));
-        self::assertLessThanOrEqual(15, count($files), implode("\n", $files));
-        self::assertSame([200, 429], [
-            Http::send($app->url('/api/old'))->status,
-            Http::send($app->url('/api/old'))->status,
-        ]);
+        self::assertSame([], preg_grep('~/(Compat|Migrate)/~', $files));
+        self::assertLessThanOrEqual(16, count($files), implode("\n", $files));
+        self::assertSame([200, 429], self::limited($app, 2));
+    }
+
+    public function testACloneBehavesAsItsAuthorsCopyAndEachEnvironmentCountsApart(): void
+    {
+        $author = self::app();
+        $author->write('.env.example', "APP_NAME=Shop\n");
+        $author->mustRun('weir:install', '--no-interaction', '--url=' . ($url = Scratch::segment()));
+        $copy = static function (array $environment) use ($author): LaravelApp {
+            $app = clone $author;
+            $app->environment = $environment + ['APP_KEY' => 'base64:' . base64_encode(random_bytes(32))];
+
+            return $app;
+        };
+        $author->boot('Illuminate\Support\Facades\RateLimiter::for("rows", fn () => \Weir\Laravel\Limit::perDay(10)->cost(6));
+            Route::get("old", fn () => "")->middleware("throttle:rows");');
+        copy("{$author->folder}/.env.example", "{$author->folder}/.env");
+
+        self::assertSame([200, 429], self::limited($copy(['APP_ENV' => 'local']), 2), 'a teammate');
+        self::assertSame([500], self::limited($copy(['APP_ENV' => 'production']), 1), 'production names no store');
+        $deployed = static fn(array $environment) => self::limited($copy($environment + ['WEIR_URL' => $url]), 1);
+        self::assertSame([200], $deployed(['APP_ENV' => 'staging']));
+        self::assertSame([200], $deployed(['APP_ENV' => 'production']));
+        self::assertSame([200], $deployed(['APP_ENV' => 'production', 'REDIS_PREFIX' => '{second}']));
+        self::assertSame([429], $deployed(['APP_ENV' => 'production', 'APP_NAME' => 'Renamed']));
     }
 
     public function testAnApplicationThatHasWeirKeepsItsCountsAndItsLines(): void
@@ -66,13 +98,19 @@ final class InstallTest extends TestCase
         $app = self::app('WEIR_URL=' . Scratch::segment() . "\nWEIR_REPLACE_THROTTLE=true\n");
         $export = static fn() => Http::send($app->url('/api/export?rows=600', 1), ['Authorization: Bearer free-token']);
         self::assertSame(200, $export()->status);
-        $before = self::env($app);
-        $app->mustRun('weir:install', '--no-interaction');
-        self::assertMatchesRegularExpression('/^\nWEIR_PREFIX=weir:\w{10}:\n$/D', substr(
-            self::env($app),
-            strlen($before),
-        ));
+        $before = [self::env($app), self::about($app)];
+        Process::run(['sh', '-c', 'echo no | "$0" artisan weir:install', PHP_BINARY], $app->environment, $app->folder);
+        self::assertFileExists("{$app->folder}/config/weir.php");
+        self::assertEquals($before, [self::env($app), self::about($app)]);
         self::assertSame(429, $export()->status);
+    }
+
+    public function testAChosenPrefixMakesTheDefaultAnswerNo(): void
+    {
+        $app = self::app("WEIR_PREFIX=ours:\n");
+        $app->mustRun('weir:install', '--no-interaction');
+        $about = self::about($app);
+        self::assertSame(['no', '"ours:" (as configured)'], [$about->replaces_throttle, $about->prefix]);
     }
 
     public function testItAsksAndWritesNothingUnlessTheStoreWorks(): void
@@ -80,16 +118,17 @@ final class InstallTest extends TestCase
         $app = self::app();
         [$status, $output] = $app->artisan('weir:install', '--fresh');
         self::assertSame([2, true], [$status, str_contains($output, '--url')], $output);
-        [$status, $output] = $app->artisan('weir:install', '--url=redis://127.0.0.1:' . Scratch::port());
-        self::assertSame([1, false], [$status, str_contains($output, 'Admitted:')], $output);
+        [$status, $output] = $app->artisan('weir:install', '--json', '--url=redis://127.0.0.1:' . Scratch::port());
+        self::assertSame([1, true], [$status, str_contains($output, '"error": ')], $output);
         [$status, $output] = $app->artisan('weir:install', '--url=redsi://');
         self::assertSame([2, true], [$status, str_contains($output, 'WEIR_URL must start with')], $output);
-        self::assertSame('', self::env($app));
+        self::assertSame(['', false], [self::env($app), is_file("{$app->folder}/config/weir.php")]);
 
-        $answers = "yes\n" . ($url = Scratch::segment()) . "\n";
+        $answers = "\n" . ($url = Scratch::segment()) . "\n";
         $command = 'printf %s "$0" | "$1" artisan weir:install';
         Process::run(['sh', '-c', $command, $answers, PHP_BINARY], $app->environment, $app->folder);
-        self::assertMatchesRegularExpression("~WEIR_URL={$url}\n.*WEIR_REPLACE_THROTTLE=true~s", self::env($app));
+        self::assertSame("\nWEIR_URL={$url}\n", self::env($app));
+        self::assertSame('yes', self::about($app)->replaces_throttle);
     }
 
     #[TestWith(["WEIR_URL=null\nWEIR_PREFIX=(null)\n"])]
@@ -98,7 +137,8 @@ final class InstallTest extends TestCase
     {
         $app = self::app($env);
         $app->mustRun('weir:install', '--fresh', '--url=' . ($url = Scratch::segment()));
-        $about = json_decode($app->mustRun('about', '--only=weir', '--json'))->weir;
+        self::assertSame(1, substr_count(self::env($app), 'WEIR_URL'));
+        $about = self::about($app);
         self::assertSame(["{$url} (this host only)", 'yes'], [$about->store, $about->replaces_throttle]);
         self::assertStringContainsString('as configured', $about->prefix);
     }
@@ -116,31 +156,43 @@ final class InstallTest extends TestCase
         self::assertSame('', self::env($app));
     }
 
-    public function testItAddsNothingThatAPublishedConfigWouldIgnore(): void
+    public function testAPublishedConfigStaysUnlessItIsForced(): void
     {
         $app = self::app();
-        $app->mustRun('vendor:publish', '--provider=Weir\Laravel\WeirServiceProvider');
-        $published = file_get_contents($file = "{$app->folder}/config/weir.php");
-        foreach (['WEIR_URL', 'WEIR_REPLACE_THROTTLE'] as $name) {
-            file_put_contents($file, str_replace("'{$name}'", "'OUR_OWN'", $published));
-            [$status, $output] = $app->artisan('weir:install', '--fresh', '--url=local://');
-            self::assertSame([1, true], [$status, str_contains($output, "would ignore {$name}")], $output);
-            self::assertSame('', self::env($app));
-        }
-        file_put_contents($file, $published);
-        $app->mustRun('weir:install', '--fresh', '--url=local://');
-        self::assertStringContainsString('WEIR_REPLACE_THROTTLE=true', self::env($app));
+        $app->write('config/weir.php', $ours = '<?php return ["url" => env("OUR_OWN")];');
+        [$status, $output] = $app->artisan('weir:install', '--fresh', '--url=local://');
+        self::assertSame([1, true], [$status, str_contains($output, 'would ignore WEIR_URL')], $output);
+        self::assertStringContainsString('--force', $app->mustRun('weir:install', '--fresh'));
+        self::assertSame(['', $ours], [self::env($app), file_get_contents("{$app->folder}/config/weir.php")]);
+        $app->mustRun('weir:install', '--fresh', '--force', '--url=local://');
+        self::assertSame('yes', self::about($app)->replaces_throttle);
     }
 
-    public function testAnApplicationOnRedisIsNotAsked(): void
+    public function testAnApplicationWhoseCacheIsOnOneHostIsNotAsked(): void
     {
-        $app = self::app();
-        $port = Redis::shared()->port;
-        $app->boot("config([
-            'session.driver' => 'redis',
-            'database.redis' => ['default' => ['host' => '127.0.0.1', 'port' => {$port}]],
-        ]);");
-        self::assertStringContainsString(":{$port}", $app->mustRun('weir:install', '--fresh', '--no-interaction'));
-        self::assertStringContainsString("WEIR_CONNECTION=default\n", self::env($app));
+        $app = new LaravelApp();
+        $app->mustRun('weir:install', '--fresh');
+        self::assertSame(['', false], [self::env($app), is_file("{$app->folder}/.env.example")]);
+    }
+
+    #[TestWith(['', false])]
+    #[TestWith(['/0', true])]
+    public function testOneRedisUrlServesBothConnections(string $database, bool $warns): void
+    {
+        $redis = new Redis();
+        $app = new LaravelApp(['REDIS_URL' => "redis://127.0.0.1:{$redis->port}{$database}"]);
+        $app->write('config/cache.php', '<?php return ["default" => "redis", "stores" => [
+            "redis" => ["driver" => "redis", "connection" => "cache"],
+        ]];');
+        $app->write('config/database.php', '<?php return ["redis" => [
+            "default" => ["url" => env("REDIS_URL"), "database" => "0"],
+            "cache" => ["url" => env("REDIS_URL"), "database" => "1"],
+        ]];');
+        $output = $app->mustRun('weir:install', '--fresh');
+        self::assertStringContainsString(":{$redis->port}/0 works", $output);
+        self::assertSame([$warns, ''], [str_contains($output, 'cache:clear'), self::env($app)]);
+        self::assertStringNotContainsString('WEIR_CONNECTION', $output);
+        $advised = $app->mustRun('weir:install', "--url=redis://127.0.0.1:{$redis->port}/2");
+        self::assertStringNotContainsString('cache:clear', $advised);
     }
 }

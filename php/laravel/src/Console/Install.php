@@ -5,167 +5,179 @@ declare(strict_types=1);
 namespace Weir\Laravel\Console;
 
 use Illuminate\Cache\RateLimiter;
-use Illuminate\Support\Env;
+use Illuminate\Console\Command;
+use Illuminate\Contracts\Http\Kernel;
+use Illuminate\Routing\Middleware\ThrottleRequestsWithRedis;
+use Illuminate\Routing\Router;
 use Illuminate\Support\Facades\File;
 use InvalidArgumentException;
 use RuntimeException;
 use Symfony\Component\Console\Exception\MissingInputException;
+use Symfony\Component\Console\Output\OutputInterface;
+use Throwable;
+use ValueError;
 use Weir\Laravel\Cache\ReplacedRateLimiter;
-use Weir\Laravel\Store\Prefix;
+use Weir\Laravel\Store\CacheDatabase;
+use Weir\Laravel\Store\Place;
+use Weir\Laravel\Store\SharedLimits;
 use Weir\Laravel\Store\Stores;
 use Weir\Laravel\Store\Tenant;
 use Weir\Laravel\Support\Settings;
-use Weir\Store;
 
 /**
- * Chooses the settings, tries them as `weir:status` does, and only then adds them to `.env`.
+ * Writes config/weir.php, and a store's URL to `.env` if one is needed. It writes nothing unless the store answers.
  *
  * @internal
  */
-final class Install extends Status
+final class Install extends Command
 {
-    private const FRESH = [
-        'replace_throttle' => 'true',
-        'replace_rate_limiter' => 'true',
-        'share_counts' => 'false',
-        'legacy_counts' => 'false',
-    ];
+    private const CONFIG = __DIR__ . '/../../config';
+    private const STORES = 'redis://host:6379 to share them between hosts, or local:// for one host';
 
     protected $signature = 'weir:install
         {--url= : Where to keep counts: redis://host:6379, or local:// for one host}
         {--fresh : Weir is new to this application}
+        {--force : Overwrite config/weir.php}
         {--json : Print JSON}';
-    protected $description = 'Set Weir up in .env, and check that it works';
+    protected $description = 'Write config/weir.php, and check that the store works';
 
-    /** @var array<string, string> By their keys in config/weir.php. */
-    private array $added = [];
-    private bool $isFresh = false;
+    public function handle(): int
+    {
+        try {
+            $report = $this->install();
+            $status = self::SUCCESS;
+        } catch (Throwable $problem) {
+            $report = ['error' => $problem->getMessage()];
+            $this->say("Error: {$report['error']}");
+            $isAskedWrongly = $problem instanceof InvalidArgumentException || $problem instanceof ValueError;
+            $status = $isAskedWrongly ? self::INVALID : self::FAILURE;
+        }
+        if ($this->option('json') === true) {
+            $flags = JSON_PRETTY_PRINT | JSON_UNESCAPED_SLASHES | JSON_INVALID_UTF8_SUBSTITUTE | JSON_THROW_ON_ERROR;
+            $this->output->writeln(json_encode($report, $flags), OutputInterface::OUTPUT_RAW);
+        }
 
-    protected function store(): Store
+        return $status;
+    }
+
+    /** @return array<string, mixed> */
+    private function install(): array
     {
         Stores::requireExtension();
         if (app()->configurationIsCached()) {
-            throw new RuntimeException('The configuration is cached, so .env is not read. Run config:clear first.');
+            throw new RuntimeException('The configuration is cached, so nothing would change. Run config:clear first.');
         }
-        $this->added = [];
-        $this->isFresh =
-            $this->option('fresh') === true
-            || $this->mayAsk()
-            && $this->confirm(
-                'Is Weir new to this application? If so, it takes over throttle and the RateLimiter, whose counts start anew',
-            );
-        $this->chooseServer();
-        if (Settings::current()->text('prefix') === null) {
-            $this->add('prefix', Prefix::current());
+        $file = config_path('weir.php');
+        $config = !is_file($file) || $this->option('force') === true ? $this->chooseSettings() : null;
+        $url = $this->chooseUrl();
+        if ($url !== null) {
+            EnvFile::requireEffect(readBy: $config === null ? $file : null);
+            config(['weir.url' => $url]);
         }
-        $fresh = $this->isFresh ? self::FRESH : [];
-        $limiter = $this->laravel->make(RateLimiter::class)::class;
-        if ($fresh !== [] && $limiter !== RateLimiter::class && $limiter !== ReplacedRateLimiter::class) {
-            $this->say("The RateLimiter stays as it is, as Weir cannot replace {$limiter}.");
-            unset($fresh['replace_rate_limiter']);
+        $store = Stores::current();
+        $shown = $store->describe()['url'];
+        if (str_starts_with(strtolower(Settings::current()->text('url') ?? ''), 'memory:')) {
+            throw new InvalidArgumentException('A memory:// store limits nothing. For one host, use local://.');
         }
-        foreach ($fresh as $key => $value) {
-            $this->add($key, $value);
-        }
+        $store->ping();
+        $this->say("The store {$shown} works.");
 
-        return parent::store();
-    }
-
-    /** Nothing has been limited yet, by any Unix user. */
-    protected function refuseUnusedSegment(Store $store): void {}
-
-    /** Zeros would only hide what was added, or what went wrong. */
-    protected function sayCounters(Store $store): void {}
-
-    protected function act(Store $store): array
-    {
-        $report = parent::act($store);
-        if (isset($report['error'])) {
-            return ['error' => rtrim((string) $report['error'], '.') . '. Nothing was added to .env.'] + $report;
+        if ($config === null) {
+            $this->say('config/weir.php exists, and stays as it is. --force overwrites it.');
+        } else {
+            File::put($file, $config);
+            $this->say('Wrote config/weir.php. Commit it.');
         }
-        if ($this->added !== []) {
-            $lines = array_map(self::assignment(...), array_keys($this->added), $this->added);
-            File::append(app()->environmentFilePath(), "\n" . implode("\n", $lines) . "\n");
+        if ($url !== null) {
+            EnvFile::add($url);
+            $this->say('Set WEIR_URL in .env, and left it empty in .env.example. Set it in production too.');
         }
-        $shown = $this->added;
-        // It may hold a password.
-        $shown = isset($shown['url']) ? ['url' => $store->describe()['url']] + $shown : $shown;
-        $lines = array_map(self::assignment(...), array_keys($shown), $shown);
-        $this->say($lines === [] ? 'Nothing needed adding to .env.' : 'Added to .env. Set these in production too:');
-        array_map($this->say(...), $lines);
-        foreach (array_filter($this->reminders()) as $reminder) {
-            $this->say($reminder);
+        $warnings = array_values(array_filter([...$store->diagnose(), CacheDatabase::warning($store)]));
+        foreach ($warnings as $warning) {
+            $this->say("Warning: {$warning}");
         }
 
-        return ['added' => $lines] + $report;
-    }
-
-    private static function assignment(string $key, string $value): string
-    {
-        $isPlain = preg_match('~^[\w:/.,@+-]*$~D', $value) === 1;
-
-        return 'WEIR_' . strtoupper($key) . '=' . ($isPlain ? $value : '"' . addcslashes($value, '"\\$') . '"');
-    }
-
-    /** @return list<string|null> */
-    private function reminders(): array
-    {
         return [
-            str_contains($this->added['url'] ?? '', '@') ? "The URL's login is in .env, and is not shown here." : null,
-            isset($this->added['prefix']) && !$this->isFresh
-                ? 'Where Weir already runs with another APP_KEY, keep its counts: use the prefix that weir:status shows there.'
-                : null,
-            !$this->isFresh && !Settings::current()->flag('replace_throttle')
-                ? "Your throttle routes stay on Laravel's limiter. If Weir is new here, run this again with --fresh."
-                : null,
+            'store' => $shown,
+            'wrote_config' => $config !== null,
+            'added' => $url === null ? [] : ["WEIR_URL={$shown}"],
+            'warnings' => $warnings,
         ];
     }
 
-    private function chooseServer(): void
+    /** Applies them to this process, and returns the text of their file. */
+    private function chooseSettings(): string
     {
-        $url = trim((string) filter_var($this->option('url')));
-        $settings = Settings::current();
-        if ($url !== '') {
-            if (($settings->text('url') ?? $url) !== $url) {
-                throw new InvalidArgumentException(
-                    'WEIR_URL is set to another URL. To change the store, edit that line.',
-                );
-            }
-            $this->add('url', $url);
+        $prefix = Settings::current()->text('prefix');
+        $found = [];
+        // A new id would start every count anew.
+        $id = preg_match('/^' . Place::INSTALLED . '\w+:/', $prefix ?? '', $found) === 1 ? $found[0] : null;
+        // An application that has chosen a prefix has run Weir.
+        $isNew = $prefix === null || $id !== null;
+        $question = 'Is Weir new to this application? If so, it takes over throttle and the RateLimiter, whose counts start anew';
+        $isNew = $this->option('fresh') === true || ($this->mayAsk() ? $this->confirm($question, $isNew) : $isNew);
 
-            return;
+        config(['weir' => File::getRequire(self::CONFIG . '/weir.php')]);
+        $values = [];
+        if ($isNew) {
+            $id ??= Place::INSTALLED . bin2hex(random_bytes(6)) . ':';
+            $limiter = app(RateLimiter::class)::class;
+            $isReplaceable = in_array($limiter, [RateLimiter::class, ReplacedRateLimiter::class], strict: true);
+            if (!$isReplaceable) {
+                $this->say("The RateLimiter stays as it is, as Weir cannot replace {$limiter}.");
+            }
+            config(['weir.replace_throttle' => true, 'weir.replace_rate_limiter' => $isReplaceable]);
+            $values["env('WEIR_REPLACE_THROTTLE', false)"] = 'true';
+            $values["env('WEIR_REPLACE_RATE_LIMITER', false)"] = $isReplaceable ? 'true' : 'false';
         }
-        if (($settings->text('url') ?? $settings->text('connection')) !== null) {
-            return;
+        if ($id !== null) {
+            $values["env('WEIR_PREFIX')"] = "env('WEIR_PREFIX') ?: '{$id}' . env('APP_ENV', 'production') . ':' . env('REDIS_PREFIX')";
         }
-        $cache = Tenant::limiterCache(Settings::config());
-        $isCacheOnRedis = ($cache['driver'] ?? null) === 'redis';
-        $queue = config('queue.connections.' . (string) config('queue.default') . '.driver');
-        $usesRedis = $isCacheOnRedis || $queue === 'redis' || config('session.driver') === 'redis';
-        // Not the cache's own, which cache:clear empties. But counts that Weir has there already must stay.
-        if (
-            $this->isFresh
-            && $usesRedis
-            && (config('database.redis.default') ?? config('database.redis.clusters.default')) !== null
-        ) {
-            $this->add('connection', 'default');
-        } elseif (!$isCacheOnRedis) {
-            $this->add('url', $this->askForUrl());
-        }
+
+        return strtr(File::get(self::CONFIG . '/install.stub'), $values);
     }
 
-    private function askForUrl(): string
+    /** Null if `.env` needs none. */
+    private function chooseUrl(): ?string
     {
-        $choices = 'redis://host:6379 to share them between hosts, or local:// for one host';
+        $url = trim((string) filter_var($this->option('url')));
+        $named = Settings::current()->text('url');
+        if ($url !== '' && $named !== null && $named !== $url) {
+            throw new InvalidArgumentException('WEIR_URL is set to another URL. To change the store, edit that line.');
+        }
+        if ($named !== null || $url === '' && !$this->isDefaultRefused()) {
+            return null;
+        }
         try {
-            $url = $this->mayAsk() ? trim((string) $this->ask("Where should Weir keep counts? Give {$choices}")) : '';
+            if ($url === '' && $this->mayAsk()) {
+                $url = trim((string) $this->ask('Where should Weir keep counts? Give ' . self::STORES));
+            }
         } catch (MissingInputException) {
             $url = '';
         }
 
         return $url !== ''
             ? $url
-            : throw new InvalidArgumentException("Say where to keep counts with --url: {$choices}.");
+            : throw new InvalidArgumentException('Say where to keep counts with --url: ' . self::STORES . '.');
+    }
+
+    /** In production, that is, as the installer mostly runs where nothing is refused. */
+    private function isDefaultRefused(): bool
+    {
+        [$settings, $config] = [Settings::current(), Settings::config()];
+        if (
+            !$settings->flag('replace_throttle') && !$settings->flag('replace_rate_limiter')
+            || ($settings->text('connection') ?? Tenant::connectionOf(Tenant::limiterCache($config))) !== null
+        ) {
+            return false;
+        }
+        // It gives the router its aliases.
+        app(Kernel::class);
+
+        return (
+            SharedLimits::through($config, inUse: null) !== null
+            || (app(Router::class)->getMiddleware()['throttle'] ?? null) === ThrottleRequestsWithRedis::class
+        );
     }
 
     private function mayAsk(): bool
@@ -173,40 +185,10 @@ final class Install extends Status
         return $this->input->isInteractive() && $this->option('json') !== true;
     }
 
-    /** A variable that has a value stays. One that the environment sets, even to nothing, outranks the file. */
-    private function add(string $key, string $value): void
+    private function say(string $line): void
     {
-        $name = 'WEIR_' . strtoupper($key);
-        $given = Env::get($name);
-        if ($given === false || trim((string) $given) !== '') {
-            $this->say("{$name} is set already, and stays as it is.");
-
-            return;
-        }
-        if (!Env::getRepository()->clear($name)) {
-            throw new RuntimeException("The environment has an empty {$name}, which would outrank .env. Unset it.");
-        }
-        if (!self::configReads($key, $name, $value)) {
-            throw new RuntimeException("config/weir.php would ignore {$name}. Give it '{$key}' => env('{$name}').");
-        }
-        $this->added[$key] = $value;
-        config(["weir.{$key}" => $value]);
-    }
-
-    /** The application may have published config/weir.php and changed it. A key that it leaves out is the package's. */
-    private static function configReads(string $key, string $name, string $value): bool
-    {
-        $file = config_path('weir.php');
-        Env::getRepository()->set($name, $value);
-        try {
-            $published = is_file($file) ? (array) File::getRequire($file) : [];
-
-            return (
-                !array_key_exists($key, $published)
-                || in_array($published[$key], [$value, Env::get($name)], strict: true)
-            );
-        } finally {
-            Env::getRepository()->clear($name);
+        if ($this->option('json') !== true) {
+            $this->output->writeln(addcslashes($line, "\0..\37\177"), OutputInterface::OUTPUT_RAW);
         }
     }
 }

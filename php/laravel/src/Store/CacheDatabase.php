@@ -40,7 +40,7 @@ final class CacheDatabase
     /** One database has many spellings, so this leaves a mark through Weir's connection and looks through the other. */
     private static function isOn(Store $store, string $connection): bool
     {
-        $server = (new RedisConnection((array) config('database.redis'), $connection))->storeArguments();
+        $server = Connections::server(Settings::config(), $connection);
         $other = new Store(...$server, prefix: $store->describe()['prefix']);
         $key = 'status-' . bin2hex(random_bytes(8));
         (new FixedWindowLimiter($store, 1, 1, onFailure: OnFailure::Throw))->block($key, 5);

@@ -20,6 +20,8 @@ final class Place
 {
     /** How a prefix that `weir:install` has made begins. */
     public const INSTALLED = 'weir-app-';
+    /** The key under which a cached configuration has the connection that was chosen. */
+    public const PREPARED = 'weir-prepared';
 
     public readonly Store $store;
     /** Whether nothing can have been counted for it anywhere else. */
@@ -60,20 +62,46 @@ final class Place
         $this->store = $forTests?->get($prefix . $this->tenantEnding, $cache) ?? $this->open($prefix);
     }
 
+    /**
+     * All that the choice of a connection rests on.
+     *
+     * @param array<array-key, mixed> $config
+     * @return list<mixed>
+     */
+    public static function premises(#[SensitiveParameter] array $config): array
+    {
+        return [
+            $config['weir']['connection'] ?? null,
+            $config['database']['redis'] ?? null,
+            $config['cache'] ?? null,
+            ini_get('openssl.cafile'),
+            ini_get('openssl.capath'),
+        ];
+    }
+
     /** This tenant's store under that prefix of the application's, on this place's server or on that connection. */
     public function open(string $prefix, ?string $connection = null): Store
     {
         $settings = $this->settings;
-        $server = $connection === null ? $this->server : $this->connection($connection)->storeArguments();
+        /** @var array{url: string, tls?: array<string, string>, requiresDatabase?: bool, ...<string, ?string>} $server */
+        $server = $connection === null ? $this->server : Connections::server($this->config, $connection);
         try {
+            // In the constructor's order, as spreading names takes as long as making the store.
             return new Store(
-                ...$server,
-                prefix: $prefix . $this->tenantEnding,
-                proxy: $settings->flag('proxy'),
-                timeoutSeconds: $settings->number('timeout_seconds', 0.25),
-                connectTimeoutSeconds: $settings->number('connect_timeout_seconds', 1.0),
-                denialCacheSeconds: $settings->number('denial_cache_seconds', 1.0),
-                listsDenials: $settings->flag('list_denials', true),
+                $server['url'],
+                $prefix . $this->tenantEnding,
+                null,
+                $settings->number('timeout_seconds', 0.25),
+                $settings->number('connect_timeout_seconds', 1.0),
+                $settings->number('denial_cache_seconds', 1.0),
+                $server['username'] ?? null,
+                $server['password'] ?? null,
+                $server['sentinelUsername'] ?? null,
+                $server['sentinelPassword'] ?? null,
+                $server['tls'] ?? [],
+                $settings->flag('proxy'),
+                $server['requiresDatabase'] ?? true,
+                $settings->flag('list_denials', true),
             );
         } catch (ValueError $refusal) {
             throw $settings->text('url') === null ? $refusal : self::namingVariables($refusal);
@@ -101,16 +129,11 @@ final class Place
                 'tls' => $settings->options('tls'),
             ];
         }
-        $named = $settings->text('connection');
-        if ($named !== null) {
-            return $this->connection($named)->storeArguments();
-        }
-        $ofCache ??= Tenant::connectionOf(Tenant::limiterCache($this->config));
-        if ($ofCache !== null) {
-            $default = $this->defaultBeside($ofCache);
-            $this->avoidedConnection = $default === null ? null : $ofCache;
+        $chosen = $this->prepared($ofCache) ?? Connections::choose($this->config, $this->loaded, $ofCache);
+        if ($chosen !== null) {
+            $this->avoidedConnection = $chosen['avoided'];
 
-            return ($default ?? $this->connection($ofCache))->storeArguments();
+            return $chosen['server'];
         }
         $this->isHostOnlyByDefault = true;
         if ($settings->flag('replace_throttle') || $settings->flag('replace_rate_limiter')) {
@@ -120,36 +143,19 @@ final class Place
         return ['url' => 'local://'];
     }
 
-    /** `cache:clear` empties the cache's database, so the `default` connection is better if it is the same server. */
-    private function defaultBeside(string $ofCache): ?RedisConnection
+    /** @return array{server: array<string, mixed>, avoided: ?string}|null Null if anything has changed since. */
+    private function prepared(?string $ofCache): ?array
     {
-        $redis = (array) ($this->config['database']['redis'] ?? []);
-        if ($this->settings->flag('tenants', true)) {
-            $loaded = (array) ($this->loaded['database']['redis'] ?? []);
-            // A tenant's own connection is all that sets it apart. A tenant's own `default` must not.
-            if (
-                $ofCache !== Tenant::connectionOf(Tenant::limiterCache($this->loaded))
-                || ($redis[$ofCache] ?? null) !== ($loaded[$ofCache] ?? null)
-            ) {
-                return null;
-            }
-            $redis['default'] = $loaded['default'] ?? null;
-        }
-        if (
-            $ofCache === 'default'
-            || !isset($redis['default'], $redis[$ofCache])
-            || Tenant::connectionOf(Tenant::cache($this->config, '')) === 'default'
-        ) {
+        /** @var array{chosen: array{server: array<string, mixed>, avoided: ?string}, cache: ?string, from: mixed}|null $prepared */
+        $prepared = $this->loaded[self::PREPARED] ?? null;
+        if ($prepared === null || $ofCache !== null && $ofCache !== $prepared['cache']) {
             return null;
         }
-        $default = new RedisConnection($redis, 'default');
+        $premises = self::premises($this->config);
 
-        return $default->isOnServerOf(new RedisConnection($redis, $ofCache)) ? $default : null;
-    }
-
-    private function connection(string $name): RedisConnection
-    {
-        return new RedisConnection((array) ($this->config['database']['redis'] ?? []), $name);
+        return $premises === $prepared['from'] && $premises === self::premises($this->loaded)
+            ? $prepared['chosen']
+            : null;
     }
 
     /** The store names its arguments, such as `$timeoutSeconds`, but the user has typed WEIR_TIMEOUT_SECONDS. */

@@ -41,10 +41,6 @@ final readonly class RedisConnection
 
     public function isOnServerOf(self $other): bool
     {
-        // As in Laravel's own config/database.php.
-        if ((['database' => 0] + $this->connection) === (['database' => 0] + $other->connection)) {
-            return true;
-        }
         $server = static fn(self $of): mixed => preg_replace('~(/|\?db=)\d+$~', '', (string) $of->servers()['url']);
         try {
             return $server($this) === $server($other);
@@ -66,10 +62,12 @@ final readonly class RedisConnection
         if ($this->connection === []) {
             throw new ConfigurationException("Weir finds no Redis connection [{$this->name}] in config/database.php.");
         }
-        $listed = array_values(array_map(
-            RedisServer::of(...),
-            array_filter($this->connection, is_int(...), ARRAY_FILTER_USE_KEY),
-        ));
+        $listed = [];
+        foreach ($this->connection as $place => $server) {
+            if (is_int($place)) {
+                $listed[] = RedisServer::of($server);
+            }
+        }
         if ($listed === []) {
             $server = $this->complete(RedisServer::of($this->connection));
 
@@ -132,9 +130,11 @@ final readonly class RedisConnection
     /** Laravel's own drivers go to the host, whatever is said of sentinels. */
     private function hasNamedSentinels(RedisServer $server): bool
     {
+        $given = $server->settings;
+
         return (
-            Arr::hasAny($server->settings, ['sentinel_service', 'sentinel_host', 'sentinel_hosts'])
-            && !(isset($server->settings['host']) && in_array($this->client, ['phpredis', 'predis'], strict: true))
+            ($given['sentinel_service'] ?? $given['sentinel_host'] ?? $given['sentinel_hosts'] ?? null) !== null
+            && !(isset($given['host']) && in_array($this->client, ['phpredis', 'predis'], strict: true))
         );
     }
 

@@ -28,8 +28,10 @@ final readonly class RedisServer
     public static function of(#[SensitiveParameter] mixed $given): self
     {
         /** @var array<string, mixed>|string $given */
-        $settings = (new ConfigurationUrlParser())->parseConfiguration($given);
-        if (preg_match('/^(tcp|tls|ssl)/i', (string) ($settings['driver'] ?? '')) === 1) {
+        $settings = is_array($given) && !isset($given['url'])
+            ? $given
+            : (new ConfigurationUrlParser())->parseConfiguration($given);
+        if (isset($settings['driver']) && preg_match('/^(tcp|tls|ssl)/i', (string) $settings['driver']) === 1) {
             $settings['scheme'] = $settings['driver'];
         }
         $settings['host'] = trim((string) ($settings['host'] ?? ''));
@@ -37,21 +39,19 @@ final readonly class RedisServer
             [$settings['scheme'], $settings['host']] = explode('://', $settings['host'], 2);
         }
 
-        return (new self([]))->over($settings);
+        return new self(self::thatAreSet($settings));
     }
 
     /** @param array<array-key, mixed> $defaults */
     public function over(#[SensitiveParameter] array $defaults): self
     {
-        return new self($this->settings + array_filter($defaults, self::isSet(...)));
+        return new self($this->settings + self::thatAreSet($defaults));
     }
 
     /** @param array<array-key, mixed> $overrides */
     public function under(#[SensitiveParameter] array $overrides): self
     {
-        return (new self([]))
-            ->over($overrides)
-            ->over($this->settings);
+        return new self(self::thatAreSet($overrides) + $this->settings);
     }
 
     /** The path of its Unix socket, if it has one. */
@@ -92,14 +92,14 @@ final readonly class RedisServer
 
     public function namesTls(): bool
     {
-        return preg_match('/^(tls|ssl|rediss)/', $this->scheme()) === 1;
+        return isset($this->settings['scheme']) && preg_match('/^(tls|ssl|rediss)/', $this->scheme()) === 1;
     }
 
     /** phpredis speaks TLS to a host that names no scheme, if it has a stream context. */
     public function impliesTls(): bool
     {
         $context = $this->settings['context'] ?? null;
-        if ($this->scheme() !== '' || !is_array($context)) {
+        if (!is_array($context) || $this->scheme() !== '') {
             return false;
         }
         // Later connectors make a stream context of any context. One that is just the login was not written for them.
@@ -119,7 +119,7 @@ final readonly class RedisServer
         $given['crypto_method'] = Arr::pull($given, 'crypto_type') ?? $given['crypto_method'] ?? null;
 
         // To PHP, a switch that is null or empty is off.
-        $tls = array_map(boolval(...), Arr::only($given, self::TLS_SWITCHES)) + array_filter($given, self::isSet(...));
+        $tls = array_map(boolval(...), Arr::only($given, self::TLS_SWITCHES)) + self::thatAreSet($given);
         if (isset($tls['peer_name'])) {
             // PHP checks the name even with verify_peer off, which the store does only if it is asked to.
             $tls += ['verify_peer_name' => true];
@@ -129,9 +129,19 @@ final readonly class RedisServer
         return isset($tls['cafile']) || isset($tls['capath']) ? $tls : $tls + $roots;
     }
 
-    private static function isSet(#[SensitiveParameter] mixed $value): bool
+    /**
+     * @param array<array-key, mixed> $settings
+     * @return array<array-key, mixed>
+     */
+    private static function thatAreSet(#[SensitiveParameter] array $settings): array
     {
-        return $value !== null && $value !== '';
+        foreach ($settings as $name => $value) {
+            if ($value === null || $value === '') {
+                unset($settings[$name]);
+            }
+        }
+
+        return $settings;
     }
 
     private function scheme(): string

@@ -6,8 +6,8 @@ namespace Weir\Laravel\Store;
 
 use Closure;
 use Illuminate\Cache\RateLimiter;
-use Illuminate\Container\Container;
 use Illuminate\Contracts\Cache\Repository as Cache;
+use Illuminate\Contracts\Foundation\Application;
 use Illuminate\Contracts\Redis\Factory as Redis;
 use SensitiveParameter;
 use Weir\Internal;
@@ -41,10 +41,13 @@ final class Stores
         private readonly array $loaded,
     ) {}
 
-    public function bindIn(Container $app): void
+    public function bindIn(Application $app): void
     {
         $app->instance(self::class, $this);
         $app->bind(Store::class, $this->binding = fn(): Store => $this->place()->store);
+        if (PHP_SAPI === 'cli') {
+            $app->booted(Connections::prepare(...));
+        }
     }
 
     /** An application may bind its own, also for one request. */

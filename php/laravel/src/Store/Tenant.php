@@ -130,25 +130,25 @@ final class Tenant
         if (!$redis instanceof RedisManager) {
             return '';
         }
-        $loaded = self::prefixIn((array) ($this->loaded['database']['redis'] ?? []), $name);
-        $prefix = $this->prefixInUse($redis, $inUse ?? $name);
-
-        return $prefix === $loaded ? '' : "redis {$prefix}\0";
-    }
-
-    private function prefixInUse(RedisManager $redis, string $name): string
-    {
+        $inUse ??= $name;
+        $loaded = (array) ($this->loaded['database']['redis'] ?? []);
         // @mago-expect analysis:mixed-method-access
-        $client = ($redis->connections()[$name] ?? null)?->client();
+        $client = ($redis->connections()[$inUse] ?? null)?->client();
         if (is_object($client) && method_exists($client, 'getOption')) {
-            return (string) $client->getOption(self::PREFIX_OPTION);
-        }
-        if (is_object($client) && method_exists($client, 'getOptions')) {
-            return (string) $client->getOptions()->prefix?->getPrefix();
+            $prefix = (string) $client->getOption(self::PREFIX_OPTION);
+        } elseif (is_object($client) && method_exists($client, 'getOptions')) {
+            $prefix = (string) $client->getOptions()->prefix?->getPrefix();
+        } else {
+            // The manager connects by the settings that it was made with, which are mostly the loaded ones.
+            $settings = (array) Internals::read(RedisManager::class, 'config', $redis);
+            unset($loaded['client']);
+            if ($inUse === $name && $settings === $loaded) {
+                return '';
+            }
+            $prefix = self::prefixIn($settings, $inUse);
         }
 
-        // The manager connects by the settings that it was made with.
-        return self::prefixIn((array) Internals::read(RedisManager::class, 'config', $redis), $name);
+        return $prefix === self::prefixIn($loaded, $name) ? '' : "redis {$prefix}\0";
     }
 
     /**

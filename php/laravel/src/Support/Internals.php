@@ -12,17 +12,12 @@ use ReflectionProperty;
 use Weir\Laravel\ConfigurationException;
 
 /**
- * The one way in which Weir reads what Laravel does not make public.
+ * The one way in which Weir reads what Laravel does not make public. It extends the container only to see into it.
  *
  * @internal
  */
-final class Internals
+abstract class Internals extends Container
 {
-    /** @var array<string, array<string, ReflectionProperty>> */
-    private static array $properties = [];
-    private static ?Closure $readInstance = null;
-    private static ?Closure $readBinding = null;
-
     /**
      * What the container's `make` returns, in a tenth of the time if it holds an instance. Each decision looks its
      * services up, as Octane and packages for tenants make them anew.
@@ -33,32 +28,21 @@ final class Internals
      */
     public static function service(string $name): mixed
     {
-        /** @var Closure(Container, string): T $read */
-        $read =
-            self::$readInstance ??= Closure::bind(
-                static fn(Container $app, string $name): mixed => $app->instances[$name] ?? $app->make($name),
-                null,
-                Container::class,
-            );
+        $app = Container::getInstance();
 
-        return $read(Container::getInstance(), $name);
+        /** @var T */
+        return $app->instances[$name] ?? $app->make($name);
     }
 
     /** Whether the container would make this with that closure and nothing else. */
     public static function isBoundTo(string $name, ?Closure $maker): bool
     {
-        /** @var Closure(Container, string): mixed $read */
-        $read =
-            self::$readBinding ??= Closure::bind(
-                static fn(Container $app, string $name): mixed => (
-                    $app->instances[$name] ?? $app->aliases[$name] ?? $app->extenders[$name] ?? $app->bindings[$name]['concrete']
-                    ?? null
-                ),
-                null,
-                Container::class,
-            );
+        $app = Container::getInstance();
 
-        return $read(Container::getInstance(), $name) === $maker;
+        return (
+            ($app->instances[$name] ?? $app->aliases[$name] ?? $app->extenders[$name] ?? null) === null
+            && ($app->bindings[$name]['concrete'] ?? null) === $maker
+        );
     }
 
     /**
@@ -68,8 +52,9 @@ final class Internals
     public static function read(string $class, string $property, ?object $object = null): mixed
     {
         try {
-            return (self::$properties[$class][$property] ??= new ReflectionProperty($class, $property))->getValue(
-                $object,
+            // A cast shows a protected property in a fraction of reflection's time.
+            return (
+                ((array) $object)["\0*\0{$property}"] ?? (new ReflectionProperty($class, $property))->getValue($object)
             );
         } catch (ReflectionException $missing) {
             $version = Application::VERSION;

@@ -23,8 +23,6 @@ final class Settings
 {
     private static ?self $current = null;
 
-    /** @var array<string, bool> */
-    private array $flags = [];
     private ?Algorithm $algorithm = null;
     private ?OnFailure $onFailure = null;
 
@@ -75,13 +73,13 @@ final class Settings
 
     public function text(string $key): ?string
     {
-        $text = trim($this->secret($key) ?? '');
+        $text = isset($this->values[$key]) ? trim($this->secret($key)) : '';
 
         return $text === '' ? null : $text;
     }
 
     /** As `text`, but spaces count. */
-    public function secret(string $key): ?string
+    public function secret(string $key): string
     {
         $value = $this->values[$key] ?? '';
         if (!is_scalar($value)) {
@@ -101,11 +99,21 @@ final class Settings
 
     public function flag(string $key, bool $default = false): bool
     {
-        return $this->flags[$key] ??= $this->givenFlag($key) ?? $default;
+        $value = $this->values[$key] ?? $default;
+        if (is_bool($value)) {
+            return $value;
+        }
+        $text = $this->text($key);
+
+        return $text === null ? $default : self::isOn("weir.{$key}", $text);
     }
 
     public function number(string $key, float $default): float
     {
+        $value = $this->values[$key] ?? $default;
+        if (is_float($value)) {
+            return $value;
+        }
         $value = $this->text($key) ?? $default;
 
         return is_numeric($value) ? (float) $value : throw self::refusal("weir.{$key}", 'a number', $value);
@@ -113,12 +121,12 @@ final class Settings
 
     public function onFailure(): OnFailure
     {
-        return $this->onFailure ??= $this->enum('on_failure', OnFailure::cases()) ?? OnFailure::Local;
+        return $this->onFailure ??= $this->enum('on_failure', OnFailure::Local);
     }
 
     public function algorithm(): Algorithm
     {
-        return $this->algorithm ??= $this->enum('algorithm', Algorithm::cases()) ?? Algorithm::SlidingWindow;
+        return $this->algorithm ??= $this->enum('algorithm', Algorithm::SlidingWindow);
     }
 
     public static function isOn(string $subject, string $text): bool
@@ -166,26 +174,19 @@ final class Settings
 
     /**
      * @template T of BackedEnum
-     * @param list<T> $cases
-     * @return T|null
+     * @param T $default
+     * @return T
      */
-    private function enum(string $key, array $cases): ?BackedEnum
+    private function enum(string $key, BackedEnum $default): BackedEnum
     {
-        $value = $this->values[$key] ?? null;
+        $value = $this->values[$key] ?? $default->value;
+        if ($value === $default->value) {
+            return $default;
+        }
         $text = $value instanceof BackedEnum ? (string) $value->value : $this->text($key);
 
-        return $text === null ? null : self::choice("weir.{$key}", $text, $cases);
-    }
-
-    private function givenFlag(string $key): ?bool
-    {
-        $value = $this->values[$key] ?? null;
-        if (is_bool($value)) {
-            return $value;
-        }
-        $text = $this->text($key);
-
-        return $text === null ? null : self::isOn("weir.{$key}", $text);
+        /** @var T */
+        return $text === null ? $default : self::choice("weir.{$key}", $text, $default::cases());
     }
 
     /** @return array<never, never> */
