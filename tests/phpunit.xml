@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<phpunit cacheDirectory="../build/phpunit" defaultTestSuite="extension,redis,web,laravel,manual"
+<phpunit cacheDirectory="../build/phpunit" defaultTestSuite="extension,redis,web,laravel,fixtures,manual"
          failOnWarning="true" failOnRisky="true" failOnSkipped="true" failOnIncomplete="true" failOnEmptyTestSuite="true"
          displayDetailsOnTestsThatTriggerWarnings="true" displayDetailsOnTestsThatTriggerDeprecations="true">
     <testsuites>
@@ -8,6 +8,7 @@
         <!-- Needs PHP-FPM, phpredis and APCu. -->
         <testsuite name="web"><directory>php/Web</directory></testsuite>
         <testsuite name="laravel"><directory>php/Laravel</directory></testsuite>
+        <testsuite name="fixtures"><directory>php/Fixtures</directory></testsuite>
         <testsuite name="manual"><directory>php/Manual</directory></testsuite>
         <!-- These two run by themselves, with WEIR_FRAMEWORK=symfony. -->
         <testsuite name="symfony"><directory>php/Symfony</directory></testsuite>

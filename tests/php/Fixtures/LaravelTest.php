@@ -1,0 +1,37 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Tests\Fixtures;
+
+use PHPUnit\Framework\Attributes\DataProvider;
+
+/** What each release's Laravel package stored, under each of its settings. The application keeps its .env. */
+final class LaravelTest extends FixtureTestCase
+{
+    public static function fixtures(): iterable
+    {
+        return Fixture::matching('laravel-*');
+    }
+
+    public static function fixturesUnderTheKeysPrefix(): iterable
+    {
+        yield from Fixture::matching('laravel-throttle');
+        yield from Fixture::matching('laravel-shared-cache');
+    }
+
+    #[DataProvider('fixtures')]
+    public function testItOpensWhole(Fixture $fixture): void
+    {
+        self::assertAnswersAsItsReleaseDid($fixture);
+    }
+
+    #[DataProvider('fixturesUnderTheKeysPrefix')]
+    public function testItOpensAfterTheKeyIsRotated(Fixture $fixture): void
+    {
+        self::assertAnswersAsItsReleaseDid($fixture, [
+            'APP_KEY' => 'base64:' . base64_encode(str_repeat('n', 32)),
+            'APP_PREVIOUS_KEYS' => Scene::LARAVEL_KEY,
+        ]);
+    }
+}
