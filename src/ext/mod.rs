@@ -39,6 +39,9 @@ pub fn module(module: ModuleBuilder) -> ModuleBuilder {
 fn end_request(may_log: bool) {
     guard::second_run::forget();
     crate::limiter::release_all(if may_log { store::log_notices } else { |_: &_| {} });
+    if !may_log && zend::request::is_web_request() {
+        crate::backend::redis::leave_crowded_servers();
+    }
 }
 
 fn start(_kind: i32, module_number: i32) -> i32 {

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::fault::{Fault, Kind, Setting};
+use super::lookup::Lookups;
 use crate::atomic::AtomicU64;
 use crate::host::{Notices, Row};
 use crate::time::{self, Micros, SECOND};
@@ -15,7 +16,7 @@ const PROBE_EVERY: Micros = SECOND;
 const STALE_AFTER: Micros = 2 * SECOND;
 
 /// What a call that is turned away is told. The worker that met the failure logged it in full.
-const CAUSES: [(Kind, &str); 10] = [
+const CAUSES: [(Kind, &str); 11] = [
     (Kind::Unavailable, "it failed"),
     (Kind::TimedOut, "timed out"),
     (Kind::Unreachable, "cannot connect"),
@@ -26,6 +27,7 @@ const CAUSES: [(Kind, &str); 10] = [
     (Kind::Wrong(Setting::Tls), "TLS failed"),
     (Kind::Wrong(Setting::Database), "database refused"),
     (Kind::Wrong(Setting::Discovery), "no primary was named"),
+    (Kind::PlanSpent, "its plan is used up"),
 ];
 
 pub struct Breaker<'a> {
@@ -55,13 +57,17 @@ impl<'a> Breaker<'a> {
         CAUSES[self.cause.load(Relaxed) as usize % CAUSES.len()].clone()
     }
 
-    /// Whether this call may try the server: it is the one for this second, or the breaker is stale.
-    pub fn claim_probe(&self) -> bool {
+    /// Whether this call may try the server: it is the one for this second, or the breaker is stale. A probe that
+    /// hangs in the resolver outlasts its second, and keeps the next one back.
+    pub fn claim_probe(&self, lookups: Lookups) -> bool {
         let claim = |at: Micros| {
             let now = time::monotonic_now();
             (!is_stale(at) && at <= now).then_some(now + PROBE_EVERY)
         };
-        self.probe_at.fetch_update(Relaxed, Acquire, claim).map_or_else(is_stale, |_| true)
+        match self.probe_at.fetch_update(Relaxed, Acquire, claim) {
+            Ok(_) => !lookups.is_one_running(),
+            Err(probe_at) => is_stale(probe_at) && !lookups.is_one_slow(),
+        }
     }
 
     pub fn refusal(&self) -> Fault {

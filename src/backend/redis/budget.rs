@@ -29,6 +29,18 @@ impl Budget {
         result
     }
 
+    /// For a round trip that only clears the way for a call. If it succeeds, the call has as much time for replies as before.
+    pub fn with_own_reply_time<T, E>(
+        &mut self,
+        timeout: Micros,
+        work: impl FnOnce(&mut Self) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let before = std::mem::replace(&mut self.reply, Allowance(timeout));
+        let result = work(self);
+        self.reply.0 = if result.is_ok() { before.0 } else { before.0.min(self.reply.0) };
+        result
+    }
+
     /// For discovery that the call can do without. It comes out of the time for replies, as the call may not
     /// have to connect at all.
     pub fn on_the_side<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
@@ -52,6 +64,10 @@ impl Allowance {
     /// Whether so little is left of `whole` that a healthy server could miss it.
     pub fn is_scant(&self, whole: Micros) -> bool {
         self.0 < whole / 5
+    }
+
+    pub fn left(&self) -> Micros {
+        self.0
     }
 
     pub fn is_spent(&self) -> bool {

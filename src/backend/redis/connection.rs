@@ -9,6 +9,7 @@ use redis::{Parser, RedisError, Value};
 
 use super::budget::Allowance;
 use super::fault::{Fault, Kind, Setting};
+use super::lookup::Lookups;
 use super::socket::Socket;
 use super::tls::{self, TlsOptions, TlsStream};
 use crate::backend::location::{Address, Login};
@@ -23,10 +24,14 @@ pub struct Handshake<'a> {
     /// Connections that were opened under the same one can stand in for each other.
     pub identity: u128,
     pub tls: Option<&'a TlsOptions>,
+    /// Those that the URL lists. A certificate for one of them is good for any server that they name.
+    pub url_addresses: &'a [Address],
     pub login: &'a Login,
     pub database: u32,
     pub requires_database: bool,
-    pub is_proxy: bool,
+    pub lookups: Lookups<'a>,
+    /// How long the server may take to say whether it is crowded. None if it is not to be asked.
+    pub crowding_timeout: Option<Micros>,
 }
 
 /// Dropping it only closes the descriptor, so a forked child may drop its parent's.
@@ -45,16 +50,19 @@ enum Stream {
 
 impl Connection {
     pub fn open(address: &Address, handshake: Handshake, time: &mut Allowance) -> Result<Box<Self>, Fault> {
-        let connect = |deadline| Socket::connect(address, deadline).map_err(|error| Fault::of_connecting(&error));
+        // A slow resolver is no slow server, so its time is not counted.
+        let candidates = handshake.lookups.resolve(address).map_err(|error| Fault::of_connecting(&error))?;
+        let connect = |deadline| Socket::connect(&candidates, deadline).map_err(|error| Fault::of_connecting(&error));
         let unfinished = |fault: Fault| match fault.kind {
             Kind::TimedOut | Kind::Closed => fault.within("during the handshake").taken_as(Kind::Unreachable),
             _ => fault,
         };
         let stream = match (handshake.tls, address) {
-            (Some(options), Address::Tcp { host, .. }) => {
+            (Some(options), Address::Tcp { .. }) => {
                 // Reading certificates is no wait for the server, and could use up a short timeout every time.
                 let session = tls::session(options)?;
-                let stream = time.spend(|deadline| TlsStream::connect(session, connect(deadline)?, options, host));
+                let hosts: Vec<_> = [address].into_iter().chain(handshake.url_addresses).filter_map(host_of).collect();
+                let stream = time.spend(|deadline| TlsStream::connect(session, connect(deadline)?, options, &hosts));
                 Stream::Tls(stream.map_err(unfinished)?)
             }
             _ => Stream::Plain(time.spend(connect)?),
@@ -72,29 +80,30 @@ impl Connection {
             let command = redis::cmd("AUTH").arg(username).arg(login.password.as_slice()).get_packed_command();
             time.spend(|deadline| self.call(&command, deadline)).map_err(|fault| explain_refused(login, fault))?;
         }
-        if database == 0 {
-            return Ok(());
+        if database == 0 { Ok(()) } else { self.select_database(handshake, time) }
+    }
+
+    fn select_database(&mut self, handshake: Handshake, time: &mut Allowance) -> Result<(), Fault> {
+        let select = redis::cmd("SELECT").arg(handshake.database).get_packed_command();
+        let is_hang_up = |reply: &Result<Value, Fault>| reply.as_ref().is_err_and(|fault| fault.kind == Kind::Closed);
+        let on_database_0 = Handshake { database: 0, ..handshake };
+        let mut reply = time.spend(|deadline| self.call(&select, deadline));
+        // twemproxy hangs up on a command that it does not know. Unlike a server that is down, it answers others.
+        if is_hang_up(&reply) {
+            *self = *Self::open(&self.address, on_database_0, time)?;
+            time.spend(|deadline| self.exchange(&redis::cmd("PING").get_packed_command(), deadline))?;
+            reply = time.spend(|deadline| self.call(&select, deadline));
         }
-        let command = redis::cmd("SELECT").arg(database).get_packed_command();
-        let Err(fault) = time.spend(|deadline| self.call(&command, deadline)) else {
-            return Ok(());
-        };
+        let Err(fault) = reply else { return Ok(()) };
         match fault.kind {
             // A server that is only busy has another code, so that no call strays into database 0 meanwhile.
             Kind::Unlisted if !handshake.requires_database => Ok(()),
             Kind::Unlisted => Err(fault.within("database refused").blaming(Setting::Database)),
-            // twemproxy hangs up on a command that it does not know. Once could be a restart.
-            Kind::Closed if handshake.is_proxy && !handshake.requires_database => {
-                let mut open = |database| {
-                    Self::open(&self.address, Handshake { database, requires_database: true, ..handshake }, time)
-                };
-                *self = *match open(database) {
-                    Err(Fault { kind: Kind::Wrong(Setting::Database), .. }) => open(0)?,
-                    opened => opened?,
-                };
+            Kind::Closed if !handshake.requires_database => {
+                *self = *Self::open(&self.address, on_database_0, time)?;
                 Ok(())
             }
-            Kind::Closed if handshake.is_proxy => Err(Fault::wrong(Setting::Database, "the proxy hangs up on SELECT")),
+            Kind::Closed => Err(Fault::wrong(Setting::Database, "the proxy hangs up on SELECT")),
             Kind::Wrong(Setting::Command) => Err(fault.within("database refused")),
             _ => Err(fault),
         }
@@ -157,6 +166,10 @@ impl Connection {
             }
         }
     }
+}
+
+fn host_of(address: &Address) -> Option<&str> {
+    if let Address::Tcp { host, .. } = address { Some(host) } else { None }
 }
 
 fn explain_refused(login: &Login, fault: Fault) -> Fault {

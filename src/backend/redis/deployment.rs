@@ -9,9 +9,9 @@ use openssl::sha::Sha256;
 
 use super::breaker::Breaker;
 use super::cluster::{self, SlotMap};
-use super::connection::Handshake;
 use super::pool;
 use super::sentinel::Watch;
+use super::sharding::Sharding;
 use super::tls::TlsOptions;
 use crate::backend::location::{Address, Login, RedisUrl, Topology};
 use crate::host::{Seed, Signals};
@@ -30,7 +30,7 @@ pub struct Options {
     pub login: Login,
     pub sentinel_login: Login,
     pub tls: TlsOptions,
-    /// The server may pass a script to its first key's shard without a look at the other keys.
+    /// The server is known to be a proxy that shards by hash tag, which saves finding that out.
     pub proxy: bool,
     /// If not, a server that lacks the URL's database is used on database 0.
     pub requires_database: bool,
@@ -47,10 +47,7 @@ pub struct Redis {
     pub(super) options: Options,
     pub(super) watch: Watch,
     pub(super) slots: SlotMap,
-    /// Set once a server under a plain URL has refused keys of different slots.
-    pub(super) has_slots: Cell<bool>,
-    /// What `Route::is_one_server` has found.
-    pub(super) is_one_server: Cell<Option<bool>>,
+    pub(super) sharding: Cell<Sharding>,
     typed_url: Vec<u8>,
     /// Secret, so that nobody can choose keys that pass for one group.
     tag_hasher: RandomState,
@@ -83,6 +80,12 @@ impl Redis {
         let mut identity = Identity(Sha256::new());
         (&url, &options.sentinel_login, &options.tls, options.requires_database || url.database == 0)
             .hash(&mut identity);
+        let sharding = match url.topology {
+            _ if options.proxy => Sharding::ByTag,
+            Topology::Single(_) => Sharding::Unknown,
+            Topology::Sentinel { .. } => Sharding::None,
+            Topology::Cluster { .. } => Sharding::BySlot,
+        };
         let redis = Rc::new(Self {
             shown: url.to_string(),
             url,
@@ -90,8 +93,7 @@ impl Redis {
             options,
             watch: Watch::default(),
             slots: SlotMap::default(),
-            has_slots: Cell::new(false),
-            is_one_server: Cell::new(None),
+            sharding: Cell::new(sharding),
             typed_url: typed_url.to_vec(),
             tag_hasher: RandomState::new(),
             breaker_tag: Cell::new(None),
@@ -106,15 +108,16 @@ impl Redis {
     /// False if one script may touch any keys together. A call that fails with `Reach::Together` can make it true.
     #[inline]
     pub fn splits(&self) -> bool {
-        self.options.proxy || self.has_slots.get() || matches!(self.url.topology, Topology::Cluster { .. })
+        !matches!(self.sharding.get(), Sharding::Unknown | Sharding::None)
     }
 
     /// Equal for keys that one script may touch together.
     pub fn group_of(&self, redis_key: &[u8]) -> u64 {
-        match (self.options.proxy, self.splits()) {
-            (true, _) => self.tag_hasher.hash_one(cluster::hash_tag(redis_key)),
-            (_, true) => cluster::slot_of(redis_key).into(),
-            _ => 0,
+        match self.sharding.get() {
+            Sharding::Unknown | Sharding::None => 0,
+            Sharding::BySlot => cluster::slot_of(redis_key).into(),
+            Sharding::ByTag => self.tag_hasher.hash_one(cluster::hash_tag(redis_key)),
+            Sharding::ByKey => self.tag_hasher.hash_one(redis_key),
         }
     }
 
@@ -141,21 +144,6 @@ impl Redis {
             }
         };
         Breaker::at(signals.breaker(tag))
-    }
-
-    pub(super) fn handshake(&self) -> Handshake<'_> {
-        Handshake {
-            identity: self.identity,
-            tls: self.url.tls.then_some(&self.options.tls),
-            login: &self.url.login,
-            database: self.url.database,
-            requires_database: self.options.requires_database,
-            is_proxy: self.options.proxy,
-        }
-    }
-
-    pub(super) fn sentinel_handshake(&self) -> Handshake<'_> {
-        Handshake { login: &self.options.sentinel_login, database: 0, ..self.handshake() }
     }
 }
 

@@ -68,6 +68,7 @@ fn is_in_doubt(login: &str, replies: &'static [&'static str]) -> bool {
 fn a_script_that_was_sent_may_have_run() {
     assert!(is_in_doubt("", &[SILENCE]));
     assert!(is_in_doubt("", &[HANG_UP]));
+    assert!(is_in_doubt("", &["-NOPERM no script: 0, on @user_script:9.\r\n"]));
     assert!(is_in_doubt("", &["nonsense\r\n"]));
     assert!(is_in_doubt("", &[":1\r\n", "-ERR halfway through, or from a proxy\r\n"]));
 }
@@ -80,6 +81,7 @@ fn a_second_try_that_cannot_connect_keeps_the_doubt_of_the_first() {
 #[test]
 fn a_script_that_was_refused_or_never_sent_has_not_run() {
     assert!(!is_in_doubt("", &["-OOM no\r\n"]));
+    assert!(!is_in_doubt("", &["-NOPERM no\r\n"]));
     assert!(!is_in_doubt("", &["-LOADING no\r\n"]));
     assert!(!is_in_doubt("", &["-CROSSSLOT no\r\n"]));
     assert!(!is_in_doubt(":password@", &[SILENCE]));

@@ -7,6 +7,10 @@ use redis::{ServerError, ServerErrorKind};
 
 use crate::backend::location::Address;
 
+/// Upstash has no code for this.
+const SPENT_PLAN: [&str; 3] =
+    ["max requests limit exceeded", "max daily request limit exceeded", "DB capacity quota exceeded"];
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Kind {
     /// No connection, so nothing was sent.
@@ -22,6 +26,8 @@ pub enum Kind {
     /// A replica: the primary is elsewhere.
     ReadOnly,
     OutOfMemory,
+    /// A hosted server refuses commands until its plan is renewed or raised.
+    PlanSpent,
     /// The server answers, but serves nobody for now.
     Unavailable,
     /// It will not heal until someone changes this.
@@ -51,7 +57,6 @@ pub enum Setting {
     Command,
     /// One node of a Cluster was given as if it were the only server.
     Scheme,
-    Proxy,
     HashTag,
 }
 
@@ -65,8 +70,7 @@ impl Setting {
             Self::Discovery => "Check the URL's scheme and service, and that the ACL user may ask for the primaries",
             Self::Command => "Let the server and the ACL user allow Weir's commands, on keys with this prefix",
             Self::Scheme => "Change the URL: use redis+cluster:// or rediss+cluster://",
-            Self::Proxy => "Set proxy to true",
-            Self::HashTag => "Make the proxy hash only what is in braces; in twemproxy, set hash_tag to \"{}\"",
+            Self::HashTag => "Leave proxy unset, or in twemproxy set hash_tag to \"{}\"",
         }
     }
 }
@@ -83,15 +87,10 @@ impl Kind {
                 | Self::Garbled
                 | Self::ReadOnly
                 | Self::OutOfMemory
+                | Self::PlanSpent
                 | Self::Unavailable
                 | Self::Wrong(Login | SentinelLogin | Tls | Database | Discovery)
         )
-    }
-
-    /// Whether a script that was sent and ended so may have written, wholly or in part.
-    pub fn leaves_doubt(&self) -> bool {
-        matches!(self, Self::TimedOut | Self::Hurried | Self::Closed | Self::Garbled | Self::Unlisted)
-            || *self == Self::Wrong(Setting::Command)
     }
 }
 
@@ -138,6 +137,12 @@ impl Fault {
         self.kind.blames_server()
     }
 
+    /// Whether a script that was sent and ended so may have written, wholly or in part.
+    pub fn leaves_doubt(&self) -> bool {
+        self.is_in_doubt
+            || matches!(self.kind, Kind::TimedOut | Kind::Hurried | Kind::Closed | Kind::Garbled | Kind::Unlisted)
+    }
+
     pub fn of_connecting(error: &io::Error) -> Self {
         let is_ours = matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM));
         Self::new(if is_ours { Kind::NotTried } else { Kind::Unreachable }, format!("cannot connect: {error}"))
@@ -159,6 +164,8 @@ impl Fault {
         use ServerErrorKind::{
             Ask, BusyLoading, ClusterDown, CrossSlot, MasterDown, Moved, NoPerm, NoScript, ReadOnly, TryAgain,
         };
+        let is_from_script =
+            [error.code(), error.details().unwrap_or_default()].iter().any(|text| text.contains("script:"));
         let inner = unwrapped(error);
         let error = inner.as_ref().unwrap_or(error);
         let redirect = |kind: fn(Address) -> Kind| match redirect_target(error.details().unwrap_or_default(), from) {
@@ -176,12 +183,16 @@ impl Fault {
             (Some(BusyLoading | ClusterDown | MasterDown), _) | (_, "BUSY" | "MISCONF" | "NOREPLICAS") => {
                 Self::new(Kind::Unavailable, shown(error))
             }
-            (Some(NoPerm), _) => {
-                Self::wrong(Setting::Command, "the ACL user may not use a key or command that Weir needs (NOPERM)")
-            }
+            (Some(NoPerm), _) => Self {
+                is_in_doubt: is_from_script,
+                ..Self::wrong(Setting::Command, "the ACL user may not use a key or command that Weir needs (NOPERM)")
+            },
             (_, "WRONGPASS") => Self::wrong(Setting::Login, "login refused: wrong password or username (WRONGPASS)"),
             (_, "NOAUTH") => Self::wrong(Setting::Login, "login refused: the server requires a password (NOAUTH)"),
             (_, "DENIED") => Self::wrong(Setting::Login, "login refused: the server is in protected mode (DENIED)"),
+            _ if SPENT_PLAN.iter().any(|words| shown(error).contains(words)) => {
+                Self::new(Kind::PlanSpent, shown(error)).within("its plan is used up")
+            }
             _ => Self::new(Kind::Unlisted, shown(error)),
         }
     }
@@ -230,7 +241,7 @@ mod tests {
     }
 
     #[test]
-    fn only_a_code_decides() {
+    fn a_code_decides_and_never_what_is_quoted() {
         for (reply, kind) in [
             ("OOM in any words", Kind::OutOfMemory),
             ("ERR Error running script (call to f_0): @user_script:9: @user_script: 9: -OOM no", Kind::OutOfMemory),
@@ -239,6 +250,8 @@ mod tests {
             ("BUSY with a script", Kind::Unavailable),
             ("ERR unknown command 'EVAL', with args beginning with: 'a: -OOM READONLY'", Kind::Unlisted),
             ("ERR user_script:1: bad argument to OOM READONLY NOPERM", Kind::Unlisted),
+            ("ERR DB capacity quota exceeded", Kind::PlanSpent),
+            ("ERR unknown command 'max requests limit exceeded'", Kind::Unlisted),
             ("NEWCODE from a later version", Kind::Unlisted),
         ] {
             assert_eq!(fault_of(reply).kind, kind, "{reply}");

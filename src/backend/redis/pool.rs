@@ -13,30 +13,36 @@ use super::budget::Budget;
 use super::connection::{Connection, Handshake};
 use super::fault::{Fault, Kind};
 use crate::backend::location::Address;
-use crate::time;
+use crate::time::{self, Micros};
 
 /// Leaves the application most of the usual 1,024 descriptors.
 pub const MOST_CONNECTIONS: usize = 100;
 /// A connection unused for this long is closed when another is opened, as after a change of password.
 const ABANDONED_AFTER_SECONDS: u64 = 300;
+/// A server that allows fewer clients is on a small plan, where a pool of workers can take them all.
+const AMPLE_MAXCLIENTS: u64 = 1000;
 
 /// How many forks lie between this process and the first that connected. Cheaper to ask than the process id.
 static FORKS: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
-    static POOL: RefCell<Pool> = const { RefCell::new(Pool { idle: VecDeque::new(), forks: 0 }) };
+    static POOL: RefCell<Pool> = const { RefCell::new(Pool { idle: VecDeque::new(), forks: 0, without_info: Vec::new() }) };
 }
 
 struct Pool {
     /// The least recently used comes first.
     idle: VecDeque<Idle>,
     forks: u64,
+    /// The identities of servers that hung up when asked for `INFO`, as twemproxy does.
+    without_info: Vec<u128>,
 }
 
 struct Idle {
     identity: u128,
     since: u64,
     connection: Box<Connection>,
+    /// Set until the end of the request that opened it: the timeout for asking whether the server is crowded.
+    crowding_timeout: Option<Micros>,
 }
 
 /// Runs `work` on a connection to `address`. If a reused one turns out closed, `work` runs again on a new
@@ -48,19 +54,16 @@ pub fn with_connection(
     may_run_twice: &mut bool,
     mut work: impl FnMut(&mut Connection, &mut Budget) -> Result<Value, Fault>,
 ) -> Result<Value, Fault> {
-    let mut reusable = take(handshake.identity, address).filter(|idle| *may_run_twice || !idle.is_closed());
+    let mut reusable = take(handshake.identity, address).filter(|idle| *may_run_twice || !idle.connection.is_closed());
     loop {
         let is_reused = reusable.is_some();
-        let mut connection = reusable.take().map_or_else(|| open(address, handshake, budget), Ok)?;
-        let result = work(&mut connection, budget);
+        let mut idle = reusable.take().map_or_else(|| open(address, handshake, budget), Ok)?;
+        let result = work(&mut idle.connection, budget);
         match &result {
             Err(fault) if fault.kind == Kind::Closed && is_reused && std::mem::take(may_run_twice) => continue,
             // It is dropped: a late reply would be taken for the next call's, and a name may have a new address.
             Err(fault) if fault.blames_server() => {}
-            _ => {
-                let idle = Idle { identity: handshake.identity, since: time::coarse_second(), connection };
-                POOL.with_borrow_mut(|pool| pool.idle.push_back(idle));
-            }
+            _ => POOL.with_borrow_mut(|pool| pool.idle.push_back(Idle { since: time::coarse_second(), ..idle })),
         }
         return result;
     }
@@ -80,31 +83,73 @@ pub fn keep_only(identity: u128, is_wanted: impl Fn(&Address) -> bool) {
     });
 }
 
-fn take(identity: u128, address: &Address) -> Option<Box<Connection>> {
+/// Call when a web request ends. Closes the connections that it opened to a small server which is over half full, so
+/// that idle workers don't keep the application from its own cache.
+pub fn leave_crowded_servers() {
     POOL.with_borrow_mut(|pool| {
+        pool.forget_inherited();
+        let Pool { idle, without_info, .. } = pool;
+        idle.retain_mut(|idle| {
+            let Some(timeout) = idle.crowding_timeout.take().filter(|_| !without_info.contains(&idle.identity)) else {
+                return true;
+            };
+            match is_crowded(&mut idle.connection, timeout) {
+                Ok(is_crowded) => !is_crowded,
+                Err(Fault { kind: Kind::Closed, .. }) => {
+                    without_info.truncate(MOST_CONNECTIONS - 1);
+                    without_info.insert(0, idle.identity);
+                    false
+                }
+                Err(fault) => !fault.blames_server(),
+            }
+        });
+    });
+}
+
+/// False if the server doesn't tell.
+#[cold]
+fn is_crowded(connection: &mut Connection, timeout: Micros) -> Result<bool, Fault> {
+    let command = redis::cmd("INFO").arg("clients").get_packed_command();
+    let info =
+        redis::from_redis_value::<redis::InfoDict>(connection.call(&command, time::monotonic_now() + timeout)?).ok();
+    let number = |name: &str| info.as_ref()?.get::<u64>(name);
+    let figures = number("connected_clients").zip(number("maxclients"));
+    Ok(figures.is_some_and(|(connected, most)| most < AMPLE_MAXCLIENTS && connected > most / 2))
+}
+
+impl Pool {
+    /// Parent and child would read each other's replies.
+    #[inline]
+    fn forget_inherited(&mut self) {
         let forks = FORKS.load(Relaxed);
-        if std::mem::replace(&mut pool.forks, forks) != forks {
-            // Parent and child would read each other's replies.
-            pool.idle.clear();
+        if std::mem::replace(&mut self.forks, forks) != forks {
+            self.idle.clear();
         }
+    }
+}
+
+fn take(identity: u128, address: &Address) -> Option<Idle> {
+    POOL.with_borrow_mut(|pool| {
+        pool.forget_inherited();
         let is_it = |idle: &Idle| idle.identity == identity && idle.connection.address == *address;
-        let idle = match pool.idle.back() {
+        match pool.idle.back() {
             Some(latest) if is_it(latest) => pool.idle.pop_back(),
             _ => pool.idle.remove(pool.idle.iter().rposition(is_it)?),
-        };
-        idle.map(|idle| idle.connection)
+        }
     })
 }
 
 #[cold]
-fn open(address: &Address, handshake: Handshake, budget: &mut Budget) -> Result<Box<Connection>, Fault> {
+fn open(address: &Address, handshake: Handshake, budget: &mut Budget) -> Result<Idle, Fault> {
     count_forks()?;
     let abandoned_before = time::coarse_second().saturating_sub(ABANDONED_AFTER_SECONDS);
     POOL.with_borrow_mut(|pool| {
         pool.idle.retain(|idle| idle.since >= abandoned_before);
         pool.idle.drain(..pool.idle.len().saturating_sub(MOST_CONNECTIONS - 1));
     });
-    Connection::open(address, handshake, &mut budget.connect)
+    let connection = Connection::open(address, handshake, &mut budget.connect)?;
+    let Handshake { identity, crowding_timeout, .. } = handshake;
+    Ok(Idle { identity, since: time::coarse_second(), connection, crowding_timeout })
 }
 
 /// Two threads may both register, and so count a fork twice. Unlike `Once`, that leaves nothing held at a fork.

@@ -1,5 +1,6 @@
 -- What ping() runs; probe.rs is the caller. ARGV[1] is the job:
 --   mark    leaves a short-lived mark under every key
+--   unmark  removes every key
 --   try     runs each command that a decision may use, and removes every key
 --   try+z   the same, with the commands for sorted sets
 -- Replies with how many of the keys were there, or with the name and the error of the first command that fails.
@@ -8,7 +9,7 @@ local key, job = KEYS[1], ARGV[1]
 local commands = {}
 if job == 'mark' then
   for index, each in ipairs(KEYS) do commands[index] = {'SET', each, '', 'PX', '60000'} end
-else
+elseif job ~= 'unmark' then
   commands = {
     {'TIME'},
     {'SET', key, 'a', 'PX', '60000'}, {'GET', key}, {'PEXPIRE', key, '60000'}, {'PTTL', key}, {'UNLINK', key},

@@ -1,31 +1,30 @@
-//! An operator's questions to every primary, and the look for shards behind one address.
-
-use std::hash::{BuildHasher, RandomState};
+//! An operator's questions to every primary.
 
 use redis::Value;
 
 use super::call::{Call, Send, side_key};
 use super::fault::{Fault, Kind, Setting};
 use super::route::Need;
-use super::{Budget, Route, cluster, pool};
+use super::sharding::{self, Sharding};
+use super::{Budget, Route, cluster};
 use crate::backend::key::sha1_hex;
 use crate::backend::location::{Address, Topology};
 use crate::backend::{Key, Limit};
 use crate::failure::Failure;
 
 const SCRIPT: &str = include_str!("probe.lua");
-/// How many keys look for shards behind one address. All but one in 2,000 pings reach both of two.
+/// How many keys try the shards behind one address. All but one in 2,000 pings reach both of two.
 const SAMPLES: usize = 12;
 
 /// A key, and the primary that serves it if the URL does not say.
 type Sample = (Vec<u8>, Option<Address>);
 
 /// One run of probe.lua.
-struct Probe<'a> {
-    keys: &'a [Vec<u8>],
-    job: &'a str,
+pub(super) struct Probe<'a> {
+    pub keys: &'a [Vec<u8>],
+    pub job: &'a str,
     /// Runs by source and then by hash, whether or not the server has the script.
-    both_ways: bool,
+    pub both_ways: bool,
 }
 
 impl Call for Probe<'_> {
@@ -91,50 +90,26 @@ impl Route<'_> {
         ping().map_err(|fault| self.failure(fault))
     }
 
-    /// One address may hide several shards. Each has to work, and keys that a script writes together have to be
-    /// where a script for each alone looks for them.
+    /// One address may hide several shards. Each has to work, and what `proxy` says of them has to be true.
     fn try_shards(&self, limit: &Limit, job: &str, budget: &Budget) -> Result<(), Fault> {
-        let run = |keys: &[Vec<u8>], job| self.send(&Probe { keys, job, both_ways: false }, &mut budget.clone());
-        let nonce = nonce();
-        let key = |tag: usize, sample: usize| probe_key(limit, tag, &format!("{sample}:{nonce:x}"));
-        let mut keys: Vec<_> = (0..SAMPLES).map(|sample| key(sample, sample)).collect();
-        let is_proxy = self.redis.options.proxy;
-        if is_proxy {
-            keys.chunks(1).try_for_each(|key| run(key, job).map(drop))?;
-            keys = (0..SAMPLES).map(|sample| key(0, sample)).collect();
-        }
-        let are_marked = match run(&keys, "mark") {
-            Err(Fault { kind: Kind::CrossSlot, .. }) => false,
-            marked => marked.map(|_| true)?,
-        };
-        for key in keys.chunks(1) {
-            if run(key, job)? == Value::Int(0) && are_marked {
-                run(&keys, job)?;
-                let cause = "it is a proxy that spreads one script's keys over its shards, so combined limits miscount";
-                return Err(Fault::wrong(if is_proxy { Setting::HashTag } else { Setting::Proxy }, cause));
+        let key = probe_key(limit, 0);
+        match self.find_sharding(&key, &mut budget.clone())? {
+            Sharding::None => Ok(()),
+            Sharding::ByKey if self.redis.options.proxy => {
+                let cause =
+                    "it is a proxy that spreads one hash tag's keys over its shards, so combined limits miscount";
+                Err(Fault::wrong(Setting::HashTag, cause))
             }
+            _ => sharding::keys_with_own_tags(&key, SAMPLES)
+                .chunks(1)
+                .try_for_each(|keys| self.send(&Probe { keys, job, both_ways: false }, &mut budget.clone()).map(drop)),
         }
-        Ok(())
     }
 
-    /// False unless it is sure that no proxy shards the keys that have the same prefix as `key`. Such a proxy sends a
-    /// script to its first key's shard, but spreads a plain command, which then misses most of the script's marks.
+    /// Whether it is sure that one script may touch any keys under the prefix of `key`.
     #[cold]
     pub fn is_one_server(&self, key: &[u8], budget: &mut Budget) -> bool {
-        let (Topology::Single(address), known) = (&self.redis.url.topology, &self.redis.is_one_server) else {
-            return true;
-        };
-        let mut look = || {
-            let (head, nonce) = (key.split_inclusive(|&byte| byte == b'{').next()?, nonce());
-            let mark = |tag| [head, format!(":{tag}}}:ping{nonce:x}").as_bytes()].concat();
-            let keys: &[_] = &Vec::from_iter((0..2 * SAMPLES).map(mark));
-            self.send(&Probe { keys, job: "mark", both_ways: false }, budget).ok()?;
-            let found = budget
-                .on_the_side(|side| pool::ask(address, self.redis.handshake(), side, redis::cmd("UNLINK").arg(keys)));
-            Some(found.ok()? == Value::Int(keys.len() as i64))
-        };
-        known.set(known.get().or_else(&mut look));
-        known.get() == Some(true)
+        self.check_together(&[key.to_vec()], budget).is_ok() && !self.redis.splits()
     }
 
     /// Where each primary is.
@@ -145,7 +120,7 @@ impl Route<'_> {
 
     fn key_for_each_primary(&self, limit: &Limit, budget: &mut Budget) -> Result<Vec<Sample>, Fault> {
         let Topology::Cluster { seeds } = &self.redis.url.topology else {
-            return Ok(vec![(probe_key(limit, 0, ""), None)]);
+            return Ok(vec![(probe_key(limit, 0), None)]);
         };
         self.refresh_slots(seeds, Need::Required, budget)?;
         let slots = &self.redis.slots;
@@ -154,7 +129,7 @@ impl Route<'_> {
         }
         let key_on = |primary: Address| {
             // Enough numbers to reach every slot.
-            let mut keys = (0..200_000).map(|tag| probe_key(limit, tag, ""));
+            let mut keys = (0..200_000).map(|tag| probe_key(limit, tag));
             let key = keys.find(|key| slots.primary_of(cluster::slot_of(key)).as_ref() == Some(&primary));
             key.map(|key| (key, Some(primary)))
         };
@@ -162,12 +137,7 @@ impl Route<'_> {
     }
 }
 
-/// Probes that run at once must not take each other's marks.
-fn nonce() -> u64 {
-    RandomState::new().hash_one((std::process::id(), crate::time::monotonic_now()))
-}
-
 /// No limit's key ends like this.
-fn probe_key(limit: &Limit, tag: usize, suffix: &str) -> Vec<u8> {
-    [&limit.redis_key(Key::Whole(tag.to_string().as_bytes())), b":ping".as_slice(), suffix.as_bytes()].concat()
+fn probe_key(limit: &Limit, tag: usize) -> Vec<u8> {
+    [&limit.redis_key(Key::Whole(tag.to_string().as_bytes())), b":ping".as_slice()].concat()
 }

@@ -7,9 +7,11 @@ use redis::Value;
 use super::breaker::Breaker;
 use super::budget::Budget;
 use super::call::{Call, Question};
-use super::connection::Connection;
+use super::connection::{Connection, Handshake};
 use super::fault::{Fault, Kind, Setting};
+use super::lookup::Lookups;
 use super::sentinel::Sentinels;
+use super::sharding::Sharding;
 use super::{Redis, cluster, pool};
 use crate::backend::location::{Address, Topology};
 use crate::failure::{Failure, Reach};
@@ -72,7 +74,8 @@ impl Route<'_> {
                 &self.redis.shown,
                 delivery,
                 tries,
-                |call, tries| self.send_to_primary(call, tries, budget),
+                budget,
+                |call, tries, budget| self.send_to_primary(call, tries, budget),
             ),
         };
         result.map_err(|fault| Fault { is_in_doubt: tries.may_have_run, ..fault })
@@ -85,6 +88,28 @@ impl Route<'_> {
             Topology::Sentinel { .. } => self.sentinels().expect("the topology has sentinels").primary(budget),
             Topology::Cluster { seeds } => self.node_for(cluster::slot_of(key), seeds, budget),
         }
+    }
+
+    #[inline]
+    pub(super) fn handshake(&self) -> Handshake<'_> {
+        let Redis { identity, url, options, .. } = self.redis;
+        Handshake {
+            identity: *identity,
+            tls: url.tls.then_some(&options.tls),
+            url_addresses: match &url.topology {
+                Topology::Single(_) => &[],
+                Topology::Sentinel { sentinels: addresses, .. } | Topology::Cluster { seeds: addresses } => addresses,
+            },
+            login: &url.login,
+            database: url.database,
+            requires_database: options.requires_database,
+            lookups: self.lookups(),
+            crowding_timeout: (!options.proxy).then_some(options.timeout),
+        }
+    }
+
+    fn lookups(&self) -> Lookups<'_> {
+        Lookups { signals: self.signals, url: &self.redis.shown }
     }
 
     /// Also logs what no breaker does.
@@ -119,10 +144,11 @@ impl Route<'_> {
         server: impl Display,
         delivery: Delivery,
         tries: &mut Tries,
-        mut send: impl FnMut(&dyn Call, &mut Tries) -> Result<Value, Fault>,
+        budget: &mut Budget,
+        mut send: impl FnMut(&dyn Call, &mut Tries, &mut Budget) -> Result<Value, Fault>,
     ) -> Result<Value, Fault> {
-        let mut send_and_judge = |call: &dyn Call, tries: &mut Tries, is_probe: bool| {
-            let result = send(call, tries);
+        let mut send_and_judge = |call: &dyn Call, tries: &mut Tries, budget: &mut Budget, is_probe: bool| {
+            let result = send(call, tries, budget);
             match &result {
                 Err(fault) if fault.blames_server() => breaker.failed(fault, &server, self.notices),
                 Err(Fault { kind: Kind::NotTried | Kind::Hurried, .. }) => {}
@@ -131,17 +157,19 @@ impl Route<'_> {
             result
         };
         if breaker.is_open() {
-            if !self.insists && !breaker.claim_probe() {
+            if !self.insists && !breaker.claim_probe(self.lookups()) {
                 return Err(breaker.refusal());
             }
             let probe_tries = &mut Tries { may_run_twice: true, may_have_run: false };
-            match send_and_judge(&Question::does_it_take_writes(delivery.key), probe_tries, true) {
+            let probe = Question::does_it_take_writes(delivery.key);
+            let timeout = self.redis.options.timeout;
+            match budget.with_own_reply_time(timeout, |budget| send_and_judge(&probe, probe_tries, budget, true)) {
                 // The server has answered. A key of another type, or a forbidden command, is the call's own matter.
                 Ok(_) | Err(Fault { kind: Kind::Unlisted | Kind::Wrong(Setting::Command), .. }) => {}
                 Err(fault) => return Err(fault),
             }
         }
-        delivery.call.map_or(Ok(Value::Nil), |call| send_and_judge(call, tries, false))
+        delivery.call.map_or(Ok(Value::Nil), |call| send_and_judge(call, tries, budget, false))
     }
 
     fn send_to_primary(&self, call: &dyn Call, tries: &mut Tries, budget: &mut Budget) -> Result<Value, Fault> {
@@ -161,10 +189,11 @@ impl Route<'_> {
                 Kind::ReadOnly if may_look_again => {}
                 Kind::Unreachable if may_look_again && sentinels.is_some() && !budget.connect.is_spent() => {}
                 Kind::Moved(_) | Kind::Ask(_) => return Err(fault.taken_as(Kind::Wrong(Setting::Scheme))),
-                _ => {
-                    self.redis.has_slots.update(|known| known || fault.kind == Kind::CrossSlot);
+                Kind::CrossSlot if !self.redis.splits() => {
+                    self.redis.sharding.set(Sharding::BySlot);
                     return Err(fault);
                 }
+                _ => return Err(fault),
             }
             may_look_again = false;
         }
@@ -172,8 +201,9 @@ impl Route<'_> {
 
     fn sentinels(&self) -> Option<Sentinels<'_>> {
         let Topology::Sentinel { sentinels, service } = &self.redis.url.topology else { return None };
-        let (handshake, watch) = (self.redis.sentinel_handshake(), &self.redis.watch);
-        Some(Sentinels { addresses: sentinels, service, handshake, watch })
+        let login = &self.redis.options.sentinel_login;
+        let handshake = Handshake { login, database: 0, crowding_timeout: None, ..self.handshake() };
+        Some(Sentinels { addresses: sentinels, service, handshake, watch: &self.redis.watch })
     }
 
     fn send_to_cluster(
@@ -186,13 +216,17 @@ impl Route<'_> {
         let (slots, slot) = (&self.redis.slots, cluster::slot_of(delivery.key));
         let (mut node, mut asking) = (self.node_for(slot, seeds, budget)?, false);
         for _ in 0..MOST_REDIRECTS {
-            let result =
-                self.guarded(self.redis.breaker(self.signals, Some(&node)), &node, delivery, tries, |call, tries| {
-                    self.run(&node, call, asking, tries, budget)
-                });
+            let result = self.guarded(
+                self.redis.breaker(self.signals, Some(&node)),
+                &node,
+                delivery,
+                tries,
+                budget,
+                |call, tries, budget| self.run(&node, call, asking, tries, budget),
+            );
             let Err(fault) = result else { return result };
             let may_have_moved = matches!(fault.kind, Kind::Moved(_) | Kind::Unreachable | Kind::ReadOnly);
-            if may_have_moved && slots.claim_refresh() {
+            if may_have_moved && !self.lookups().is_one_slow() && slots.claim_refresh() {
                 // Without a new map, the redirect or the fault still stands.
                 let _ = budget.on_the_side(|budget| self.refresh_slots(seeds, Need::Optional, budget));
             }
@@ -228,12 +262,12 @@ impl Route<'_> {
         for (asked, node) in nodes.iter().enumerate() {
             let breaker = self.redis.breaker(self.signals, Some(node));
             let is_probe = breaker.is_open() && !breaker.still_reads();
-            if is_probe && (need == Need::Optional || !self.insists && !breaker.claim_probe()) {
+            if is_probe && (need == Need::Optional || !self.insists && !breaker.claim_probe(self.lookups())) {
                 failure.get_or_insert_with(|| breaker.refusal());
                 continue;
             }
             let reply = budget.with_share((nodes.len() - asked + 1).min(4) as u64, |budget| {
-                pool::ask(node, self.redis.handshake(), budget, redis::cmd("CLUSTER").arg("SLOTS"))
+                pool::ask(node, self.handshake(), budget, redis::cmd("CLUSTER").arg("SLOTS"))
             });
             let fault = match reply.map(|reply| slots.learn(reply, node)) {
                 Ok(true) => {
@@ -266,18 +300,24 @@ impl Route<'_> {
         }
         let before = budget.clone();
         let work = |connection: &mut Connection, budget: &mut Budget| {
-            let result = budget.reply.spend(|deadline| {
-                call.exchange(&mut |command| {
+            let result = call.exchange(&mut |command| {
+                let reply_time = budget.reply.clone();
+                let reply = budget.reply.spend(|deadline| {
                     if asking {
                         connection.call(&redis::cmd("ASKING").get_packed_command(), deadline)?;
                     }
                     connection.call(command, deadline)
-                })
+                });
+                // The script's source follows, and needs as much time as its hash had.
+                if let Err(Fault { kind: Kind::NoScript, .. }) = reply {
+                    budget.reply = reply_time;
+                }
+                reply
             });
-            tries.may_have_run |= result.as_ref().is_err_and(|fault| fault.kind.leaves_doubt());
+            tries.may_have_run |= result.as_ref().is_err_and(Fault::leaves_doubt);
             result
         };
-        let result = pool::with_connection(address, self.redis.handshake(), budget, &mut tries.may_run_twice, work);
+        let result = pool::with_connection(address, self.handshake(), budget, &mut tries.may_run_twice, work);
         result.map_err(|fault| {
             let options = &self.redis.options;
             let was_hurried = match fault.kind {

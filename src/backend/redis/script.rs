@@ -343,6 +343,9 @@ impl Route<'_> {
             if is_refusal && invocation.has_slots { failure.reaching(Reach::Together) } else { failure }
         };
         let count = invocation.request_count;
+        if count > 1 {
+            self.check_together(&invocation.keys[..count], budget)?;
+        }
         match self.send(invocation, budget).map_err(failed)? {
             Value::BulkString(packed) if packed.len() == REPLY_BYTES * count => Ok(Outcome::Replies(Replies(packed))),
             Value::Int(number) if (1..=count as i64).contains(&number) => Ok(Outcome::Foreign(number as usize - 1)),

@@ -35,7 +35,9 @@ impl Sentinels<'_> {
         let Some(known) = known else { return self.discover(budget) };
         let answer = if watch.is_doubted.take() {
             self.discover(budget)
-        } else if time::monotonic_now() >= watch.asked_at.get() + ASK_AGAIN_AFTER {
+        } else if time::monotonic_now() >= watch.asked_at.get() + ASK_AGAIN_AFTER
+            && !self.handshake.lookups.is_one_slow()
+        {
             budget.on_the_side(|budget| self.ask_next(budget))
         } else {
             return Ok(known);

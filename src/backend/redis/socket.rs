@@ -1,13 +1,11 @@
 //! A socket on which every wait ends at a deadline, and which signals neither break nor raise.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::ToSocketAddrs;
 use std::os::fd::AsRawFd;
 use std::time::Duration;
 
 use socket2::{SockAddr, TcpKeepalive, Type};
 
-use crate::backend::location::Address;
 use crate::time::{self, MILLISECOND, Micros};
 
 /// Shorter than the time after which load balancers and NAT gateways forget an idle connection.
@@ -24,12 +22,8 @@ pub struct Socket {
 }
 
 impl Socket {
-    /// The name lookup is the one step that the deadline cannot bound.
-    pub fn connect(address: &Address, deadline: Micros) -> io::Result<Self> {
-        let candidates: Vec<SockAddr> = match address {
-            Address::Unix(path) => vec![SockAddr::unix(path)?],
-            Address::Tcp { host, port } => (host.as_str(), *port).to_socket_addrs()?.map(SockAddr::from).collect(),
-        };
+    /// Tries a server's addresses in turn.
+    pub fn connect(candidates: &[SockAddr], deadline: Micros) -> io::Result<Self> {
         let mut failure = ErrorKind::AddrNotAvailable.into();
         for (tried, candidate) in candidates.iter().enumerate() {
             let share = deadline.saturating_sub(time::monotonic_now()) / (candidates.len() - tried) as u64;

@@ -64,6 +64,6 @@ impl Route<'_> {
 
     /// Each question has the whole budget.
     fn answer<T: FromRedisValue>(&self, primary: &Address, question: &Cmd, budget: &Budget) -> Option<T> {
-        redis::from_redis_value(pool::ask(primary, self.redis.handshake(), &mut budget.clone(), question).ok()?).ok()
+        redis::from_redis_value(pool::ask(primary, self.handshake(), &mut budget.clone(), question).ok()?).ok()
     }
 }

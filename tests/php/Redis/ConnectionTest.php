@@ -8,6 +8,7 @@ use Weir\OnFailure;
 use Weir\SlidingWindowLimiter;
 use Weir\Store;
 use Weir\StoreException;
+use Weir\Tests\Support\Certificates;
 use Weir\Tests\Support\Fork;
 use Weir\Tests\Support\Manual;
 use Weir\Tests\Support\Redis;
@@ -192,6 +193,47 @@ final class ConnectionTest extends WeirTestCase
         ));
         $url = "rediss+cluster://weir:secret@127.0.0.1:{$node->port}";
         self::assertTrue(self::strict(new Store($url, tls: ['cafile' => "{$node->folder}/ca.crt"]))->allow('key'));
+    }
+
+    public function testACertificateForTheUrlsNameServesForTheAddressesThatAClusterOrSentinelNames(): void
+    {
+        $this->captureLog();
+        $made = new Certificates();
+        $made->issue('ca', 'ca', extensions: ['basicConstraints=CA:TRUE'], key: 'ca');
+        $made->issue('server', 'localhost', by: 'ca', extensions: ['subjectAltName=DNS:localhost']);
+        $made->issue('other', 'other.test', by: 'ca', extensions: ['subjectAltName=DNS:other.test']);
+        $listenOn = static fn(int $port, string $certificate) => [
+            "tls-port {$port}",
+            "tls-cert-file {$made->folder}/{$certificate}.crt",
+            "tls-key-file {$made->folder}/server.key",
+            "tls-ca-cert-file {$made->folder}/ca.crt",
+            'tls-auth-clients no',
+        ];
+        $store = static fn(string $url) => new Store($url, timeoutSeconds: 10, connectTimeoutSeconds: 10, tls: [
+            'cafile' => "{$made->folder}/ca.crt",
+        ]);
+
+        $cluster = ['cluster-enabled yes', 'tls-cluster yes', 'cluster-announce-ip 127.0.0.1'];
+        $node = new Redis([...$listenOn($port = Scratch::port(), 'server'), ...$cluster]);
+        $node->call('CLUSTER', 'ADDSLOTS', ...range(0, 16_383));
+        Scratch::waitUntil('the Cluster', static fn() => str_contains($node->call('CLUSTER', 'INFO'), 'state:ok'));
+        self::assertTrue(self::strict($store("rediss+cluster://localhost:{$port}"))->allow('key'));
+
+        $stranger = new Redis($listenOn($strangersPort = Scratch::port(), 'other'));
+        $primary = new Redis($listenOn($primarysPort = Scratch::port(), 'server'));
+        $sentinel = new Redis([
+            ...$listenOn($port = Scratch::port(), 'server'),
+            'tls-replication yes',
+            "sentinel monitor main 127.0.0.1 {$primarysPort} 1",
+            "sentinel monitor strange 127.0.0.1 {$strangersPort} 1",
+        ], isSentinel: true);
+        self::assertTrue(self::strict($store("rediss+sentinel://localhost:{$port}/main"))->allow('key'));
+        $misled = $store("rediss+sentinel://localhost:{$port}/strange");
+        self::assertThrows(StoreException::class, 'not valid for name', $misled->ping(...));
+        self::assertSame(
+            [1, 1, 0],
+            array_map(static fn($redis) => $redis->call('DBSIZE'), [$node, $primary, $stranger]),
+        );
     }
 
     public function testSentinelOverTlsWithAnAclUser(): void

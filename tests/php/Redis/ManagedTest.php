@@ -11,10 +11,12 @@ use Weir\OnFailure;
 use Weir\SlidingWindowLimiter;
 use Weir\Store;
 use Weir\StoreException;
+use Weir\Tests\Support\FakeRedis;
 use Weir\Tests\Support\Fork;
 use Weir\Tests\Support\Host;
 use Weir\Tests\Support\Redis;
 use Weir\Tests\Support\Scratch;
+use Weir\Tests\Support\SlowLink;
 use Weir\Tests\Support\Twemproxy;
 use Weir\Tests\Support\WeirTestCase;
 
@@ -67,25 +69,74 @@ final class ManagedTest extends WeirTestCase
         self::assertSame([false, 0], [$store->stats()['breakerOpen'], $this->logged('Weir')]);
     }
 
-    public function testBehindAProxyTheSettingKeepsACombinedLimitExact(): void
+    #[TestWith([['proxy' => true], []])]
+    #[TestWith([[], []])]
+    #[TestWith([[], ['isKetama' => true]])]
+    #[TestWith([[], ['hasHashTag' => false]])]
+    #[TestWith([[], ['hasHashTag' => false, 'isKetama' => true]])]
+    public function testBehindAProxyACombinedLimitIsExact(array $settings, array $proxySettings): void
     {
-        $proxy = new Twemproxy();
+        $proxy = new Twemproxy(...$proxySettings);
         $sizes = static fn() => array_map(static fn(Redis $shard) => $shard->call('DBSIZE'), $proxy->shards);
-        $proxy->store(proxy: true)->ping();
+        $proxy->store(...$settings)->ping();
         self::assertSame([0, 0], $sizes());
-        self::assertSame([10, 10], self::roam($proxy->store(proxy: true)));
+        self::assertSame([10, 10], self::roam($store = $proxy->store(...$settings)));
+
+        $limiters = array_map(static fn($name) => self::strict($store, 5, md5("{$name}")), range(1, 20));
+        self::combine(...$limiters)->attempt();
+        self::assertSame(array_fill(0, 20, 1), array_map(self::used(...), $limiters), "one key's limits");
         self::assertNotContains(0, $sizes());
-        self::assertSame(20, self::roam($proxy->store())[0], 'which is why the setting exists');
+        self::assertSame([[], 0], [$proxy->shards[0]->call('KEYS', '*ping*'), $this->logged('Weir')]);
     }
 
-    public function testPingFindsAProxyThatWouldMiscount(): void
+    public function testPingFindsThatTheSettingIsWrongForAProxyWithoutHashTags(): void
     {
-        $proxy = new Twemproxy();
-        self::assertThrows(StoreException::class, 'Set proxy to true', $proxy->store()->ping(...));
-        self::assertSame([0, 0], array_map(static fn(Redis $shard) => $shard->call('DBSIZE'), $proxy->shards));
-
-        $untagged = new Twemproxy(hasHashTag: false);
+        $untagged = new Twemproxy(hasHashTag: false, isKetama: true);
         self::assertThrows(StoreException::class, 'set hash_tag', $untagged->store(proxy: true)->ping(...));
+    }
+
+    public function testTheCheckForAProxyIsMadeOnceAndTakesNoneOfTheDecisionsTime(): void
+    {
+        $link = new SlowLink($redis = new Redis(), 0.4);
+        $settings = ['timeoutSeconds' => 1.1, 'connectTimeoutSeconds' => 10];
+        self::strict($redis->store(), 1)->allow('loads the script');
+        self::strict($redis->store(...$settings, url: $link->url), 1)->allow('needs no check');
+        self::assertNull($redis->info('cmdstat_unlink', 'commandstats'));
+
+        $redis->call('CONFIG', 'RESETSTAT');
+        foreach (['first', 'second'] as $key) {
+            $limiter = self::strict($redis->store(...$settings, url: $link->url), 1);
+            self::assertTrue((new CombinedLimit())->add($limiter, $key)->add($limiter, 'other')->attempt()->allowed);
+        }
+        self::assertSame([2, 'calls=1'], [$redis->scriptCalls(), strtok($redis->info('cmdstat_eval'), ',')]);
+    }
+
+    public function testAServerThatRefusesTheCheckStillDecides(): void
+    {
+        $redis = new Redis(['user default on nopass ~* +@all -setrange']);
+        self::assertSame([10, 10], self::roam($redis->store(timeoutSeconds: 10)));
+        self::assertSame(0, $this->logged('Weir'));
+    }
+
+    #[TestWith(['max requests limit exceeded. Limit: 500000, Usage: 500000'])]
+    #[TestWith(['DB capacity quota exceeded'])]
+    public function testASpentPlanOpensTheBreakerAndIsNamed(string $error): void
+    {
+        touch($commands = Scratch::folder() . '/commands');
+        $server = new FakeRedis(static function () use ($commands, $error): array {
+            file_put_contents($commands, '.', FILE_APPEND);
+
+            return ["-ERR {$error}\r\n"];
+        });
+        $store = $server->store(timeoutSeconds: 10);
+        $seconds = self::secondsTaken(static fn() => self::admitted(new SlidingWindowLimiter($store, 5, 60), 50));
+        self::assertBetween(1, 1 + $seconds, filesize($commands));
+        self::assertSame([1, 0], [$this->logged('its plan is used up'), $this->logged('forbidden')]);
+        self::assertThrows(
+            StoreException::class,
+            'its plan is used up',
+            static fn() => self::strict($store, 1)->allow(1),
+        );
     }
 
     #[TestWith([true])]
@@ -119,13 +170,13 @@ final class ManagedTest extends WeirTestCase
     {
         [$single, $usual, $proxy] = [new Redis(['databases 1']), new Redis(), new Twemproxy()];
         foreach ([$single->url(), $usual->url(), $proxy->url] as $url) {
-            $store = $single->store(url: "{$url}/1", proxy: $url === $proxy->url, requiresDatabase: false);
+            $store = $single->store(url: "{$url}/1", requiresDatabase: false);
             self::assertSame(3, self::admitted(self::strict($store, 3), 5));
         }
         self::assertSame([1, 0, 0], [$single->call('DBSIZE'), $usual->call('DBSIZE'), $this->logged('Weir')]);
 
         foreach ([$single->url(), $proxy->url] as $url) {
-            $store = $single->store(url: "{$url}/1", proxy: $url === $proxy->url);
+            $store = $single->store(url: "{$url}/1");
             self::assertThrows(StoreException::class, 'set requiresDatabase to false', $store->ping(...));
         }
     }

@@ -24,11 +24,12 @@ use crate::time::Micros;
 pub struct TlsStream(SslStream<Transport>);
 
 impl TlsStream {
-    /// Shakes hands within the socket's deadline.
-    pub fn connect(mut session: Ssl, socket: Socket, options: &TlsOptions, host: &str) -> Result<Self, Fault> {
-        let name = options.peer_name.as_deref().unwrap_or(host);
-        let name = name.strip_suffix('.').unwrap_or(name);
-        if options.sni_enabled != Some(false) && name.parse::<IpAddr>().is_err() {
+    /// Shakes hands within the socket's deadline. The certificate has to be for one of `hosts`.
+    pub fn connect(mut session: Ssl, socket: Socket, options: &TlsOptions, hosts: &[&str]) -> Result<Self, Fault> {
+        let names = options.peer_name.as_deref().map_or_else(|| hosts.to_vec(), |name| vec![name]);
+        let names: Vec<_> = names.into_iter().map(|name| name.strip_suffix('.').unwrap_or(name)).collect();
+        let server_name = names.iter().find(|name| name.parse::<IpAddr>().is_err());
+        if let Some(name) = server_name.filter(|_| options.sni_enabled != Some(false)) {
             // A common name may be one that SNI cannot carry.
             session.set_hostname(name).ok();
         }
@@ -44,7 +45,7 @@ impl TlsStream {
                 fault => fault,
             });
         }
-        peer::check(stream.0.ssl(), options, name).map_err(refusal)?;
+        peer::check(stream.0.ssl(), options, &names).map_err(refusal)?;
         roots::keep(stream.0.ssl(), options);
         Ok(stream)
     }

@@ -26,7 +26,7 @@ pub fn chain_refusal(session: &SslRef, options: &TlsOptions) -> Option<String> {
     Some(format!("the server's certificate is not trusted: {result}{hint}"))
 }
 
-pub fn check(session: &SslRef, options: &TlsOptions, name: &str) -> Result<(), String> {
+pub fn check(session: &SslRef, options: &TlsOptions, names: &[&str]) -> Result<(), String> {
     if options.skips_peer && !options.checks_name() && options.fingerprints.is_empty() {
         return Ok(());
     }
@@ -39,8 +39,8 @@ pub fn check(session: &SslRef, options: &TlsOptions, name: &str) -> Result<(), S
     if !options.fingerprints.iter().all(|fingerprint| fingerprint.fits(&certificate)) {
         return Err("the certificate does not have the peer_fingerprint".to_owned());
     }
-    if options.checks_name() && !has_name(&certificate, name) {
-        return Err(format!("the certificate is not valid for name {name:?}"));
+    if options.checks_name() && !names.iter().any(|name| has_name(&certificate, name)) {
+        return Err(format!("the certificate is not valid for name {:?}", names[0]));
     }
     Ok(())
 }
