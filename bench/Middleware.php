@@ -158,7 +158,6 @@ final class Middleware
                 'client' => 'phpredis',
                 'default' => ['host' => '127.0.0.1', 'port' => $server->port, 'persistent' => true],
             ],
-            'weir.legacy_counts' => false,
             'weir.on_failure' => 'throw',
             'weir.timeout_seconds' => 30,
         ]));

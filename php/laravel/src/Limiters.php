@@ -15,6 +15,7 @@ use Weir\Laravel\Events\RecordedDecision;
 use Weir\Laravel\Limits\Definition;
 use Weir\Laravel\Limits\Outcome;
 use Weir\Laravel\Limits\Part;
+use Weir\Laravel\Limits\Parts;
 use Weir\Laravel\Limits\States;
 use Weir\Laravel\Limits\UnitOfWork;
 use Weir\Laravel\Log\Announcer;
@@ -57,7 +58,7 @@ class Limiters
         $find = /** @return list<Part> */ static fn(): array => self::parts($limiter, $request, $only);
         $parts = Settings::limitsAreOff() ? app(TestControls::class)->asUnused($find) : $find();
 
-        return $parts === [] ? Decision::unlimited() : Part::combine($parts)->peek();
+        return $parts === [] ? Decision::unlimited() : Parts::combine($parts)->peek();
     }
 
     /** Records use, whether or not there is room for it. Concurrent limits are left out. */
@@ -69,7 +70,7 @@ class Limiters
             static fn(Part $part): bool => !$part->holdsSlots,
         );
         if ($parts !== []) {
-            $decision = Part::combine($parts, $cost)->charge();
+            $decision = Parts::combine($parts, $cost)->charge();
             $label = Definition::of($limiter)->label;
             app(Announcer::class)->degradation($label, $request instanceof Request ? $request : null, $decision);
         }
@@ -85,7 +86,7 @@ class Limiters
     {
         $unit = UnitOfWork::current();
         $charged = $unit->serves($request ?? self::request()) ? $unit->partsOf(Definition::of($limiter)->label) : [];
-        $parts = $charged === [] ? self::parts($limiter, $request, $only) : Part::named($charged, $only);
+        $parts = $charged === [] ? self::parts($limiter, $request, $only) : Parts::named($charged, $only);
 
         return self::change($parts, static fn(CombinedLimit $limit): mixed => $limit->reset());
     }
@@ -166,7 +167,7 @@ class Limiters
     /** @return list<Part> */
     private static function parts(string|UnitEnum $limiter, mixed $subject, ?string $only): array
     {
-        return Part::named(Definition::of($limiter)->forSubject($subject ?? self::request()), $only);
+        return Parts::named(Definition::of($limiter)->forSubject($subject ?? self::request()), $only);
     }
 
     /**
@@ -180,7 +181,7 @@ class Limiters
         $isDone = true;
         foreach ($parts as $part) {
             try {
-                $change(Part::combine([$part]));
+                $change(Parts::combine([$part]));
             } catch (StoreException $failure) {
                 FailureLog::write();
                 $isDone = $part->onFailure === OnFailure::Throw ? throw $failure : false;

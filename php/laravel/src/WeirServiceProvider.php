@@ -5,9 +5,12 @@ declare(strict_types=1);
 namespace Weir\Laravel;
 
 use Illuminate\Cache\RateLimiter;
+use Illuminate\Contracts\Console\Kernel as ConsoleKernel;
 use Illuminate\Contracts\Container\Container;
+use Illuminate\Contracts\Debug\ExceptionHandler;
 use Illuminate\Contracts\Events\Dispatcher;
 use Illuminate\Contracts\Http\Kernel as HttpKernel;
+use Illuminate\Foundation\Application;
 use Illuminate\Foundation\Console\AboutCommand;
 use Illuminate\Foundation\Exceptions\Handler;
 use Illuminate\Foundation\Http\Kernel;
@@ -22,9 +25,11 @@ use Illuminate\Routing\Router;
 use Illuminate\Support\Facades\Facade;
 use Illuminate\Support\ServiceProvider;
 use Illuminate\Support\Testing\Fakes\EventFake;
+use Weir\Laravel\Cache\GuardedRateLimiter;
 use Weir\Laravel\Cache\ReplacedRateLimiter;
 use Weir\Laravel\Http\ReplacedRedisThrottle;
 use Weir\Laravel\Http\ReplacedThrottle;
+use Weir\Laravel\Http\UnreplacedThrottle;
 use Weir\Laravel\Limits\UnitOfWork;
 use Weir\Laravel\Middleware\RateLimit;
 use Weir\Laravel\Middleware\RateLimitEarly;
@@ -71,30 +76,60 @@ final class WeirServiceProvider extends ServiceProvider
         $router->aliasMiddleware('weir', RateLimit::class);
         $router->aliasMiddleware('weir.early', RateLimitEarly::class);
         $this->callAfterResolving(HttpKernel::class, static fn(Kernel $kernel): mixed => self::join($kernel, $router));
-        $this->callAfterResolving(Handler::class, static fn(Handler $handler): mixed => $handler->reportable(
-            static fn(StoreException $_): mixed => FailureLog::write(),
-        ));
+        $this->app->extend(ExceptionHandler::class, self::explainStoreFailures(...));
         $this->replaceLaravels(Settings::current());
 
         if ($this->app->runningInConsole()) {
             $this->publishes([self::CONFIG => $this->app->configPath('weir.php')], 'weir-config');
-            $this->commands(self::COMMANDS);
-            AboutCommand::add('Weir', Console\About::class);
+            $this->addCommands();
+        } else {
+            // For `Artisan::call()`. A request that makes none loads nothing of the console.
+            $this->app->extend(ConsoleKernel::class, fn(object $kernel): object => tap(
+                $kernel,
+                $this->addCommands(...),
+            ));
         }
+    }
+
+    private function addCommands(): void
+    {
+        $this->commands(self::COMMANDS);
+        AboutCommand::add('Weir', Console\About::class);
+    }
+
+    private static function explainStoreFailures(object $handler): object
+    {
+        if ($handler instanceof Handler) {
+            $handler->reportable(static fn(StoreException $_): mixed => FailureLog::write());
+        }
+
+        return $handler;
     }
 
     private function replaceLaravels(Settings $settings): void
     {
+        $hasStandIn = !extension_loaded('weir') && StandInServiceProvider::applies();
         if ($settings->flag('replace_throttle')) {
-            $this->app->singletonIf(ThrottleRequests::class, ReplacedThrottle::class);
-            $this->app->singletonIf(ThrottleRequestsWithRedis::class, ReplacedRedisThrottle::class);
+            $this->app->singletonIf(ThrottleRequests::class, static fn(): object => new ReplacedThrottle());
+            $this->app->singletonIf(
+                ThrottleRequestsWithRedis::class,
+                static fn(): object => new ReplacedRedisThrottle(),
+            );
+        } elseif (!$hasStandIn) {
+            foreach ([ThrottleRequests::class, ThrottleRequestsWithRedis::class] as $class) {
+                $this->app->bindIf(
+                    $class,
+                    static fn(Application $app): object => new UnreplacedThrottle($app->build($class)),
+                );
+            }
         }
-        if (
-            $settings->flag('replace_rate_limiter')
-            && (extension_loaded('weir') || !StandInServiceProvider::applies())
-        ) {
-            $replace = static fn(RateLimiter $laravel): RateLimiter => new ReplacedRateLimiter($laravel);
-            $this->app->extend(RateLimiter::class, $replace);
+        if (!$hasStandIn) {
+            $isReplaced = $settings->flag('replace_rate_limiter');
+            $this->app->extend(RateLimiter::class, static fn(RateLimiter $laravel): RateLimiter => match (true) {
+                $isReplaced => new ReplacedRateLimiter($laravel),
+                $laravel::class === RateLimiter::class => new GuardedRateLimiter($laravel),
+                default => $laravel,
+            });
             Facade::clearResolvedInstance(RateLimiter::class);
         }
     }

@@ -9,12 +9,13 @@ use Closure;
 use Illuminate\Cache\RateLimiting\Limit as LaravelLimit;
 use Illuminate\Http\Request;
 use Illuminate\Support\Facades\RateLimiter;
+use PHPUnit\Framework\Attributes\DataProvider;
 use PHPUnit\Framework\Attributes\TestWith;
 use Weir\Laravel\Facades\Weir;
 use Weir\Laravel\Limit;
-use Weir\SlidingWindowLimiter;
-use Weir\Store;
 use Weir\Tests\Support\LaravelTestCase;
+use Weir\Tests\Support\Redis;
+use Weir\Tests\Support\Scratch;
 
 /** A limit's count stays with it, whatever changes around it. */
 final class CountsTest extends LaravelTestCase
@@ -31,22 +32,20 @@ final class CountsTest extends LaravelTestCase
         return count(array_filter(range(1, $requests), static fn($n) => $send($n)->getStatusCode() === 200));
     }
 
-    #[TestWith([false, 'sliding-window', 3])]
-    #[TestWith([true, 'sliding-window', 3])]
-    #[TestWith([false, 'fixed-window', 6])]
-    #[TestWith([false, 'token-bucket', 6])]
-    public function testAComputedWindowHoldsUntilTheFirstEnds(
-        bool $besideAnEqualKey,
-        string $algorithm,
-        int $most,
-    ): void {
+    #[TestWith([false, 'sliding-window'])]
+    #[TestWith([true, 'sliding-window'])]
+    #[TestWith([false, 'fixed-window'])]
+    #[TestWith([false, 'token-bucket'])]
+    #[TestWith([true, 'sliding-window-counter'])]
+    public function testAComputedWindowHoldsUntilTheFirstEnds(bool $besideAnEqualKey, string $algorithm): void
+    {
         $this->reboot(['weir.algorithm' => $algorithm]);
         $end = now()->addMinutes(65)->getTimestamp();
         $path = $this->limitedBy(static fn() => [
             ...($besideAnEqualKey ? [LaravelLimit::perMinute(50)->by(7)] : []),
             LaravelLimit::perMinutes(max(1, intdiv($end - now()->getTimestamp(), 60)), 3)->by(7),
         ]);
-        self::assertSame($most, $this->admitted(10, function () use ($path) {
+        self::assertSame(3, $this->admitted(10, function () use ($path) {
             $response = $this->get($path);
             $this->travel(1)->minutes();
 
@@ -181,27 +180,62 @@ final class CountsTest extends LaravelTestCase
     {
         $path = $this->limitedBy(static fn() => LaravelLimit::perMinute(3)->by('Team::12'));
         self::assertSame(3, $this->admitted(9, fn($n) => $this->getFrom(
-            ['::1', '::12', '203.0.113.1'][$n % 3],
+            ['::1', '2001:db8::12', '203.0.113.1'][$n % 3],
             $path,
         )));
     }
 
-    #[TestWith(['api#2', '203.0.113.1', 'key:minute:203.0.113.1'])]
-    #[TestWith(['api#2', '2001:db8::1', 'key:minute:2001:db8::1'])]
-    public function testAStateOfTheFirstReleaseIsCarriedOverAndShared(string $name, string $address, string $key): void
+    public static function computedLimits(): iterable
     {
-        $path = $this->limitedBy(static fn(Request $request) => [
-            LaravelLimit::perMinute(100)->by('all'),
-            LaravelLimit::perMinute(5)->by("minute:{$request->ip()}"),
+        $options = [
+            'an aligned window' => static fn($limit) => $limit->fixedWindow(),
+            'a fixed window' => static fn($limit) => $limit->fixedWindow(aligned: false),
+            'a counter' => static fn($limit) => $limit->slidingWindowCounter(),
+            'a bucket' => static fn($limit) => $limit->tokenBucket(),
+            'a lease' => static fn($limit) => $limit->lease(1),
+            'a shadow' => static fn($limit) => $limit->shadow(),
+        ];
+        foreach ($options as $name => $option) {
+            yield $name => [$option];
+        }
+    }
+
+    #[DataProvider('computedLimits')]
+    public function testAWindowUntilMidnightHoldsWithEveryOption(Closure $option): void
+    {
+        $midnight = now()->addDay()->startOfDay()->getTimestamp();
+        RateLimiter::for('api', static fn() => $option(Limit::perSecond(5, $midnight - now()->getTimestamp())));
+        $fits = function (): bool {
+            $decision = Weir::attempt('api');
+            $this->travel(20)->minutes();
+
+            return $decision->allowed && !$decision->wouldDeny;
+        };
+        self::assertSame(5, count(array_filter(array_map($fits, range(1, 47)))));
+        $this->travelTo(now()->setTimestamp($midnight + 1));
+        self::assertTrue($fits());
+    }
+
+    public function testAComputedWindowHoldsOnRedis(): void
+    {
+        $this->deploy([
+            'weir.url' => Redis::shared()->url(),
+            'weir.prefix' => Scratch::name(),
+            'weir.timeout_seconds' => 5,
         ]);
-        $old = new SlidingWindowLimiter($this->app->make(Store::class), 5, 60, $name);
-        $digest = substr(hash('sha256', $key), 0, 32);
-        $old->allow($digest, 3);
-        $this->getFrom($address, $path)->assertOk()->assertHeader('X-RateLimit-Remaining', '1');
-        self::assertSame([true, false], [$old->allow($digest), $old->allow($digest)]);
-        $this->getFrom($address, $path)->assertStatus(429);
-        Weir::reset('api');
-        $this->getFrom($address, $path)->assertOk();
+        $seconds = 3000;
+        RateLimiter::for('api', static function () use (&$seconds) {
+            return [Limit::perSecond(4, $seconds--)->tokenBucket()];
+        });
+        self::assertCount(4, array_filter(range(1, 9), static fn() => Weir::attempt('api')->allowed));
+    }
+
+    public function testAWindowThatCouldChangeButDoesNotKeepsItsAlgorithm(): void
+    {
+        $path = $this->limitedBy(static fn() => Limit::perMinutes(10, 10)->tokenBucket(burst: 15));
+        self::assertSame(15, $this->admitted(20, fn() => $this->get($path)));
+        $this->travel(3)->minutes();
+        $this->get($path)->assertOk()->assertHeader('X-RateLimit-Remaining', '2');
     }
 
     public function testAChosenAlgorithmKeepsItsMeaning(): void

@@ -35,14 +35,6 @@ final class DifferentialTest extends LaravelTestCase
         }
     }
 
-    /** With both settings on, the windows are Laravel's, so every answer is the same. */
-    #[DataProvider('seeds')]
-    public function testOnLaravelsCountsEveryAnswerIsTheSame(int $seed): void
-    {
-        $this->random = new Randomizer(new Mt19937($seed));
-        $this->compare($this->limits(equalKeys: true), $this->requests([0, 0, 0, 0, 7, 35, 350]), both: true);
-    }
-
     /** Until a window ends, a sliding one admits what a fixed one does. */
     #[DataProvider('seeds')]
     public function testWithinAWindowEveryAnswerIsTheSame(int $seed): void
@@ -52,7 +44,37 @@ final class DifferentialTest extends LaravelTestCase
             $this->requests([0, 0, 0, 0, 0, 0, 1, 2]),
             static fn($request) => $request['at'] < (self::START + 60),
         );
-        $this->compare($this->limits(equalKeys: false), $requests, both: false);
+        $this->compare($this->limits(equalKeys: false), $requests, both: ($seed % 2) === 0);
+    }
+
+    /** Within a window, the RateLimiter's methods do to a route what they do in Laravel, and read the same. */
+    #[DataProvider('seeds')]
+    public function testTheRateLimiterReachesTheRoute(int $seed): void
+    {
+        $transcript = function (bool $isReplaced) use ($seed): array {
+            $this->reboot(['weir.replace_throttle' => $isReplaced, 'weir.replace_rate_limiter' => $isReplaced]);
+            $this->random = new Randomizer(new Mt19937($seed));
+            $size = $this->random->getInt(1, 6);
+            RateLimiter::for('login', static fn(Request $request) => Limit::perMinute($size)->by(
+                "ada|{$request->ip()}",
+            ));
+            $path = $this->route('throttle:login');
+
+            return array_map(
+                function () use ($path): array {
+                    $address = $this->pick(['203.0.113.1', '2001:db8::1']);
+                    $key = md5("loginada|{$address}");
+                    $step = $this->pick(['request', 'request', 'request', 'request', 'hit', 'clear']);
+                    $response = $step === 'request' ? $this->getFrom($address, $path) : null;
+                    $response === null && RateLimiter::{$step}($key);
+                    $remaining = max(0, (int) $response?->headers->get('X-RateLimit-Remaining'));
+
+                    return [$step, $response?->getStatusCode(), $remaining, RateLimiter::attempts($key)];
+                },
+                range(1, 60),
+            );
+        };
+        self::assertSame($transcript(isReplaced: false), $transcript(isReplaced: true));
     }
 
     /** Later they part, as a sliding window denies more. Laravel must then admit all that Weir has admitted. */
@@ -69,7 +91,8 @@ final class DifferentialTest extends LaravelTestCase
             $limits[$index] = $apart + $limits[$index];
         }
         $requests = $this->requests([0, 0, 0, 0, 7, 35, 350]);
-        $weir = $this->answers(['weir.replace_throttle' => true], $limits, $requests);
+        $settings = ['weir.replace_throttle' => true, 'weir.replace_rate_limiter' => ($seed % 2) === 0];
+        $weir = $this->answers($settings, $limits, $requests);
         $admitted = array_filter($requests, static fn($index) => $weir[$index]['status'] === 200, ARRAY_FILTER_USE_KEY);
 
         self::assertSame(
@@ -90,7 +113,7 @@ final class DifferentialTest extends LaravelTestCase
         foreach ($laravel as $index => $expected) {
             // Laravel describes the first limit that denies or the last of equals, and Weir the one with the longest wait or the first.
             $compared = count($limits) === 1
-                ? array_diff_key($expected, $both ? [] : ['wait' => 1])
+                ? array_diff_key($expected, ['wait' => 1])
                 : ['status' => 1] + ($expected['status'] === 200 ? ['remaining' => 1] : []);
             self::assertSame(
                 array_intersect_key($expected, $compared),

@@ -131,7 +131,8 @@ final class LimitTest extends LaravelTestCase
     {
         RateLimiter::for('by', static fn(Request $request) => LaravelLimit::perMinute(5)->by($request->ip()));
         RateLimiter::for('byIp', static fn() => Limit::perMinute(5)->byIp());
-        foreach (['weir:by', 'weir:byIp', 'weir:5,1', 'throttle:byIp'] as $middleware) {
+        RateLimiter::for('throttled', static fn() => Limit::perMinute(5)->byIp());
+        foreach (['weir:by', 'weir:byIp', 'weir:5,1', 'throttle:throttled'] as $middleware) {
             $path = $this->route($middleware);
             foreach (['2001:db8::%x', 'unknown-%d'] as $pattern) {
                 $statuses = array_map(

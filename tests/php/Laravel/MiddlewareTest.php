@@ -6,6 +6,7 @@ namespace Weir\Tests\Laravel;
 
 use App\User;
 use Illuminate\Cookie\Middleware\EncryptCookies;
+use Illuminate\Http\Request;
 use Illuminate\Routing\Middleware\SubstituteBindings;
 use Illuminate\Session\Middleware\StartSession;
 use Illuminate\Support\Facades\Event;
@@ -118,6 +119,57 @@ final class MiddlewareTest extends LaravelTestCase
         $path = $this->route(['weir:2,1,c', 'weir:15,1,cost=10']);
         $this->get($path);
         $this->get($path)->assertStatus(429)->assertHeader('X-RateLimit-Limit', '15');
+    }
+
+    #[TestWith([['throttle:api', 'weir:api'], 6])]
+    #[TestWith([['weir.early:api', 'throttle:api'], 6])]
+    #[TestWith([['throttle:6,1', 'weir:6,1'], 6])]
+    #[TestWith([['throttle:api', 'weir:api,cost=2'], 2])]
+    public function testMiddlewareThatARouteHasTwiceChargesOnce(array $middleware, int $admitted): void
+    {
+        $this->reboot(['weir.replace_throttle' => true]);
+        RateLimiter::for('api', static fn() => [Limit::perMinute(6)->byIp(), Limit::perDay(6)->byIp()]);
+        self::assertSame($admitted, array_count_values($this->statuses($this->route($middleware), 9))[200]);
+    }
+
+    public function testAnotherKeyASubRequestAndTheFacadeAllCharge(): void
+    {
+        RateLimiter::for('api', static fn() => Limit::perMinute(9));
+        $inner = $this->route('weir:api');
+        $this->get($this->route('weir:api', static function () use ($inner) {
+            Route::dispatch(Request::create($inner));
+            app()->handle(Request::create($inner));
+
+            return (string) Weir::attempt('api')->remaining;
+        }))->assertContent('5');
+
+        $calls = 0;
+        RateLimiter::for('api', static function () use (&$calls) {
+            return Limit::perMinute(1)->by($calls++ % 2 ? 'user' : 'guest');
+        });
+        $this->get($this->route(['weir.early:api', 'weir:api']))->assertOk();
+        self::assertSame([0, 0], [Weir::peek('api')->remaining, Weir::peek('api')->remaining]);
+    }
+
+    public function testTheHeadersNameTheirLimitAndShowSlotsLast(): void
+    {
+        RateLimiter::for('plan', static fn() => [
+            Limit::concurrent(1)->named('slots'),
+            Limit::perDay(2)->named('daily'),
+        ]);
+        RateLimiter::for('slots', static fn() => Limit::concurrent(1)->named('slots'));
+        $shown = function (string|array $middleware): array {
+            $headers = $this->get($this->route($middleware))->headers;
+
+            return [$headers->get('X-RateLimit-Resource'), $headers->get('X-RateLimit-Remaining')];
+        };
+        self::assertSame(
+            [['daily', '1'], ['daily', '0'], ['daily', '0']],
+            array_map($shown, array_fill(0, 3, 'weir:plan')),
+        );
+        self::assertSame(['slots', '0'], $shown('weir:slots'));
+        self::assertSame([null, '8'], $shown(['weir:slots', 'weir:9,1']));
+        self::assertSame([null, '7'], $shown(['weir:9,1', 'weir:slots']));
     }
 
     public function testErrorsStreamsAndOwnResponsesGetHeaders(): void

@@ -340,19 +340,6 @@ final class OperationsTest extends TestCase
         self::assertStringContainsString("weir.{$key}", self::json($app, 'weir:status', status: 2)['error']);
     }
 
-    public function testStatusWarnsOfARouteThatIsChargedTwice(): void
-    {
-        $app = new LaravelApp(['WEIR_URL' => Redis::shared()->url()]);
-        $app->boot(
-            'Route::get("once", fn () => "")->middleware(["weir.early:ip", "throttle:ip", "weir:9,1"]);
-            Route::middleware("throttle:ip")->group(fn () => Route::get("twice", fn () => "")->middleware("weir:ip"));',
-        );
-        self::assertSame([], self::json($app, 'weir:status')['warnings']);
-        $app->environment['WEIR_REPLACE_THROTTLE'] = 'true';
-        [$warning] = self::json($app, 'weir:status')['warnings'];
-        self::assertStringContainsString('api/twice has both throttle:ip and weir:ip', $warning);
-    }
-
     public function testStatusShowsSharedMemoryThatCannotBeUsed(): void
     {
         $settings = Scratch::folder();

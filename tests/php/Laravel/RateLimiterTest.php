@@ -128,17 +128,26 @@ final class RateLimiterTest extends LaravelTestCase
         $this->app->make(LaravelRateLimiter::class);
     }
 
-    public function testThrottleUsesTheRateLimitersCountsWithBothOn(): void
+    #[TestWith([false])]
+    #[TestWith([true])]
+    public function testTheRateLimiterReachesARouteWithBothOn(bool $onRedis): void
     {
-        $this->reboot(self::BOTH);
+        $redis = ['weir.url' => Redis::shared()->url(), 'weir.prefix' => Scratch::name(), 'weir.timeout_seconds' => 5];
+        $onRedis ? $this->deploy($redis + self::BOTH) : $this->reboot(self::BOTH);
         RateLimiter::for('login', static fn() => Limit::perMinute(3)->by('ann'));
         [$throttle, $weir] = [$this->route('throttle:login'), $this->route('weir:login')];
         RateLimiter::increment($key = md5('loginann'), amount: 2);
         self::assertSame([[200, 429], 3], [$this->statuses($throttle, 2), RateLimiter::attempts($key)]);
-        $this->get($weir)->assertHeader('X-RateLimit-Remaining', '2');
+        $this->get($weir)->assertStatus(429);
         self::assertFalse(Weir::peek('login')->allowed);
+        foreach (range(1, 2) as $_) {
+            RateLimiter::clear($key);
+            self::assertSame([200, 200, 200, 429, 429], $this->statuses($throttle, 5));
+        }
         RateLimiter::clear($key);
-        self::assertSame([200, 200, 200, 429], $this->statuses($throttle, 4));
+        self::assertSame(3, Weir::peek('login')->remaining);
+        Weir::block('login', 30);
+        self::assertSame([429, 429], $this->statuses($throttle, 2));
         $this->get($this->route([]));
         Weir::reset('login');
         self::assertSame([0, 3], [RateLimiter::attempts($key), Weir::peek('login')->remaining]);
@@ -146,6 +155,34 @@ final class RateLimiterTest extends LaravelTestCase
         RateLimiter::for('login', static fn() => WeirLimit::perMinute(3)->by('ann'));
         $this->get($throttle);
         self::assertSame([0, 2], [RateLimiter::attempts($key), Weir::peek('login')->remaining]);
+    }
+
+    #[TestWith(['throttle:api'])]
+    #[TestWith(['throttle:10,1'])]
+    public function testARouteSlidesAndGroupsANetworkWithBothOn(string $middleware): void
+    {
+        $this->reboot(self::BOTH);
+        RateLimiter::for('api', static fn($request) => Limit::perMinute(10)->by($request->ip()));
+        $this->get($path = $this->route($middleware));
+        $this->travel(59)->seconds();
+        $statuses = $this->statuses($path, 9);
+        $this->travel(2)->seconds();
+        self::assertSame(10, array_count_values([...$statuses, ...$this->statuses($path, 10)])[200]);
+
+        $status = fn(int $host) => $this->getFrom("2001:db8::{$host}", $path)->getStatusCode();
+        self::assertSame(10, array_count_values(array_map($status, range(1, 20)))[200]);
+    }
+
+    public function testAComputedWindowHoldsANetworkWithBothOn(): void
+    {
+        $this->reboot(self::BOTH);
+        $minutes = 90;
+        RateLimiter::for('api', static function ($request) use (&$minutes) {
+            return Limit::perMinutes($minutes--, 3)->by($request->ip());
+        });
+        $path = $this->route('throttle:api');
+        $status = fn(int $host) => $this->getFrom("2001:db8::{$host}", $path)->getStatusCode();
+        self::assertSame([200, 200, 200, 429, 429], array_map($status, range(1, 5)));
     }
 
     public function testAShadowLimitLeavesTheCountOfTheLimitBesideIt(): void
@@ -160,7 +197,7 @@ final class RateLimiterTest extends LaravelTestCase
         $this->get($path)->assertStatus(429);
     }
 
-    public function testOperatorsSeeWhichLimiterDeniesAndWhichCountsTwice(): void
+    public function testOperatorsSeeWhichLimiterDenies(): void
     {
         $this->reboot(self::BOTH);
         RateLimiter::for('api', static fn() => Limit::perMinute(1));
@@ -171,20 +208,16 @@ final class RateLimiterTest extends LaravelTestCase
         );
         RateLimiter::tooManyAttempts('key', 9);
         self::assertSame(
-            ['address 127.0.0.1 on api' => 3, 'address 127.0.0.1' => 2],
-            array_column($this->app->make(Store::class)->top(), 'denied', 'label'),
+            ['api#1' => 3, 'RateLimiter' => 2],
+            array_column($this->app->make(Store::class)->top(), 'denied', 'name'),
         );
-
-        $this->artisan('weir:status')->doesntExpectOutputToContain('twice')->run();
-        $this->route('weir:api');
-        $this->artisan('weir:status')->expectsOutputToContain('both throttle:api and weir:api')->run();
     }
 
     public function testThrottleHasLaravelsKeysHashedOrNot(): void
     {
         $this->reboot(self::BOTH);
         RateLimiter::for('api', static fn() => Limit::perMinute(3)->by('é'));
-        $path = $this->route(['throttle:api', 'throttle:5,1,x']);
+        $path = $this->route('throttle:api');
         $this->get($path);
         $this->actingAs(new User(['id' => 7]))->get($path);
         ThrottleRequests::shouldHashKeys(false);
@@ -193,8 +226,7 @@ final class RateLimiterTest extends LaravelTestCase
         } finally {
             ThrottleRequests::shouldHashKeys();
         }
-        $keys = [md5('apié'), 'x' . sha1('|127.0.0.1'), 'x' . sha1('7'), 'api:é', 'x7'];
-        self::assertSame([2, 1, 1, 1, 1], array_map(RateLimiter::attempts(...), $keys));
+        self::assertSame([2, 1], array_map(RateLimiter::attempts(...), [md5('apié'), 'api:é']));
     }
 
     #[TestWith(['local', ['ran', 'released']])]

@@ -4,12 +4,10 @@ declare(strict_types=1);
 
 namespace Weir\Tests\Laravel;
 
-use Illuminate\Cache\RateLimiting\Limit as LaravelLimit;
 use Illuminate\Support\Facades\Artisan;
 use Illuminate\Support\Facades\Cache;
 use Illuminate\Support\Facades\RateLimiter;
 use PHPUnit\Framework\Attributes\TestWith;
-use Weir\Laravel\Facades\Weir;
 use Weir\Laravel\Limit;
 use Weir\Store;
 use Weir\Tests\Support\LaravelTestCase;
@@ -18,29 +16,6 @@ use Weir\Tests\Support\Scratch;
 
 final class SettingsTest extends LaravelTestCase
 {
-    #[TestWith([' False ', 10, 3])]
-    #[TestWith(['', 19, 20])]
-    public function testWithoutSharedCountsRoutesKeepTheirWindowsAndNetworks(
-        string $shares,
-        int $edge,
-        int $hosts,
-    ): void {
-        $this->reboot([
-            'weir.replace_throttle' => true,
-            'weir.replace_rate_limiter' => true,
-            'weir.share_counts' => $shares,
-        ]);
-        $this->get($path = $this->route('throttle:10,1'));
-        $this->travel(59)->seconds();
-        $statuses = $this->statuses($path, 9);
-        $this->travel(2)->seconds();
-        self::assertSame($edge, array_count_values([...$statuses, ...$this->statuses($path, 10)])[200]);
-
-        $path = $this->route('throttle:3,1,six');
-        $status = fn(int $host) => $this->getFrom("2001:db8::{$host}", $path)->getStatusCode();
-        self::assertSame($hosts, array_count_values(array_map($status, range(1, 20)))[200]);
-    }
-
     #[TestWith([false, 429, 'as configured'])]
     #[TestWith([true, 200, 'WEIR_TENANTS=false'])]
     public function testACachePrefixThatEachDeployChangesNeedBeNoTenant(bool $tenants, int $status, string $why): void
@@ -109,14 +84,5 @@ final class SettingsTest extends LaravelTestCase
     {
         RateLimiter::for('pin', static fn() => [Limit::perHour(3)->withoutHeaders(), Limit::perMinute(60)]);
         $this->get($this->route('weir:pin'))->assertHeader('X-RateLimit-Remaining', '59');
-    }
-
-    public function testSwitchingLegacyCountsOffKeepsWhatWasUsed(): void
-    {
-        RateLimiter::for('api', static fn() => [LaravelLimit::perMinute(9)->by('a'), Limit::perMinute(2)->by('b')]);
-        $this->statuses($path = $this->route('weir:api'), 2);
-        config(['weir.legacy_counts' => false]);
-        $this->get($path)->assertStatus(429);
-        self::assertSame([7, 0], array_column(Weir::peek('api')->parts(), 'remaining'));
     }
 }

@@ -29,8 +29,6 @@ final class LaravelGuideTest extends LaravelTestCase
     private const INSTALLED = [
         'weir.replace_throttle' => true,
         'weir.replace_rate_limiter' => true,
-        'weir.share_counts' => false,
-        'weir.legacy_counts' => false,
     ];
 
     protected function setUp(): void

@@ -14,8 +14,8 @@ use Throwable;
 use Weir\Decision;
 use Weir\Laravel\ConfigurationException;
 use Weir\Laravel\Limit;
+use Weir\Laravel\Limits\Keys;
 use Weir\Laravel\Limits\Part;
-use Weir\Laravel\Limits\States;
 use Weir\Laravel\Log\Announcer;
 use Weir\Laravel\Store\FailureLog;
 use Weir\Laravel\Store\Stores;
@@ -31,10 +31,12 @@ use Weir\TallyLimiter;
  *
  * @internal
  */
-class ReplacedRateLimiter extends RateLimiter
+class ReplacedRateLimiter extends GuardedRateLimiter
 {
     /** In events and the store's counters, and part of the stored format. */
     public const NAME = 'RateLimiter';
+    /** How long a route can still learn that its client was cleared. */
+    private const CLEAR_MARK_SECONDS = 86_400;
 
     public function __construct(RateLimiter $laravel)
     {
@@ -45,9 +47,7 @@ class ReplacedRateLimiter extends RateLimiter
                 . ', whose behaviour would be lost. Unset WEIR_REPLACE_RATE_LIMITER.',
             );
         }
-        parent::__construct($laravel->cache);
-        // A provider that booted earlier may still hold Laravel's.
-        $this->limiters = &$laravel->limiters;
+        parent::__construct($laravel);
     }
 
     public static function tally(Store $store, int $limit, float $seconds, OnFailure $onFailure): TallyLimiter
@@ -61,9 +61,21 @@ class ReplacedRateLimiter extends RateLimiter
         );
     }
 
+    /** Its keys are locked out from a `clear` until the route has reset its sliding window. It counts nothing. */
+    public static function clearMarks(Store $store, OnFailure $onFailure): TallyLimiter
+    {
+        return new TallyLimiter(
+            $store,
+            Part::LARGEST_LIMIT,
+            Part::SHORTEST_WINDOW,
+            self::NAME . '#cleared',
+            $onFailure,
+        );
+    }
+
     public function digest(#[SensitiveParameter] mixed $key): string
     {
-        return States::digest($this->cleanRateLimiterKey((string) $key));
+        return Keys::digest($this->cleanRateLimiterKey((string) $key));
     }
 
     /** Laravel counts once the callback has returned. This counts first, so that parallel calls cannot overrun. */
@@ -164,8 +176,16 @@ class ReplacedRateLimiter extends RateLimiter
 
     public function resetAttempts(#[SensitiveParameter] mixed $key): bool
     {
+        $digest = $this->digest($key);
         try {
-            $this->counter()->reset($this->digest($key));
+            try {
+                $this->counter()->reset($digest);
+            } finally {
+                // Also in an outage, as both then hold on this host.
+                if (Settings::current()->flag('replace_throttle')) {
+                    self::clearMarks(Stores::current(), OnFailure::Local)->block($digest, self::CLEAR_MARK_SECONDS);
+                }
+            }
         } catch (StoreException $failure) {
             FailureLog::write();
 

@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace Weir\Laravel\Compat;
 
 use Weir\Laravel\Algorithm;
+use Weir\Laravel\Limits\LimiterFactory;
 use Weir\Laravel\Limits\Part;
 use Weir\Laravel\Limits\States;
 use Weir\Store;
@@ -24,66 +25,51 @@ use Weir\TallyLimiter;
  */
 final class ComputedWindows
 {
-    /** @param array<int, Part> $parts */
-    public static function hold(array $parts, Store $store, string $suffix): void
+    /** From here on, a new plan may well move a limit between the sliding window and the sliding counter. */
+    private const LARGE = 100_000;
+
+    /** @param list<Part> $group With equal keys and stems. */
+    public static function hold(array $group, Store $store, string $suffix): void
     {
-        $groups = [];
-        foreach ($parts as $part) {
-            if ($part->algorithm !== null) {
-                $groups["{$part->key} {$part->stem}"][] = $part;
-            }
-        }
-        foreach ($groups as $group) {
-            foreach (self::names($group) as $place => $names) {
-                foreach (self::needsHolding($group[$place]) ? $names : [] as $name) {
-                    $group[$place]->addState(self::count($group[$place], $store, $name . $suffix), $group[$place]->key);
+        $group = array_values(array_filter($group, static fn(Part $part): bool => $part->algorithm !== null));
+        foreach (self::names($group) as $place => $names) {
+            $part = $group[$place];
+            $slides = $part->algorithm === Algorithm::SlidingWindow;
+            if (!$part->takesMoreStates()) {
+                self::keepFirstWindow($part, $store, $names[0]);
+            } elseif ($part->mayBeComputed || $slides && $part->size >= self::LARGE) {
+                // This count denies nothing that a constant sliding window admits. The other algorithms can admit
+                // more, so for them it only counts, until the window is seen to change.
+                $denies = $slides || self::firstWindow($part, $store, $names[0]) !== $part->window;
+                $size = $denies || !$part->hasWindow() ? $part->size : Part::LARGEST_LIMIT;
+                $window = max($part->window, Part::SHORTEST_WINDOW);
+                foreach ($names as $name) {
+                    $name = States::fit($name . $suffix);
+                    $count = new TallyLimiter($store, $size, $window, $name, $part->onFailure, $part->lockout);
+                    $part->addState($count, $part->key);
                 }
             }
         }
     }
 
-    /**
-     * A limit of no length opens no window, but one that is open still holds.
-     *
-     * @param array<int, Part> $parts
-     * @return array<int, Part>
-     */
-    public static function withoutClosed(array $parts): array
+    /** A limit of no length opens no window, but one that is open still holds. */
+    public static function dropClosed(Part $part): void
     {
-        foreach ($parts as $index => $part) {
-            if (!$part->hasWindow) {
-                $states = $part->states;
-                $part->states = [];
-                foreach ($states as ['limiter' => $count, 'key' => $key]) {
-                    $now = $count->peek($key, 0);
-                    if ($now->resetAfter > 0 || !$now->allowed) {
-                        $part->addState($count, $key);
-                    }
-                }
-            }
-            if ($part->states === []) {
-                unset($parts[$index]);
+        $states = $part->states;
+        $part->states = [];
+        foreach ($states as ['limiter' => $count, 'key' => $key]) {
+            $now = $count->peek($key, 0);
+            if ($now->resetAfter > 0 || !$now->allowed) {
+                $part->addState($count, $key);
             }
         }
-
-        return $parts;
-    }
-
-    /** An algorithm that was chosen for this limit is left as it is, unless holding it cannot change what it admits. */
-    private static function needsHolding(Part $part): bool
-    {
-        return (
-            $part->mayVary
-            && $part->takesMoreStates()
-            && ($part->algorithm === Algorithm::SlidingWindow || !$part->choseAlgorithm)
-        );
     }
 
     /**
      * Among limits with one key, only order, size and window can tell which is the same limit as in an earlier call.
      *
-     * @param non-empty-list<Part> $group
-     * @return array<int, list<string>> For each of them.
+     * @param list<Part> $group
+     * @return array<int, non-empty-list<string>> For each of them.
      */
     private static function names(array $group): array
     {
@@ -96,7 +82,7 @@ final class ComputedWindows
         foreach ($group as $place => $part) {
             // A name that went by less would hold a new plan's minute to the old plan's day. Large sizes are alike,
             // so that the use is carried from the sliding window to the sliding counter and back.
-            $names[$place] = ["{$part->stem}#" . ($place + 1) . "of{$total}:" . min($part->size, Part::LARGE)];
+            $names[$place] = ["{$part->stem}#" . ($place + 1) . "of{$total}:" . min($part->size, self::LARGE)];
             // Laravel's own way holds a limit whose place changes.
             $asLaravel = "{$part->stem}#{$part->size}per{$part->window}";
             if ($part->own === null && !isset($taken[$asLaravel])) {
@@ -107,15 +93,39 @@ final class ComputedWindows
         return $names;
     }
 
-    /**
-     * While the window stays the same, it denies nothing that the sliding window admits. The other algorithms may
-     * admit up to twice the limit in such a window, so they are held to that.
-     */
-    private static function count(Part $part, Store $store, string $name): TallyLimiter
+    /** A limit that has only one state goes on using that of its first window. */
+    private static function keepFirstWindow(Part $part, Store $store, string $name): void
     {
-        $size = $part->algorithm === Algorithm::SlidingWindow ? $part->size : Part::size(2 * $part->size);
-        $window = max($part->window, Part::SHORTEST_WINDOW);
+        $first = $part->mayBeComputed ? self::firstWindow($part, $store, $name) : $part->window;
+        if ($first !== $part->window) {
+            $part->window = $first;
+            $part->states = [];
+            $part->addState(LimiterFactory::make($part, $store, $part->name), $part->key);
+        }
+    }
 
-        return new TallyLimiter($store, $size, $window, States::fit($name), $part->onFailure, $part->lockout);
+    /** The length of the window that is open for this client. The store notes it, and each host asks once. */
+    private static function firstWindow(Part $part, Store $store, string $name): float
+    {
+        $key = "{$part->key} {$name}";
+        $asked = (int) round($part->window * 1000);
+        $about = $store->describe();
+        $host = $about['hostOnly'] ? $store : new Store('local://', "{$about['prefix']}windows:");
+        $noted = self::note($host, 0, $part->window)->peek($key, 0)->used();
+        if ($noted === 0) {
+            $note = self::note($store, $asked, $part->window)->attempt($key, $asked);
+            $noted = $note->used();
+            if ($host !== $store) {
+                self::note($host, $noted, $note->resetAfter)->allow($key, $noted);
+            }
+        }
+
+        return $noted === $asked ? $part->window : $noted / 1000.0;
+    }
+
+    /** Its count is a window's milliseconds. It has room for one such charge, and in shadow a second is no denial. */
+    private static function note(Store $store, int $milliseconds, float $seconds): TallyLimiter
+    {
+        return new TallyLimiter($store, $milliseconds, max($seconds, Part::SHORTEST_WINDOW), shadow: true);
     }
 }

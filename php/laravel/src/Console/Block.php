@@ -6,6 +6,7 @@ namespace Weir\Laravel\Console;
 
 use InvalidArgumentException;
 use Weir\Laravel\Limits\Part;
+use Weir\Laravel\Limits\Parts;
 use Weir\Store;
 
 /** @internal */
@@ -23,7 +24,7 @@ final class Block extends ClientCommand
             throw new InvalidArgumentException('Give --seconds as a number above 0.');
         }
         $block = function (Part $part) use ($seconds): string {
-            $limit = Part::combine([$part]);
+            $limit = Parts::combine([$part]);
             $limit->block($seconds);
             $limit->peek()->report($this->clientLabel() ?? "key {$part->key}");
 

@@ -17,6 +17,7 @@ use Symfony\Component\HttpFoundation\Response;
 use Weir\Laravel\Limits\ClientAddress;
 use Weir\Laravel\Limits\Definition;
 use Weir\Laravel\Limits\Part;
+use Weir\Laravel\Limits\Parts;
 use Weir\Laravel\Log\Announcer;
 
 use function Weir\ip_key;
@@ -51,7 +52,7 @@ abstract class ClientCommand extends Command
         if ($job !== null) {
             $parts = $limiter->forSubject(Job::make($job, $this->pairs('input', '=')));
 
-            return Part::named($parts, $this->text('only'));
+            return Parts::named($parts, $this->text('only'));
         }
         $isRouted = $this->laravel->make(RouteCheck::class)->confirm($limiter);
         $callback = Definition::callbackOf($limiter->label);
@@ -62,12 +63,12 @@ abstract class ClientCommand extends Command
             );
         }
 
-        return Part::named($this->limitsOf($this->client()), $this->text('only'));
+        return Parts::named($this->limitsOf($this->client()), $this->text('only'));
     }
 
     protected static function label(Part $part): string
     {
-        return "{$part->name} (" . (is_string($part->span) ? $part->span : "{$part->window} s") . ')';
+        return "{$part->name} (" . (is_string($part->span()) ? $part->span() : "{$part->window} s") . ')';
     }
 
     protected function lacksAddress(Part $part): bool

@@ -6,6 +6,7 @@ namespace Weir\Laravel\Console;
 
 use RuntimeException;
 use Weir\Laravel\Limits\Part;
+use Weir\Laravel\Limits\Parts;
 use Weir\Store;
 
 /** @internal */
@@ -42,9 +43,9 @@ final class Inspect extends ClientCommand
 
             return $row + ['skipped' => self::NEEDS_ADDRESS];
         }
-        $decision = Part::combine([$part])->peek();
+        $decision = Parts::combine([$part])->peek();
         // Only a lock-out denies a call that costs nothing.
-        $free = Part::combine([$part], cost: 0)->peek();
+        $free = Parts::combine([$part], cost: 0)->peek();
         if ($decision->degraded || $free->degraded) {
             throw new RuntimeException("The store gave no answer for {$label}. PHP's error log has the cause.");
         }

@@ -14,9 +14,7 @@ use InvalidArgumentException;
 use Weir\Laravel\ConfigurationException;
 use Weir\Laravel\Http\ReplacedRedisThrottle;
 use Weir\Laravel\Limits\Definition;
-use Weir\Laravel\Limits\States;
 use Weir\Laravel\Middleware\RateLimit;
-use Weir\Laravel\Middleware\RateLimitEarly;
 use Weir\Laravel\Store\Stores;
 use Weir\Laravel\Support\Settings;
 
@@ -76,49 +74,6 @@ final readonly class RouteCheck
         }
 
         return array_values(array_unique($faults));
-    }
-
-    /** @return list<string> Warnings of limiters that are used through both `throttle` and `weir`. */
-    public function doubled(): array
-    {
-        return States::sharesCounts(new Definition([], Definition::THROTTLE))
-            ? $this->withTwoCounts()
-            : $this->chargedTwice();
-    }
-
-    /** @return list<string> */
-    private function chargedTwice(): array
-    {
-        $warnings = [];
-        $seen = [];
-        foreach ($this->throttles() as [$class, $parameters, $route]) {
-            $limiter = implode(',', $parameters);
-            // `weir.early` may find another key, as it runs before the user is known.
-            if ($class === RateLimitEarly::class || !$this->app->make($class) instanceof RateLimit) {
-                continue;
-            }
-            if (($seen[$limiter] ?? null) === $route) {
-                $warnings[$limiter] ??= "The route {$route->uri()} has both throttle:{$limiter} and weir:{$limiter}, so each request is charged twice. Remove one; its group may have the other.";
-            }
-            $seen[$limiter] = $route;
-        }
-
-        return array_values($warnings);
-    }
-
-    /** @return list<string> */
-    private function withTwoCounts(): array
-    {
-        $uses = [];
-        foreach ($this->throttles() as [$class, $parameters]) {
-            $uses[(int) is_a($class, RateLimit::class, allow_string: true)][] = trim($parameters[0] ?? '');
-        }
-        $isNamed = static fn(string $name): bool => Definition::callbackOf($name) !== null;
-
-        return array_values(array_map(
-            static fn(string $name): string => "Routes use both throttle:{$name} and weir:{$name}. Each counts Laravel's own Limits by itself, so a client gets them twice.",
-            array_filter(array_unique(array_intersect($uses[0] ?? [], $uses[1] ?? [])), $isNamed),
-        ));
     }
 
     /** Makes the middleware that the routes use, which throws for a setting that would fail them all. */

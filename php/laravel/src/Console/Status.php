@@ -47,7 +47,6 @@ class Status extends Command
             ...$store->diagnose(),
             ...array_filter([isset($report['error']) ? null : CacheDatabase::warning($store)]),
             ...$routes->faults(),
-            ...$routes->doubled(),
         ]);
 
         return ['stats' => $store->stats(), 'warnings' => $warnings] + $report;

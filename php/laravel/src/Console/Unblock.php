@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace Weir\Laravel\Console;
 
 use Weir\Laravel\Limits\Part;
+use Weir\Laravel\Limits\Parts;
 use Weir\Store;
 
 /** @internal */
@@ -15,7 +16,7 @@ final class Unblock extends FreeingCommand
 
     protected function freePart(Part $part): string
     {
-        $limit = Part::combine([$part], cost: 0);
+        $limit = Parts::combine([$part], cost: 0);
         $before = $limit->peek();
         $limit->unblock();
 

@@ -17,7 +17,7 @@ use Weir\FixedWindowLimiter;
 use Weir\Laravel\ConfigurationException;
 use Weir\Laravel\Limiters;
 use Weir\Laravel\Limits\Definition;
-use Weir\Laravel\Limits\Part;
+use Weir\Laravel\Limits\Parts;
 use Weir\Laravel\Store\Stores;
 use Weir\Laravel\Testing\TestControls;
 
@@ -84,7 +84,7 @@ final class Weir extends Facade
         if ($parts === []) {
             throw new ConfigurationException("No limit of [{$definition->label}] applies to this client.");
         }
-        foreach (Part::named($parts, $only) as $part) {
+        foreach (Parts::named($parts, $only) as $part) {
             foreach ($part->states as ['limiter' => $state, 'key' => $key]) {
                 $state->wait($key, 0, $state->peek($key, 0)->remaining);
             }

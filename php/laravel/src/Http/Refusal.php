@@ -25,10 +25,10 @@ final class Refusal
     {
         $decision = $outcome->decision;
         $part = $outcome->binding();
-        $texts = Outcome::headersOf($part, $decision);
+        $texts = Headers::of($part, $decision);
         // Laravel's callbacks and exceptions carry numbers.
         $headers = array_map(
-            intval(...),
+            static fn(string $value): int|string => is_numeric($value) ? (int) $value : $value,
             $part->sendsHeaders ? $texts : array_intersect_key($texts, ['Retry-After' => true]),
         );
 

@@ -13,7 +13,7 @@ use UnitEnum;
 use Weir\Laravel\ConfigurationException;
 use Weir\Laravel\Limits\Definition;
 use Weir\Laravel\Limits\Outcome;
-use Weir\Laravel\Limits\Part;
+use Weir\Laravel\Limits\Parts;
 use Weir\Laravel\Limits\UnitOfWork;
 use Weir\Laravel\StandIn\JobThrottle;
 use Weir\Laravel\StandIn\StandInServiceProvider;
@@ -22,15 +22,20 @@ use Weir\Laravel\Support\Internals;
 /** Holds queued jobs to a named limiter, across workers. A release spends an attempt: give the job `retryUntil()`. */
 final class RateLimited
 {
+    private const USUAL_WAIT_SECONDS = 2.0;
+
     public bool $shouldRelease = true;
     public DateTimeInterface|DateInterval|int|null $releaseAfter = null;
 
     private readonly string $limiter;
 
-    /** @param float $waitSeconds How long the worker may wait for room before it releases the job. */
+    /**
+     * @param float|null $waitSeconds How long the worker may wait for room before it releases the job. By default it
+     *                                is 2, or 0 with a concurrent limit, which cannot tell when it will have room.
+     */
     public function __construct(
         string|UnitEnum $limiter,
-        private readonly float $waitSeconds = 2.0,
+        private readonly ?float $waitSeconds = null,
     ) {
         $this->limiter = Definition::nameOf($limiter);
     }
@@ -53,7 +58,7 @@ final class RateLimited
 
     public function handle(object $job, Closure $next): mixed
     {
-        $definition = Definition::of($this->limiter, Definition::WEIR);
+        $definition = Definition::of($this->limiter, Definition::JOB);
         if (!extension_loaded('weir') && StandInServiceProvider::applies()) {
             return (new JobThrottle($definition, $this))->pass($job, $next);
         }
@@ -65,7 +70,9 @@ final class RateLimited
             if ($parts === []) {
                 return $next($job);
             }
-            $decision = Part::combine($parts)->wait(self::isTimeFaked() ? 0 : $this->waitSeconds);
+            $hasSlots = in_array(true, array_column($parts, 'holdsSlots'), strict: true);
+            $seconds = $this->waitSeconds ?? ($hasSlots ? 0 : self::USUAL_WAIT_SECONDS);
+            $decision = Parts::combine($parts)->wait(self::isTimeFaked() ? 0 : $seconds);
             $outcome = new Outcome($definition, $parts, $decision);
             $unit->add($outcome, isOwn: false);
             $outcome->announce($job);

@@ -17,6 +17,6 @@ final class ClientAddress implements Stringable
 {
     public function __toString(): string
     {
-        return States::network(Container::getInstance()->make(Request::class)->ip());
+        return Keys::network(Container::getInstance()->make(Request::class)->ip());
     }
 }

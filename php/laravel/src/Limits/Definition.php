@@ -7,12 +7,16 @@ namespace Weir\Laravel\Limits;
 use BackedEnum;
 use Closure;
 use Illuminate\Cache\RateLimiter;
+use Illuminate\Cache\RateLimiting\Limit;
+use Illuminate\Cache\RateLimiting\Unlimited;
 use Illuminate\Container\Container;
 use Illuminate\Http\Exceptions\HttpResponseException;
 use Illuminate\Http\Request;
 use Symfony\Component\HttpFoundation\Response;
 use UnitEnum;
 use Weir\Laravel\Algorithm;
+use Weir\Laravel\Compat\ComputedWindows;
+use Weir\Laravel\Compat\RateLimiterCounts;
 use Weir\Laravel\ConfigurationException;
 use Weir\Laravel\Store\Stores;
 use Weir\Laravel\Support\Internals;
@@ -29,6 +33,7 @@ final readonly class Definition
     public const WEIR = 'weir';
     public const THROTTLE = 'throttle';
     public const REDIS_THROTTLE = 'redis throttle';
+    public const JOB = 'job';
     public const CODE = 'code';
 
     /** The limiter's name or numeric form, for events and logs. */
@@ -121,10 +126,20 @@ final readonly class Definition
         if ($callback === null) {
             return NumericForm::parts($this, $request);
         }
-        $limits = $callback($request);
-        $address = $limits instanceof Response ? null : $request->ip();
+        $given = $callback($request);
 
-        return $limits instanceof Response ? $limits : States::ofNamed($this, $limits, $address, byIp: $address);
+        return $given instanceof Response ? $given : $this->forLimits($given, $request);
+    }
+
+    /**
+     * @param mixed $given What the named limiter has returned for this request.
+     * @return list<Part>
+     */
+    public function forLimits(mixed $given, Request $request): array
+    {
+        $address = $request->ip();
+
+        return $this->parts($given, rawurlencode($this->label), address: $address, byIp: $address);
     }
 
     /**
@@ -143,7 +158,58 @@ final readonly class Definition
         $byIp = $this->caller === self::CODE ? Container::getInstance()->make(Request::class)->ip() : null;
 
         // Its key is not compared with this address: a subject must have the same key wherever it is named.
-        return States::ofNamed($this, $callback($subject), address: null, byIp: $byIp);
+        return $this->parts($callback($subject), rawurlencode($this->label), byIp: $byIp);
+    }
+
+    /**
+     * Every part is made here, for routes, jobs, the facade and the commands.
+     *
+     * @param mixed $given A Limit, several or null.
+     * @param string $scope The limiter's part of each name: printable ASCII.
+     * @param string|null $holdSuffix What ends the names of the counts that hold windows; null if none is ever needed.
+     * @param string|null $address The request's, as the trusted proxies give it.
+     * @param string|null $byIp The address that `byIp()` stands for.
+     * @return list<Part>
+     */
+    public function parts(
+        mixed $given,
+        string $scope,
+        ?string $holdSuffix = '',
+        ?string $address = null,
+        ?string $byIp = null,
+    ): array {
+        if (Settings::limitsAreOff()) {
+            return [];
+        }
+        $store = $this->isThrottle ? Stores::forThrottle($this->caller === self::REDIS_THROTTLE) : Stores::current();
+        $settings = Settings::current();
+        $parts = [];
+        $given ??= [];
+        foreach (is_iterable($given) ? $given : [$given] as $limit) {
+            if (!$limit instanceof Limit) {
+                throw Settings::refusal("each limit of [{$this->label}]", 'a Limit', get_debug_type($limit));
+            }
+            if (!$limit instanceof Unlimited) {
+                $parts[] = new Part($limit, Keys::of($limit->key, $address, $byIp), $scope, $this, $settings);
+            }
+        }
+        States::assign($parts, $store, $this, $holdSuffix, $address);
+        // A route learns of these in its decision's own round trip.
+        if ($this->caller === self::CODE || $this->caller === self::JOB) {
+            RateLimiterCounts::applyClears($parts);
+        }
+
+        $counted = [];
+        foreach ($parts as $part) {
+            if (!$part->hasWindow()) {
+                ComputedWindows::dropClosed($part);
+            }
+            if ($part->states !== []) {
+                $counted[] = $part;
+            }
+        }
+
+        return $counted;
     }
 
     private function callback(): ?Closure

@@ -9,7 +9,6 @@ use Illuminate\Database\Eloquent\Model;
 use Illuminate\Foundation\Application;
 use Illuminate\Http\Request;
 use Illuminate\Routing\Route;
-use Weir\Laravel\Compat\LaravelCounts;
 use Weir\Laravel\Limit;
 use Weir\Laravel\Support\Settings;
 
@@ -35,19 +34,15 @@ final class NumericForm
         $domain = (string) $route?->getDomain();
         $address = $user === null ? $request->ip() : null;
         $client = $user === null
-            ? "guest|{$domain}|" . States::network($address)
+            ? "guest|{$domain}|" . Keys::network($address)
             : 'user|' . (string) $user->getAuthIdentifier();
         $limit = Limit::perSecond($attempts, 60 * (float) $minutes)->by(rawurlencode($prefix) . "|{$client}");
         $limit->hasConstantWindow = true;
 
-        return States::of(
-            $definition,
-            [$limit],
+        return $definition->parts(
+            $limit,
             // The comma keeps these apart from named limiters, in whose names it is encoded.
             scope: rawurlencode(trim($size)) . ',',
-            laravelKeys: States::sharesCounts($definition)
-                ? [LaravelCounts::numericKey($prefix, $user, $domain, $address)]
-                : [],
             // Only a size from a user's attribute can vary.
             holdSuffix: preg_match('/^[\d|]+$/', $size) === 1 ? null : ':' . (float) $minutes,
         );

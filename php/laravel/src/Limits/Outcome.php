@@ -5,7 +5,9 @@ declare(strict_types=1);
 namespace Weir\Laravel\Limits;
 
 use Illuminate\Container\Container;
+use Symfony\Component\HttpFoundation\Response;
 use Weir\Decision;
+use Weir\Laravel\Compat\RateLimiterCounts;
 use Weir\Laravel\Log\Announcer;
 
 /**
@@ -27,9 +29,12 @@ final readonly class Outcome
     {
         $states = $parts[0]->states;
         $decision =
-            count($parts) === 1 && count($states) === 1
+            count($parts) === 1 && count($states) === 1 && $parts[0]->clearMark === null
                 ? $states[0]['limiter']->attempt($states[0]['key'], $parts[0]->cost)
-                : Part::combine($parts)->attempt();
+                : Parts::combine($parts, withClearMarks: true)->attempt();
+        if ($decision->lockedOut && RateLimiterCounts::applyClears($parts)) {
+            $decision = Parts::combine($parts)->attempt();
+        }
 
         return new self($definition, $parts, $decision);
     }
@@ -37,7 +42,7 @@ final readonly class Outcome
     /** A listener may have made a new lock-out longer, and the client must be told the true wait. */
     public function afterListeners(): self
     {
-        $now = $this->decision->startedLockout ? Part::combine($this->parts)->peek() : null;
+        $now = $this->decision->startedLockout ? Parts::combine($this->parts)->peek() : null;
         $isLonger = $now !== null && $now->lockedOut && ($now->retryAfter ?? 0) > ($this->decision->retryAfter ?? INF);
 
         return $isLonger ? new self($this->definition, $this->parts, $now) : $this;
@@ -77,20 +82,21 @@ final readonly class Outcome
     }
 
     /**
-     * @param Decision $decision That part's, or the whole one if it is binding.
-     * @param int $refunded What has been given back since.
-     * @return array<string, string>
+     * Refunds the limits whose `after()` says that this response doesn't count.
+     *
+     * @return array<int, true> Their places.
      */
-    public static function headersOf(Part $part, Decision $decision, int $refunded = 0): array
+    public function judge(Response $response): array
     {
-        $headers = $decision->headers();
-        if ($headers !== [] && ($refunded > 0 || $part->headroom > 0)) {
-            $remaining = min($decision->remaining + $refunded, $decision->limit);
-            $headers['X-RateLimit-Limit'] = (string) ($decision->limit - $part->headroom);
-            $headers['X-RateLimit-Remaining'] = (string) max(0, $remaining - $part->headroom);
+        $refunded = [];
+        foreach ($this->parts as $place => $part) {
+            if (isset($part->limit->afterCallback) && !($part->limit->afterCallback)($response)) {
+                $this->decision->parts()[$place]->refund();
+                $refunded[$place] = true;
+            }
         }
 
-        return $headers;
+        return $refunded;
     }
 
     /** @param mixed $subject The request, job or whatever else the limiter ran for. */

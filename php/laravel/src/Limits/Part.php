@@ -5,24 +5,16 @@ declare(strict_types=1);
 namespace Weir\Laravel\Limits;
 
 use Illuminate\Cache\RateLimiting\Limit;
-use Weir\CalendarLimiter;
-use Weir\CombinedLimit;
-use Weir\ConcurrencyLimiter;
-use Weir\FixedWindowLimiter;
 use Weir\Laravel\Algorithm;
 use Weir\Laravel\ConfigurationException;
 use Weir\Laravel\Limit as WeirLimit;
 use Weir\Laravel\Support\Settings;
 use Weir\ManagedLimiter;
 use Weir\OnFailure;
-use Weir\SlidingWindowCounterLimiter;
-use Weir\SlidingWindowLimiter;
-use Weir\Store;
-use Weir\TokenBucketLimiter;
 
 /**
- * One Limit for one client, as one part of a CombinedLimit. Laravel accepts any number, so each is brought into the
- * extension's range. `States` gives it its final name and its states.
+ * What one Limit asks for one client, once the route's options and the settings have been applied. Laravel accepts any
+ * number, so each is brought into the extension's range. `States` gives it its final name and its states.
  *
  * @internal
  * @mago-expect lint:too-many-properties
@@ -31,25 +23,14 @@ final class Part
 {
     public const LARGEST_LIMIT = 1_000_000_000_000;
     public const SHORTEST_WINDOW = 0.001;
-    /** From here on, a new plan may well move a limit between the sliding window and the sliding counter. */
-    public const LARGE = 100_000;
-    private const LARGEST_LOG = 1_000_000;
-    private const MOST_SLOTS = 100_000;
-    private const FASTEST_REFILL = 1e9;
-    private const TEN_YEARS = 315_576_000.0;
+    public const LONGEST_WINDOW = 315_576_000.0;
 
     public readonly ?WeirLimit $own;
     public readonly int $size;
-    public readonly float $window;
-    /** False for a window of no length. */
-    public readonly bool $hasWindow;
-    /** Whether a later call may give the same limit another window or algorithm, and so another state. */
-    public readonly bool $mayVary;
-    /** Equal for limits whose states the extension tells apart only by name and algorithm. */
-    public readonly int|string $span;
+    /** Whether the limiter may work out another window for the next call. */
+    public readonly bool $mayBeComputed;
     /** Null for a calendar or concurrent limit. */
     public readonly ?Algorithm $algorithm;
-    public readonly bool $choseAlgorithm;
     public readonly OnFailure $onFailure;
     public readonly bool $holdsSlots;
     public readonly bool $isShadow;
@@ -59,16 +40,18 @@ final class Part
     public readonly string $stem;
 
     public string $name;
+    /** In seconds. 0 opens no window. */
+    public float $window;
     public int $cost;
-    /** How far its state's limit is above the one that clients are told. */
-    public int $headroom = 0;
     /** @var list<array{limiter: ManagedLimiter, key: string}> They count the same calls, and all must have room. */
     public array $states = [];
+    /** @var array{limiter: ManagedLimiter, key: string}|null It is locked out once `RateLimiter::clear()` has freed the client. */
+    public ?array $clearMark = null;
 
     /** @param string $key A digest. */
     public function __construct(
         public readonly Limit $limit,
-        public string $key,
+        public readonly string $key,
         string $scope,
         Definition $definition,
         Settings $settings,
@@ -80,23 +63,20 @@ final class Part
         // @mago-expect analysis:redundant-null-coalesce
         $this->window = self::window((float) ($limit->decaySeconds ?? (60 * (float) $limit->decayMinutes)));
         $this->holdsSlots = isset($own->holdSeconds);
-        $kind = $this->holdsSlots ? 'concurrent' : $own?->period?->value;
-        $this->hasWindow = $this->window > 0 || $kind !== null;
-        $this->mayVary = $kind === null && ($own === null || !$own->hasConstantWindow || $this->size >= self::LARGE);
-        $this->span = $kind ?? (int) ($this->window * 1e6);
-        $chosen = $own->algorithm ?? $definition->algorithm;
-        $this->algorithm = $kind === null ? $chosen ?? $settings->algorithm() : null;
-        $this->choseAlgorithm = $chosen !== null;
+        $hasAlgorithm = !$this->holdsSlots && !isset($own->period);
+        $this->algorithm = $hasAlgorithm ? $own->algorithm ?? $definition->algorithm ?? $settings->algorithm() : null;
+        $this->mayBeComputed = $hasAlgorithm && !($own->hasConstantWindow ?? false);
         $this->onFailure = $own->onFailure ?? $settings->onFailure();
         $this->isShadow = $definition->isShadow || ($own->isShadow ?? false);
         $this->sendsHeaders = ($own->sendsHeaders ?? true) && $settings->flag('headers', true);
-        $this->lockout = $own !== null && $own->lockoutSeconds > 0 ? min($own->lockoutSeconds, self::TEN_YEARS) : 0.0;
+        $this->lockout =
+            $own !== null && $own->lockoutSeconds > 0 ? min($own->lockoutSeconds, self::LONGEST_WINDOW) : 0.0;
         $this->stem = isset($own->name) ? $scope . '/' . rawurlencode($own->name) : $scope;
         $this->name = $this->firstName();
         // A route's cost is of the quota. The request still takes one slot.
         $this->cost = $own->cost ?? ($this->holdsSlots ? null : $definition->cost) ?? 1;
 
-        if ($own !== null && $kind !== null && ($own->algorithm !== null || $own->leaseSeconds !== 0.0)) {
+        if ($own !== null && !$hasAlgorithm && ($own->algorithm !== null || $own->leaseSeconds !== 0.0)) {
             throw new ConfigurationException(
                 "A calendar or concurrent limit of [{$definition->label}] takes neither an algorithm nor a lease.",
             );
@@ -111,48 +91,19 @@ final class Part
     public static function window(float $seconds): float
     {
         return $seconds > 0
-            ? floor((min(max($seconds, self::SHORTEST_WINDOW), self::TEN_YEARS) * 1e6) + 0.5) / 1e6
+            ? floor((min(max($seconds, self::SHORTEST_WINDOW), self::LONGEST_WINDOW) * 1e6) + 0.5) / 1e6
             : 0.0;
     }
 
-    /**
-     * @param array<self> $parts
-     * @param int|null $cost In place of each one's own.
-     */
-    public static function combine(array $parts, ?int $cost = null): CombinedLimit
+    public function hasWindow(): bool
     {
-        $all = new CombinedLimit();
-        foreach ($parts as $part) {
-            foreach ($part->states as $index => ['limiter' => $limiter, 'key' => $key]) {
-                $index === 0
-                    ? $all->add($limiter, $key, $cost ?? $part->cost)
-                    : $all->also($limiter, $key, $cost ?? $part->cost);
-            }
-        }
-
-        return $all;
+        return $this->window > 0 || $this->algorithm === null;
     }
 
-    /**
-     * Those with this `named()` or this full name; all of them if it is null.
-     *
-     * @param list<self> $parts
-     * @return list<self>
-     */
-    public static function named(array $parts, ?string $name): array
+    /** Equal for limits whose states the extension tells apart only by name and algorithm. */
+    public function span(): int|string
     {
-        if ($name === null || $parts === []) {
-            return $parts;
-        }
-        $named = array_values(array_filter($parts, static fn(self $part): bool => $part->isNamed($name)));
-
-        if ($named === []) {
-            $names = implode(', ', array_column($parts, 'name'));
-
-            throw new ConfigurationException("The limiter has no limit named [{$name}]. It has {$names}.");
-        }
-
-        return $named;
+        return $this->holdsSlots ? 'concurrent' : $this->own->period->value ?? (int) ($this->window * 1e6);
     }
 
     public function isNamed(string $name): bool
@@ -175,43 +126,6 @@ final class Part
     public function takesMoreStates(): bool
     {
         return $this->algorithm !== null && !$this->isShadow && ($this->own->leaseSeconds ?? 0.0) === 0.0;
-    }
-
-    public function limiter(Store $store, string $name): ManagedLimiter
-    {
-        $own = $this->own;
-        // The extension tells windows apart by itself, but a bucket has none.
-        $name .= $this->algorithm === Algorithm::TokenBucket ? '~' . (int) round($this->window * 1000) : '';
-        // In the constructors' order, as spreading names takes longer than making the limiter.
-        $options = [States::fit($name), $this->onFailure, $this->lockout];
-        if (isset($own->holdSeconds)) {
-            $slots = min($this->size, self::MOST_SLOTS);
-            $hold = min($own->holdSeconds, self::TEN_YEARS);
-
-            return new ConcurrencyLimiter($store, $slots, $hold, ...$options, shadow: $this->isShadow);
-        }
-        if (isset($own->period)) {
-            $calendar = [$own->period, $own->timezone ?? (string) (config('app.timezone') ?? 'UTC'), $own->anchor];
-
-            return new CalendarLimiter($store, $this->size, ...$calendar, ...$options, shadow: $this->isShadow);
-        }
-
-        $last = [$this->isShadow, $own->leaseSeconds ?? 0.0];
-        if ($this->algorithm === Algorithm::TokenBucket) {
-            $capacity = $this->size === 0 ? 0 : self::size($own->burst ?? $this->size);
-            $rate = min(max($this->size / $this->window, max($capacity, 1) / self::TEN_YEARS), self::FASTEST_REFILL);
-
-            return new TokenBucketLimiter($store, $capacity, $rate, ...$options, ...$last);
-        }
-        if ($this->algorithm === Algorithm::FixedWindow) {
-            $aligned = [$own->aligned ?? true];
-
-            return new FixedWindowLimiter($store, $this->size, $this->window, ...$options, ...$aligned, ...$last);
-        }
-
-        return $this->algorithm === Algorithm::SlidingWindow && $this->size <= self::LARGEST_LOG
-            ? new SlidingWindowLimiter($store, $this->size, $this->window, ...$options, ...$last)
-            : new SlidingWindowCounterLimiter($store, $this->size, $this->window, ...$options, ...$last);
     }
 
     /** Its limit, fit for listeners and logs: the original's key may be an API key. */

@@ -29,6 +29,8 @@ final class UnitOfWork
     private array $entries = [];
     /** @var list<Decision> */
     private array $held = [];
+    /** @var list<array{request: Request, route: mixed, parts: list<Part>}> Of the middleware that wait for a response. */
+    private array $waiting = [];
     /** @var WeakReference<object>|null */
     private readonly ?WeakReference $subject;
     /** Whether what begins now is a part of this unit. */
@@ -161,6 +163,30 @@ final class UnitOfWork
         if ($outcome->holdsSlots()) {
             $this->held = [...array_slice($this->held, -self::MOST_KEPT), $outcome->decision];
         }
+    }
+
+    /** @param list<Part> $parts What a middleware has charged, before it passes the request on. */
+    public function enter(Request $request, array $parts): void
+    {
+        $this->waiting[] = ['request' => $request, 'route' => $request->route(), 'parts' => $parts];
+    }
+
+    public function leave(): void
+    {
+        array_pop($this->waiting);
+    }
+
+    /** @return list<Part> What the earlier middleware of this request's route have charged. */
+    public function enclosing(Request $request): array
+    {
+        $parts = [];
+        foreach ($this->waiting as $each) {
+            if ($each['request'] === $request && $each['route'] === $request->route()) {
+                $parts = [...$parts, ...$each['parts']];
+            }
+        }
+
+        return $parts;
     }
 
     /** For a limiter that has run from code and found no limits: its earlier outcomes are other subjects'. */

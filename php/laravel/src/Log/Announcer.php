@@ -17,8 +17,8 @@ use Weir\Laravel\Events\RateLimitDegraded;
 use Weir\Laravel\Events\RateLimitExceeded;
 use Weir\Laravel\Events\RateLimitWouldExceed;
 use Weir\Laravel\Facades\Weir;
+use Weir\Laravel\Limits\Keys;
 use Weir\Laravel\Limits\Outcome;
-use Weir\Laravel\Limits\States;
 use Weir\Laravel\Store\FailureLog;
 use Weir\Laravel\Support\Settings;
 use Weir\Laravel\Testing\TestControls;
@@ -43,14 +43,12 @@ final class Announcer
             return 'no request';
         }
         $user = self::userId();
-        $label = $user === null ? 'address ' . States::network($request->ip()) : 'user ' . (string) $user;
+        $label = $user === null ? 'address ' . Keys::network($request->ip()) : 'user ' . (string) $user;
         $app = Container::getInstance();
         /** @var Closure|null $ending */
         $ending = $app->bound(Weir::LABEL_ENDING) ? $app->make(Weir::LABEL_ENDING) : null;
         // Input such as `email[]=...` must not turn a 429 into a 500.
-        $text = $ending === null
-            ? null
-            : rescue(static fn(): ?string => States::text($ending($request)), report: false);
+        $text = $ending === null ? null : rescue(static fn(): ?string => Keys::text($ending($request)), report: false);
 
         return $text === null || $text === '' ? $label : "{$label} as {$text}";
     }
@@ -79,8 +77,7 @@ final class Announcer
         }
         if (!$decision->allowed && !$decision->isOutage()) {
             Container::getInstance()->make(TestControls::class)->noteDenial($limiter, $outcome->binding());
-            // Every limiter on the RateLimiter's counts has that one name.
-            $label = self::label($subject) . ($decision->name === ReplacedRateLimiter::NAME ? " on {$limiter}" : '');
+            $label = self::label($subject);
             $limit = $outcome->binding()->withoutSecrets();
             $decision->report($label);
             $this->publish(new RateLimitExceeded($limiter, $limit, $request, $decision, $label));

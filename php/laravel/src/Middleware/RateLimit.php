@@ -12,10 +12,13 @@ use Symfony\Component\HttpFoundation\StreamedResponse;
 use Throwable;
 use UnitEnum;
 use Weir\Laravel\Algorithm;
+use Weir\Laravel\Http\Headers;
 use Weir\Laravel\Http\Refusal;
 use Weir\Laravel\Http\StreamSlots;
 use Weir\Laravel\Limits\Definition;
 use Weir\Laravel\Limits\Outcome;
+use Weir\Laravel\Limits\Part;
+use Weir\Laravel\Limits\Parts;
 use Weir\Laravel\Limits\UnitOfWork;
 use Weir\Laravel\StandIn\StandInServiceProvider;
 use Weir\Laravel\StandIn\Throttle;
@@ -25,7 +28,6 @@ class RateLimit extends ThrottleRequests
 {
     /** Routes have few forms, but code that calls `handle` itself may make up any number. */
     private const MOST_KNOWN = 256;
-    private const REMAINING = 'X-RateLimit-Remaining';
 
     /** @var array<string, Definition> */
     private array $known = [];
@@ -76,11 +78,48 @@ class RateLimit extends ThrottleRequests
             return app(Throttle::class)->pass($request, $next, $definition);
         }
         $parts = $definition->forRequest($request);
-        if ($parts instanceof Response) {
-            return $parts;
+
+        return $parts instanceof Response ? $parts : self::run($request, $next, $definition, $parts);
+    }
+
+    /**
+     * @internal
+     * @param list<Part> $parts
+     */
+    public static function run(Request $request, Closure $next, Definition $definition, array $parts): mixed
+    {
+        $unit = UnitOfWork::current();
+        if ($parts !== [] && $unit->hasMissed($request)) {
+            return $unit->handle($request, static fn(): mixed => self::run($request, $next, $definition, $parts));
+        }
+        $outer = $unit->enclosing($request);
+        $parts = $outer === [] ? $parts : Parts::withoutRepeats($parts, $outer);
+        if ($parts === []) {
+            return $next($request);
+        }
+        $outcome = Outcome::attempt($definition, $parts);
+        $unit->add($outcome, isOwn: true);
+        $unit->enter($request, $parts);
+        try {
+            $outcome->announce($request);
+            $response = $outcome->decision->allowed
+                ? $next($request)
+                : throw Refusal::of($outcome->afterListeners(), $request);
+            if ($response instanceof Response) {
+                Headers::put($response, $outcome, $outcome->judge($response), $outer);
+            }
+        } catch (Throwable $failure) {
+            $outcome->decision->release();
+
+            throw $failure;
+        } finally {
+            $unit->leave();
+        }
+        if ($response instanceof StreamedResponse && $outcome->holdsSlots()) {
+            StreamSlots::releaseAfter($response, $outcome->decision);
         }
 
-        return $parts === [] ? $next($request) : self::pass($request, $next, Outcome::attempt($definition, $parts));
+        return $response;
     }
 
     /** Laravel calls this once the response has been sent. */
@@ -96,78 +135,6 @@ class RateLimit extends ThrottleRequests
     protected function read(array $arguments): Definition
     {
         return Definition::parse($arguments);
-    }
-
-    private static function pass(Request $request, Closure $next, Outcome $outcome): mixed
-    {
-        $unit = UnitOfWork::current();
-        if ($unit->hasMissed($request)) {
-            return $unit->handle($request, static fn(): mixed => self::pass($request, $next, $outcome));
-        }
-        $unit->add($outcome, isOwn: true);
-        try {
-            $outcome->announce($request);
-            $response = $outcome->decision->allowed
-                ? $next($request)
-                : throw Refusal::of($outcome->afterListeners(), $request);
-            if ($response instanceof Response) {
-                self::putHeaders($response, self::judge($outcome, $response));
-            }
-        } catch (Throwable $failure) {
-            $outcome->decision->release();
-
-            throw $failure;
-        }
-        if ($response instanceof StreamedResponse && $outcome->holdsSlots()) {
-            StreamSlots::releaseAfter($response, $outcome->decision);
-        }
-
-        return $response;
-    }
-
-    /**
-     * Refunds the limits whose `after()` says that this response doesn't count.
-     *
-     * @return array<string, string> The headers of the limit that is then the tightest, of those that have any.
-     */
-    private static function judge(Outcome $outcome, Response $response): array
-    {
-        $tightest = [];
-        $decisions = count($outcome->parts) === 1 ? [$outcome->decision] : $outcome->decision->parts();
-        foreach ($outcome->parts as $place => $part) {
-            $isRefunded = isset($part->limit->afterCallback) && !($part->limit->afterCallback)($response);
-            if ($isRefunded) {
-                $decisions[$place]->refund();
-            }
-            $headers = $part->sendsHeaders
-                ? Outcome::headersOf($part, $decisions[$place], $isRefunded ? $part->cost : 0)
-                : [];
-            if (
-                $headers !== []
-                && (int) $headers[self::REMAINING] < (int) ($tightest[self::REMAINING] ?? PHP_INT_MAX)
-            ) {
-                $tightest = $headers;
-            }
-        }
-
-        return $tightest;
-    }
-
-    /** @param array<string, string> $headers */
-    private static function putHeaders(Response $response, array $headers): void
-    {
-        if ($headers === []) {
-            return;
-        }
-        $inner = $response->headers->get(self::REMAINING);
-        // An inner middleware's headers stay if its limit is tighter, or if it denied the request.
-        $innerDenied =
-            $inner !== null && ($response->getStatusCode() === 429 || $response->headers->has('Retry-After'));
-        if ($inner === null || !$innerDenied && (int) $inner > (int) $headers[self::REMAINING]) {
-            foreach ($headers as $name => $value) {
-                $response->headers->set($name, $value);
-            }
-        }
     }
 
     /** @param list<string> $arguments */

@@ -15,7 +15,7 @@ use UnitEnum;
 use Weir\Laravel\Limit;
 use Weir\Laravel\Limits\ClientAddress;
 use Weir\Laravel\Limits\Definition;
-use Weir\Laravel\Limits\States;
+use Weir\Laravel\Limits\Keys;
 use Weir\Laravel\Support\Settings;
 
 /**
@@ -81,7 +81,7 @@ class PlainRateLimiter extends RateLimiter
         $key = match (true) {
             $limit->key instanceof UnitEnum => Definition::nameOf($limit->key),
             $limit->key instanceof ClientAddress => (string) $limit->key,
-            default => States::text($limit->key),
+            default => Keys::text($limit->key),
         };
 
         return (clone $limit)->by(implode('|', [

@@ -1,0 +1,92 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Laravel\Limits;
+
+use Weir\CombinedLimit;
+use Weir\Laravel\ConfigurationException;
+
+/**
+ * Picks from a limiter's parts, and puts them together for the extension.
+ *
+ * @internal
+ */
+final class Parts
+{
+    /**
+     * @param array<Part> $parts
+     * @param int|null $cost In place of each one's own.
+     * @param bool $withClearMarks Whether a client whom `RateLimiter::clear()` has freed shows as locked out.
+     */
+    public static function combine(array $parts, ?int $cost = null, bool $withClearMarks = false): CombinedLimit
+    {
+        $all = new CombinedLimit();
+        foreach ($parts as $part) {
+            foreach ($part->states as $index => ['limiter' => $limiter, 'key' => $key]) {
+                $index === 0
+                    ? $all->add($limiter, $key, $cost ?? $part->cost)
+                    : $all->also($limiter, $key, $cost ?? $part->cost);
+            }
+            if ($withClearMarks && $part->clearMark !== null) {
+                $all->also($part->clearMark['limiter'], $part->clearMark['key'], 0);
+            }
+        }
+
+        return $all;
+    }
+
+    /**
+     * Leaves out what the same limiter has just been charged for the same key, with the same options.
+     *
+     * @param list<Part> $parts
+     * @param list<Part> $charged
+     * @return list<Part>
+     */
+    public static function withoutRepeats(array $parts, array $charged): array
+    {
+        $describe = /** @return list<mixed> */ static fn(Part $part): array => [
+            $part->name,
+            $part->key,
+            $part->size,
+            $part->cost,
+            $part->algorithm,
+            $part->isShadow,
+            // A window that is computed may have moved on meanwhile.
+            $part->mayBeComputed ? null : $part->span(),
+        ];
+        $unmatched = array_map($describe, $charged);
+        $new = [];
+        foreach ($parts as $part) {
+            $match = array_search($describe($part), $unmatched, strict: true);
+            if ($match === false) {
+                $new[] = $part;
+            } else {
+                unset($unmatched[$match]);
+            }
+        }
+
+        return $new;
+    }
+
+    /**
+     * Those with this `named()` or this full name; all of them if it is null.
+     *
+     * @param list<Part> $parts
+     * @return list<Part>
+     */
+    public static function named(array $parts, ?string $name): array
+    {
+        if ($name === null || $parts === []) {
+            return $parts;
+        }
+        $named = array_values(array_filter($parts, static fn(Part $part): bool => $part->isNamed($name)));
+        if ($named === []) {
+            $names = implode(', ', array_column($parts, 'name'));
+
+            throw new ConfigurationException("The limiter has no limit named [{$name}]. It has {$names}.");
+        }
+
+        return $named;
+    }
+}
