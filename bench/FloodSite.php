@@ -4,10 +4,6 @@ declare(strict_types=1);
 
 namespace Weir\Bench;
 
-use RecursiveDirectoryIterator;
-use RecursiveIteratorIterator;
-use ReflectionFunction;
-use RegexIterator;
 use Weir\Tests\Support\LaravelApp;
 use Weir\Tests\Support\Redis;
 use Weir\Tests\Support\Scratch;
@@ -21,28 +17,6 @@ final class FloodSite
         Route::get("weir", App\Hello::class)->middleware("weir:60,10");
         foreach (["open", "guard", "guard-redis", "nginx"] as $path) Route::get($path, App\Hello::class);';
 
-    /** The global middleware of a new Laravel application. */
-    private const KERNEL = '<?php namespace App;
-        use Illuminate\{Foundation\Http as Foundation, Http, Routing};
-        class HttpKernel extends Foundation\Kernel {
-            protected $middleware = [
-                Http\Middleware\TrustProxies::class,
-                Http\Middleware\HandleCors::class,
-                Foundation\Middleware\PreventRequestsDuringMaintenance::class,
-                Foundation\Middleware\ValidatePostSize::class,
-                Foundation\Middleware\TrimStrings::class,
-                Foundation\Middleware\ConvertEmptyStringsToNull::class,
-            ];
-            protected $middlewareGroups = ["api" => [Routing\Middleware\SubstituteBindings::class]];
-            protected $middlewareAliases = ["throttle" => Routing\Middleware\ThrottleRequests::class];
-        }';
-
-    private const FRONT = '
-        require __DIR__ . "/../vendor/autoload.php";
-        $kernel = (require __DIR__ . "/../bootstrap/app.php")->make(Illuminate\Contracts\Http\Kernel::class);
-        $request = Illuminate\Http\Request::capture();
-        $kernel->terminate($request, $kernel->handle($request)->send());';
-
     public readonly Site $site;
     private readonly Redis $redis;
 
@@ -52,8 +26,8 @@ final class FloodSite
         $segment = Scratch::segment();
         [$plain, $withPackage] = [self::app($segment, hasPackage: false), self::app($segment, hasPackage: true)];
         $plain->write('public/empty.php', '<?php');
-        $plain->write('public/guard.php', self::guard($segment) . self::FRONT);
-        $plain->write('public/guard-redis.php', self::guard($this->redis->url()) . self::FRONT);
+        $plain->write('public/guard.php', self::guard($segment) . ProductionApp::FRONT);
+        $plain->write('public/guard-redis.php', self::guard($this->redis->url()) . ProductionApp::FRONT);
 
         $location = static fn(
             string $path,
@@ -88,52 +62,12 @@ final class FloodSite
 
     private static function app(string $segment, bool $hasPackage): LaravelApp
     {
-        $app = new LaravelApp(['WEIR_URL' => $segment]);
-        $app->write('routes/api.php', self::ROUTES);
-        $app->write('app/HttpKernel.php', self::KERNEL);
-        $app->write(
-            'app/Hello.php',
-            '<?php namespace App; class Hello { function __invoke() { return ["hello" => "world"]; } }',
-        );
-        $app->write('public/index.php', '<?php' . self::FRONT);
-        // APCu is the fastest store that Laravel's limiter has.
-        $app->write(
-            'config/cache.php',
-            '<?php return ["default" => "apc", "stores" => ["apc" => ["driver" => "apc"]]];',
-        );
-        if (!$hasPackage) {
-            $app->write('vendor/composer/installed.json', '[]');
-            array_map(unlink(...), glob("{$app->folder}/bootstrap/cache/*.php"));
-        }
-        $app->mustRun('config:cache');
-        $app->mustRun('route:cache');
-        if (!is_dir(__DIR__ . '/../vendor')) {
-            $app->write('vendor/autoload.php', self::classMap("{$app->folder}/app"));
-        }
+        $files = [
+            'routes/api.php' => self::ROUTES,
+            // APCu is the fastest store that Laravel's limiter has.
+            'config/cache.php' => '<?php return ["default" => "apc", "stores" => ["apc" => ["driver" => "apc"]]];',
+        ];
 
-        return $app;
-    }
-
-    /** What `composer dump-autoload --optimize` makes. Debian's chain of autoloaders would flatter the guard. */
-    private static function classMap(string $own): string
-    {
-        $classes = [];
-        foreach ([get_include_path(), realpath(__DIR__ . '/../php/laravel/src'), $own] as $folder) {
-            $files = new RecursiveIteratorIterator(new RecursiveDirectoryIterator($folder));
-            foreach (new RegexIterator($files, '/\/[A-Z]\w*\.php$/') as $file) {
-                if (preg_match('/\bnamespace ([\w\\\\]+);/', file_get_contents("{$file}"), $namespace) === 1) {
-                    $classes["{$namespace[1]}\\{$file->getBasename('.php')}"] = "{$file}";
-                }
-            }
-        }
-        $fileOf = static fn(string $function): string => (new ReflectionFunction($function))->getFileName();
-        $helpers = array_unique(array_map($fileOf, get_defined_functions()['user']));
-
-        return sprintf(
-            '<?php spl_autoload_register(function ($class) { ($file = %s[$class] ?? null) && require $file; });
-            foreach (%s as $file) require_once $file;',
-            var_export($classes, return: true),
-            var_export($helpers, return: true),
-        );
+        return ProductionApp::make($files, $hasPackage, ['WEIR_URL' => $segment]);
     }
 }
