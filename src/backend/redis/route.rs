@@ -163,11 +163,11 @@ impl Route<'_> {
             let probe_tries = &mut Tries { may_run_twice: true, may_have_run: false };
             let probe = Question::does_it_take_writes(delivery.key);
             let timeout = self.redis.options.timeout;
-            match budget.with_own_reply_time(timeout, |budget| send_and_judge(&probe, probe_tries, budget, true)) {
+            budget.with_own_reply_time(timeout, |budget| match send_and_judge(&probe, probe_tries, budget, true) {
                 // The server has answered. A key of another type, or a forbidden command, is the call's own matter.
-                Ok(_) | Err(Fault { kind: Kind::Unlisted | Kind::Wrong(Setting::Command), .. }) => {}
-                Err(fault) => return Err(fault),
-            }
+                Ok(_) | Err(Fault { kind: Kind::Unlisted | Kind::Wrong(Setting::Command), .. }) => Ok(()),
+                Err(fault) => Err(fault),
+            })?;
         }
         delivery.call.map_or(Ok(Value::Nil), |call| send_and_judge(call, tries, budget, false))
     }
@@ -308,8 +308,9 @@ impl Route<'_> {
                     }
                     connection.call(command, deadline)
                 });
-                // The script's source follows, and needs as much time as its hash had.
-                if let Err(Fault { kind: Kind::NoScript, .. }) = reply {
+                // The call is sent again, with its source or to another server, and needs as much time as it had.
+                if let Err(Fault { kind: Kind::NoScript | Kind::ReadOnly | Kind::Moved(_) | Kind::Ask(_), .. }) = reply
+                {
                     budget.reply = reply_time;
                 }
                 reply
