@@ -27,28 +27,8 @@ if stored then
 end
 
 -- section advance
--- Passes over the entries that are older than the window, and finds when the cost will fit.
-if used == 0 or newest + window <= now then
-  base, newest, used = (base + used) % TOTALS, 0, 0
-elseif oldest + window <= now then
-  -- Usually the first live entry is in the same chunk, where a walk costs less than a search.
-  local cutoff, start, total = now - window, first - first % CHUNK, base
-  local chunk, at = stored, HEADER_BYTES + 1 + (first - start) * ENTRY_BYTES
-  if start + CHUNK <= stop then
-    chunk, at = redis.call('LINDEX', key, start == 0 and '0' or start / CHUNK), at - HEADER_BYTES
-  end
-  local passed = struct.unpack('<I3', chunk, at + 7)
-  repeat
-    first, at, total = first + 1, at + ENTRY_BYTES, passed
-    if first == start + CHUNK then
-      -- include sliding_log/search.lua
-      first, oldest, total = search_log(key, stored, first, stop, total, cutoff, 0)
-    else
-      oldest, passed = struct.unpack('<I7I3', chunk, at)
-    end
-  until oldest > cutoff
-  base, used = total, used - (total - base) % TOTALS
-end
+-- phase slide
+-- Finds when the cost will fit.
 local room = limit - (action == FORCE and 2 * cost or cost)
 if used == room + 1 and room >= 0 then
   fits_at = oldest + window
@@ -58,6 +38,33 @@ elseif used > room and room >= 0 then
 end
 in_use, horizon = used, newest + window
 
+-- section slide
+-- Passes over the entries that are older than the window.
+if used == 0 or newest + window <= now then
+  base, newest, used = (base + used) % TOTALS, 0, 0
+elseif oldest + window <= now then
+  -- Usually the first live entry is in the same chunk, where a walk costs less than a search.
+  local cutoff, start, total = now - window, first - first % CHUNK, base
+  -- `at` is where the oldest entry's total stands.
+  local chunk, at = stored, (first - start) * ENTRY_BYTES + 8
+  if start + CHUNK > stop then
+    at = at + HEADER_BYTES
+  else
+    chunk = redis.call('LINDEX', key, start == 0 and '0' or start / CHUNK)
+  end
+  repeat
+    first = first + 1
+    if first < start + CHUNK then
+      -- An entry's total, and the time of the next.
+      total, oldest, at = struct.unpack('<I3I7', chunk, at)
+    else
+      -- include sliding_log/search.lua
+      first, oldest, total = search_log(key, stored, first, stop, (struct.unpack('<I3', chunk, at)), cutoff, 0)
+    end
+  until oldest > cutoff
+  base, used = total, used - (total - base) % TOTALS
+end
+
 -- section book
 room_at = fits_at
 
@@ -66,30 +73,35 @@ room_at = fits_at
 date = now + lease
 
 -- section charge
--- Appends an entry, and drops the chunks that `first` has passed.
-local open, passed, previous_newest = '', first - first % CHUNK, newest
+local previous_newest = newest
 if date > newest then newest = date end
+-- phase append
+-- An expiry's spare second covers every entry of the same half second.
+horizon = newest + window
+must_set_expiry = not was_used or least_life > 0 or newest - previous_newest > newest % HALF_SECOND
+
+-- section append
+-- Appends an entry of the time `newest`, and drops the chunks that `first` has passed.
+local tail
+used = used + charged
 if was_used then
-  open = string.sub(stored, HEADER_BYTES + 1)
+  local passed = first - first % CHUNK
+  tail = struct.pack(TAIL_FORMAT, oldest, newest, base, used, first - passed, stop + 1 - passed, generation,
+    locked_until, string.sub(stored, HEADER_BYTES + 1), newest, (base + used) % TOTALS)
+  if #tail < HEADER_BYTES + CHUNK * ENTRY_BYTES then
+    redis.call('LSET', key, '-1', tail)
+  else
+    redis.call('LSET', key, '-1', string.sub(tail, HEADER_BYTES + 1))
+    redis.call('RPUSH', key, string.sub(tail, 1, HEADER_BYTES))
+  end
+  if passed > 0 then redis.call('LTRIM', key, passed == CHUNK and '1' or passed / CHUNK, '-1') end
 else
   if stored then redis.call('UNLINK', key) end
-  oldest, first, stop, passed = newest, 0, 0, 0
-end
-
-used = used + charged
-local tail = struct.pack(HEADER_FORMAT, oldest, newest, base, used, first - passed, stop + 1 - passed, generation,
-  locked_until) .. open .. struct.pack('<I7I3', newest, (base + used) % TOTALS)
-if not was_used then
+  oldest = newest
+  tail = struct.pack(TAIL_FORMAT, oldest, newest, base, used, 0, 1, generation, locked_until, '', newest,
+    (base + used) % TOTALS)
   redis.call('RPUSH', key, tail)
-elseif stop % CHUNK < CHUNK - 1 then
-  redis.call('LSET', key, '-1', tail)
-else
-  redis.call('LSET', key, '-1', string.sub(tail, HEADER_BYTES + 1))
-  redis.call('RPUSH', key, string.sub(tail, 1, HEADER_BYTES))
 end
-if passed > 0 then redis.call('LTRIM', key, passed == CHUNK and '1' or passed / CHUNK, '-1') end
--- An expiry's spare second covers every entry of the same half second.
-horizon, must_set_expiry = newest + window, not was_used or least_life > 0 or newest - previous_newest > newest % 5e5
 
 -- section lock
 -- include meter/lock.lua

@@ -1,6 +1,19 @@
 -- Makes the updates in ARGV[2], then decides the requests in ARGV[1]: it judges every one, and then applies what all
 -- of them came to. script.rs writes both and reads the reply, and source.rs builds the script from its parts.
 
+local keys, requests, updates = KEYS, ARGV[1], ARGV[2]
+local action, last, now, offset = struct.unpack('<BBd', requests)
+local time = redis.call('TIME')
+local micros, least_life = time[2] + 0, KEPT_FOR_INJECTED_CLOCK / 1000
+if now < 0 then now, least_life = time[1] * 1e6 + micros, 0 end
+
+if last == LONE_ADMISSION then
+  last = 1
+  if not updates then
+    -- include sliding_log/admit.lua for sliding_log/log.lua
+  end
+end
+
 -- Judges the request for one key, runs those up to `last`, and applies its own once the outcome for all is known.
 -- Returns that outcome and the replies, or nil and what to reply instead.
 local function decide(keys, index, last, request, offset, action, now, least_life, new_generation, admitted)
@@ -72,12 +85,6 @@ local function decide(keys, index, last, request, offset, action, now, least_lif
       struct.pack(REPLY_FORMAT, now, STATE, oldest, locked_until, generation, delay, charged or 0) .. later_replies
   -- end for each
 end
-
-local keys, requests, updates = KEYS, ARGV[1], ARGV[2]
-local action, last, now, offset = struct.unpack('<BBd', requests)
-local time = redis.call('TIME')
-local micros, least_life = time[2] + 0, KEPT_FOR_INJECTED_CLOCK / 1000
-if now < 0 then now, least_life = time[1] * 1e6 + micros, 0 end
 
 if updates then
   -- include updates.lua

@@ -1,4 +1,4 @@
-//! One call of `decide.lua`: its packed request and its packed reply.
+//! One call of `decide.lua`: its packed request. `reply` reads what comes back.
 //!
 //! One string each way costs Redis and the client far less than a list of numbers would.
 
@@ -8,21 +8,21 @@ use smallvec::SmallVec;
 
 use super::call::{self, Call, Question, Send};
 use super::fault::{self, Fault, Setting};
+use super::reply::Replies;
 use super::update::{Sequence, Update};
 use super::{Budget, Route, source};
-use crate::algorithm::{Algorithm, Reading, Rule, State};
+use crate::algorithm::{Algorithm, Rule};
+use crate::backend::context::KEPT_FOR_INJECTED_CLOCK;
 use crate::backend::key::sha1_hex;
-use crate::backend::{Action, Answer, Request, Source};
+use crate::backend::{Action, Request};
 use crate::failure::{Failure, Reach};
-use crate::time::{MILLISECOND, Micros};
+use crate::time::{MILLISECOND, Micros, SECOND};
 
-const REPLY_NUMBERS: usize = 10;
-const REPLY_BYTES: usize = 8 * REPLY_NUMBERS;
 pub(super) const LEASE_DETAILS: usize = 4;
 pub(super) const ANY_GENERATION: u64 = 1 << 16;
-// In place of a delay.
-pub(super) const DOES_NOT_FIT: i64 = -1;
-pub(super) const STARTS_LOCKOUT: i64 = -2;
+pub(super) const ITEM_FLAG_BYTES: usize = 4;
+/// In place of the number of requests: there is one, which `sliding_log/admit.lua` may decide.
+pub(super) const LONE_ADMISSION: u8 = 0;
 // In place of a reply. A number above zero is that of a key that holds foreign data.
 pub(super) const SEND_AGAIN: i64 = 0;
 
@@ -93,6 +93,9 @@ pub struct Invocation {
     updates: Vec<u8>,
     may_run_twice: bool,
     has_slots: bool,
+    has_injected_clock: bool,
+    /// The cost of its one request, if that is a `LONE_ADMISSION`.
+    lone_cost: Option<u64>,
 }
 
 pub enum Outcome {
@@ -102,8 +105,6 @@ pub enum Outcome {
     /// It made some of the numbered updates, and stopped so as not to hold Redis up.
     SendAgain,
 }
-
-pub struct Replies(Vec<u8>);
 
 impl Invocation {
     /// A request for each key is then added with `ask` or `read`, in order.
@@ -124,7 +125,17 @@ impl Invocation {
         let mut head = [operation as u8, keys.len() as u8, 0, 0, 0, 0, 0, 0, 0, 0];
         head[2..].copy_from_slice(&clock.map_or(-1.0, |now| now as f64).to_le_bytes());
         let (requests, request_count) = (Packed::from_slice(&head), keys.len());
-        Self { keys, request_count, action, requests, updates: Vec::new(), may_run_twice: true, has_slots: false }
+        Self {
+            keys,
+            request_count,
+            action,
+            requests,
+            updates: Vec::new(),
+            may_run_twice: true,
+            has_slots: false,
+            has_injected_clock: clock.is_some(),
+            lone_cost: None,
+        }
     }
 
     #[inline]
@@ -150,6 +161,24 @@ impl Invocation {
         self.has_slots |= rule.holds_slots();
         let item = Item { rule, cost: *cost, holder: *holder, lockout, is_shadow, side_key, details: &details };
         item.pack(&mut self.requests);
+        if let Algorithm::SlidingLog { window } = rule.algorithm
+            && matches!(self.action, Action::Admit | Action::Attempt)
+            && self.request_count == 1
+            && details.is_empty()
+            && *cost > 0
+        {
+            self.mark_as_lone_admission(*cost, window);
+        }
+    }
+
+    /// A log has no use for an item's last two parameters. They get the key's life as text, which Redis is slow to make.
+    #[inline]
+    fn mark_as_lone_admission(&mut self, cost: u64, window: Micros) {
+        let life = (window + SECOND).max(if self.has_injected_clock { KEPT_FOR_INJECTED_CLOCK } else { 0 });
+        let (mut digits, unused) = (itoa::Buffer::new(), self.requests.len() - 2 * 8);
+        let life = digits.format(life / MILLISECOND).as_bytes();
+        self.requests[unused..][..life.len()].copy_from_slice(life);
+        (self.requests[1], self.lone_cost) = (LONE_ADMISSION, Some(cost));
     }
 
     /// Asks only for the key's state.
@@ -296,9 +325,14 @@ impl<'a> Item<'a> {
             Algorithm::Slots { hold } => (Kind::Slots, [hold, self.holder, 0]),
         };
         let numbers = [self.rule.limit, self.cost, self.lockout, first, second, third].map(as_double);
-        let mut item = [0; 4 + 6 * 8];
-        item[..4].copy_from_slice(&[kind as u8, self.is_shadow.into(), 8 * self.details.len() as u8, self.side_key]);
-        item[4..].copy_from_slice(numbers.as_flattened());
+        let mut item = [0; ITEM_FLAG_BYTES + 6 * 8];
+        item[..ITEM_FLAG_BYTES].copy_from_slice(&[
+            kind as u8,
+            self.is_shadow.into(),
+            8 * self.details.len() as u8,
+            self.side_key,
+        ]);
+        item[ITEM_FLAG_BYTES..].copy_from_slice(numbers.as_flattened());
         packed.extend_from_slice(&item);
         self.details.iter().for_each(|&detail| packed.extend_from_slice(&as_double(detail)));
     }
@@ -307,30 +341,6 @@ impl<'a> Item<'a> {
 #[inline]
 fn as_double(number: u64) -> [u8; 8] {
     (number as i64 as f64).to_le_bytes()
-}
-
-impl Replies {
-    /// Fills in the answer for one key, and returns the time of a log's oldest entry. `charged` includes any slice,
-    /// and for a log `delay` is then the lease's length.
-    #[inline]
-    pub fn read_into(&self, index: usize, answer: &mut Answer) -> Micros {
-        let packed = self.0.as_chunks::<REPLY_BYTES>().0[index].as_chunks().0;
-        let numbers: [i64; REPLY_NUMBERS] = std::array::from_fn(|field| f64::from_le_bytes(packed[field]) as i64);
-        let [.., verdict, _] = numbers;
-        let [now, state @ .., oldest, locked_until, generation, delay, charged] =
-            numbers.map(|number| number.max(0) as u64);
-        let (state, generation) = (State::from_words(state), generation as u16);
-        *answer = Answer {
-            source: Source::Backend,
-            reading: Reading { now, state, locked_until, generation, ..Reading::default() },
-            fits: verdict > DOES_NOT_FIT,
-            charged,
-            delay,
-            is_degraded: false,
-            starts_lockout: verdict == STARTS_LOCKOUT,
-        };
-        oldest
-    }
 }
 
 impl Route<'_> {
@@ -347,7 +357,9 @@ impl Route<'_> {
             self.check_together(&invocation.keys[..count], budget)?;
         }
         match self.send(invocation, budget).map_err(failed)? {
-            Value::BulkString(packed) if packed.len() == REPLY_BYTES * count => Ok(Outcome::Replies(Replies(packed))),
+            Value::BulkString(reply) => Replies::new(reply, count, invocation.lone_cost)
+                .map(Outcome::Replies)
+                .ok_or_else(|| self.unexpected_reply()),
             Value::Int(number) if (1..=count as i64).contains(&number) => Ok(Outcome::Foreign(number as usize - 1)),
             Value::Int(SEND_AGAIN) => Ok(Outcome::SendAgain),
             _ => Err(self.unexpected_reply()),

@@ -2,12 +2,13 @@
 //!
 //! Redis runs a script from the top on every call, and would allocate each function anew. So its parts are pasted in:
 //!
-//! - `-- include FILE` pastes a file.
+//! - `-- include FILE` pastes a file. With `for ALGORITHM` after it, the file may use that algorithm's sections.
 //! - What stands between `-- for each algorithm` and `-- end for each` is pasted once for each algorithm. An
 //!   algorithm's file is made of sections. There, `-- phase NAME` pastes its section of that name, if it has one, and
 //!   `FETCH` and `STATE` stand for two more.
 //! - Other words in capitals are filled in from the tables below.
 
+use super::reply;
 use super::script::{self, Kind, Operation};
 use crate::algorithm::METER_CEILING;
 use crate::backend::context::KEPT_FOR_INJECTED_CLOCK;
@@ -26,12 +27,14 @@ const ALGORITHMS: Files = files!["../../algorithm/":
 const PHASES: Files = files!["./": "request.lua", "load.lua", "apply.lua", "expire.lua", "updates.lua"];
 const HELPERS: Files = files!["../../algorithm/":
     "exact.lua", "meter/load.lua", "meter/lock.lua", "meter/pack.lua", "sliding_log/edit.lua", "sliding_log/search.lua",
-    "slots/header.lua", "slots/hold.lua",
+    "sliding_log/admit.lua", "slots/header.lua", "slots/hold.lua",
 ];
 
 const FORMATS: &[(&str, &str)] = &[
     ("METER_FORMAT", "'<I7I5I7I7I2'"),
     ("HEADER_FORMAT", "'<I7I7I3I3I3I3I2I7'"),
+    // A header, the unfinished chunk, and one more entry.
+    ("TAIL_FORMAT", "'<I7I7I3I3I3I3I2I7c0I7I3'"),
     ("SLOTS_FORMAT", "'<I3I7'"),
     ("REPLY_FORMAT", "'<dddddddddd'"),
 ];
@@ -62,17 +65,20 @@ const NUMBERS: &[(&str, i64)] = &[
     ("CANCEL", Operation::Cancel as i64),
     ("FENCE", Operation::Fence as i64),
     ("LEASE_DETAIL_BYTES", script::LEASE_DETAILS as i64 * 8),
+    ("LONE_ADMISSION", script::LONE_ADMISSION as i64),
+    ("ITEM_FLAG_BYTES", script::ITEM_FLAG_BYTES as i64),
     ("ANY_GENERATION", script::ANY_GENERATION as i64),
-    ("DOES_NOT_FIT", script::DOES_NOT_FIT),
-    ("STARTS_LOCKOUT", script::STARTS_LOCKOUT),
+    ("DOES_NOT_FIT", reply::DOES_NOT_FIT),
+    ("STARTS_LOCKOUT", reply::STARTS_LOCKOUT),
     ("SEND_AGAIN", script::SEND_AGAIN),
     ("METER_CEILING", METER_CEILING as i64),
     ("TEN_YEARS", TEN_YEARS as i64),
     ("KEPT_FOR_INJECTED_CLOCK", KEPT_FOR_INJECTED_CLOCK as i64),
+    ("HALF_SECOND", 500_000),
     ("GENERATIONS", 1 << 16),
     ("TOTALS", 1 << 24),
     ("METER_BYTES", 28),
-    ("HEADER_BYTES", 35),
+    ("HEADER_BYTES", reply::HEADER_BYTES as i64),
     ("ENTRY_BYTES", 10),
     ("CHUNK", 15),
     // A slice is at most this share of what remains.
@@ -98,6 +104,9 @@ fn expand(template: &str, algorithm: &str) -> String {
     }
     let expand_line = |line: &str| {
         if let Some(name) = line.strip_prefix("-- include ") {
+            let (name, algorithm) = name.split_once(" for ").map_or((name, algorithm), |(name, other)| {
+                (name, find(ALGORITHMS, other).expect("every algorithm is listed"))
+            });
             expand(find(PHASES, name).or_else(|| find(HELPERS, name)).expect("every file is listed"), algorithm)
         } else if let Some(name) = line.strip_prefix("-- phase ") {
             section(algorithm, name)
@@ -144,7 +153,8 @@ fn no_name_is_left_unfilled() {
 
 #[test]
 fn every_section_is_pasted_somewhere() {
-    let phases: String = PHASES.iter().map(|(_, text)| *text).chain([include_str!("decide.lua")]).collect();
+    let phases: String =
+        PHASES.iter().chain(ALGORITHMS).map(|(_, text)| *text).chain([include_str!("decide.lua")]).collect();
     let lines = ALGORITHMS.iter().flat_map(|(_, text)| text.lines());
     for name in lines.filter_map(|line| line.strip_prefix("-- section ")) {
         assert!(

@@ -69,6 +69,34 @@ final class KeysTest extends WeirTestCase
         self::assertGreaterThan($limiter->peek('key')->resetAfter, $this->redis->call('PTTL', $this->keys()[0]) / 1000);
     }
 
+    public function testALogHasTheSameBytesAndExpiryWhetherItIsDecidedAloneOrWithOthers(): void
+    {
+        $store = $this->store('redis', prefix: $this->prefix, denialCacheSeconds: 0);
+        [$log, $other] = [new SlidingWindowLimiter($store, 60, 7200), self::limiter('fixed', $store, 1000, 60)];
+        $stored = function (string $key): array {
+            $chunks = $this->redis->call('LRANGE', $name = $this->keys("*{$key}*1s*")[0], 0, -1);
+            self::assertBetween(7100, 7201, $this->redis->call('TTL', $name));
+
+            // Without its generation, which is drawn by chance.
+            return [substr_replace(array_pop($chunks), '', 26, 2), ...$chunks];
+        };
+        mt_srand(1);
+        foreach (range(1, 300) as $_) {
+            [$cost, $this->now] = [
+                mt_rand(1, 2),
+                $this->now + (mt_rand(0, 40) === 0 ? mt_rand(0, 9000) : mt_rand(0, 300)),
+            ];
+            $alone = $log->attempt('alone', $cost);
+            [$together] = (new CombinedLimit())
+                ->add($log, 'together', $cost)
+                ->add($other, 'x')
+                ->attempt()
+                ->parts();
+            self::assertSame(json_encode($together), json_encode($alone));
+            self::assertSame($stored('together'), $stored('alone'));
+        }
+    }
+
     #[DataProvider('algorithms')]
     public function testAFullKeyThatLosesItsTtlStillFreesUpOnTime(string $algorithm): void
     {
