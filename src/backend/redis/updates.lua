@@ -25,8 +25,8 @@ local function update(keys, index, request, offset, action, now, least_life, new
       end
       must_set_expiry = charged ~= nil
     elseif action == LOCK_OUT then
-      local ends_at = struct.unpack('<d', request, details)
-      if ends_at > now then new_lock = math.max(locked_until, ends_at) end
+      local lock_ends_at = struct.unpack('<d', request, details)
+      if lock_ends_at > now then new_lock = math.max(locked_until, lock_ends_at) end
     elseif action == HOLD then
       local hold_ends_at = struct.unpack('<d', request, details)
       -- phase hold
