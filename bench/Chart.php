@@ -11,9 +11,9 @@ final class Chart
     private const PANELS = [
         ["/PHP worker's processor/", "/^An honest client's/"],
         ['/^A busy key$/',           '/^A busy key, with/'],
-        ["/^Redis's CPU/",           '/^Admitted on Redis/'],
+        ["/^Redis's CPU/",           "/^Redis's instructions for a quiet key$/"],
         ['/middleware, a busy key/', '/middleware, one limit/'],
-        ['/wrk, a busy key/',        '/^Denied in a flood/'],
+        ['/wrk, admitted/',          '/^Denied in a flood/'],
     ];
     private const LABEL_WIDTH = 210;
     private const BAR_WIDTH = 250;

@@ -10,7 +10,7 @@ use Weir\SlidingWindowLimiter;
 use Weir\Store;
 use Weir\Tests\Support\Redis;
 
-/** What a full list of denials costs to read. The section Release has the cost of `report`. */
+/** What a full list of denials costs to read. */
 final class Denials
 {
     private const FULL = 10_000;

@@ -89,7 +89,7 @@ final class Leases
             $call = static fn(): bool => $limiter->allow('paced');
             self::pace($call, microtime(true) + 0.25);
             $before = $server->scriptCalls();
-            $calls = self::pace($call, microtime(true) + 1);
+            $calls = self::pace($call, microtime(true) + 0.5);
             $shares[$name] = (100 * ($server->scriptCalls() - $before)) / $calls;
         }
         $report->table(
@@ -118,7 +118,7 @@ final class Leases
         ];
         $contenders = [];
         foreach ($connectors as $name => $connect) {
-            foreach (['1 host' => 1, '2 hosts' => 2, '4 hosts' => 4] as $label => $count) {
+            foreach (['1 host' => 1, '4 hosts' => 4] as $label => $count) {
                 $contenders["{$name}, {$label}"] = static fn(): float => self::processorTime(
                     $server,
                     Host::several($count),
@@ -133,19 +133,6 @@ final class Leases
             static fn(string $row): string => Workload::PEER . strrchr($row, ','),
         ];
         $report->table("Redis's CPU for a busy key on several hosts", 'µs for 1,000 admissions', $samples, ...$peer);
-        $ceilings = array_map(
-            static fn(Sample $sample): Sample => new Sample(
-                $sample->name,
-                array_map(static fn(float $micros): float => 1e9 / $micros, $sample->values),
-            ),
-            $samples,
-        );
-        $report->table(
-            'How far one key or one shard goes, worked out from that',
-            'admissions a second for one core',
-            $ceilings,
-            ...$peer,
-        );
     }
 
     /**
@@ -158,7 +145,7 @@ final class Leases
     {
         // Or Redis would free the last contender's key on this one's time.
         $server->call('FLUSHALL', 'SYNC');
-        [[$key], $from, $to] = [Workload::keys(1), microtime(true) + 0.25, microtime(true) + 1.25];
+        [[$key], $from, $to] = [Workload::keys(1), microtime(true) + 0.2, microtime(true) + 0.7];
         $workers = array_map(
             static fn(Host $host): Fork => new Fork(static function () use ($host, $connect, $key, $from, $to): int {
                 $allow = $host->run($connect);

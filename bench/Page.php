@@ -13,6 +13,18 @@ final class Page
         public string $text,
     ) {}
 
+    /** @return list<string> The classes whose figures it has for this version of PHP. */
+    public function sections(): array
+    {
+        preg_match_all(
+            sprintf('/^<!-- (\w+) on PHP %d\.%d -->$/m', PHP_MAJOR_VERSION, PHP_MINOR_VERSION),
+            $this->text,
+            $found,
+        );
+
+        return array_values(array_diff($found[1], ['Machine']));
+    }
+
     /** A section that the page lacks goes at its end. */
     public function replace(string $section, string $figures): void
     {

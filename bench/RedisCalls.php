@@ -5,7 +5,6 @@ declare(strict_types=1);
 namespace Weir\Bench;
 
 use Closure;
-use Weir\CombinedLimit;
 use Weir\Tests\Support\Redis;
 
 /** What a call on Redis costs the caller. */
@@ -14,31 +13,11 @@ final class RedisCalls
     public static function run(Report $report): void
     {
         $server = new Redis();
-        self::admitted($report, $server);
+        foreach ([Clients::QUIET, Clients::NEW] as $kind) {
+            $samples = (new Clients($server, $kind))->race(static fn(Closure $calls): float => $calls(), rounds: 31);
+            $report->table("An admitted call on {$kind}", 'µs a call', $samples, Workload::PEER);
+        }
         self::flooded($report, $server);
-    }
-
-    private static function admitted(Report $report, Redis $server): void
-    {
-        $redis = SortedSetLimiter::connect($server->port);
-        $peer = new SortedSetLimiter($redis, Workload::LIMIT, Workload::WINDOW * 1000);
-        $limiters = Workload::limiters(Workload::store($server));
-        ['Weir log' => $log, 'Weir counter' => $counter, 'Weir bucket' => $bucket] = $limiters;
-
-        $samples = Workload::race([
-            'phpredis INCR (no limiter)' => $redis->incr(...),
-            ...Workload::attempts($limiters),
-            'Weir log + counter + bucket' => static fn(string $key): bool => (new CombinedLimit())
-                ->add($log, $key)
-                ->add($counter, $key)
-                ->add($bucket, $key)
-                ->attempt()
-                ->allowed,
-            Workload::PEER => $peer->allow(...),
-            'phpredis, four commands' => $peer->allowInFourCommands(...),
-        ], clients: 5);
-
-        $report->table('Admitted on Redis', 'µs a call', $samples, Workload::PEER);
     }
 
     private static function flooded(Report $report, Redis $server): void
@@ -68,7 +47,7 @@ final class RedisCalls
                 passes: 10,
                 expected: false,
             ),
-        ]);
+        ], rounds: 11);
 
         $report->table('Denied in a flood', 'µs a call', $samples, Workload::PEER);
         $report->note(Report::number((100 * $reached) / $calls) . "% of Weir's calls reached Redis.");

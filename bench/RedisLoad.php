@@ -11,14 +11,19 @@ use Weir\SlidingWindowLimiter;
 use Weir\Tests\Support\Fork;
 use Weir\Tests\Support\Redis;
 
-/** What a call costs the Redis server, in time and in memory. */
+/** What a call costs the Redis server, in instructions, time and memory. */
 final class RedisLoad
 {
     public static function run(Report $report): void
     {
         $server = new Redis();
         $redis = SortedSetLimiter::connect($server->port);
-        self::processorTime($report, $server, $redis);
+        self::instructions($report);
+        $samples = (new Clients($server, Clients::QUIET))->race(static fn(Closure $calls): float => self::timeInScripts(
+            $server,
+            $calls,
+        ), rounds: 21);
+        $report->table("Redis's time for " . Clients::QUIET, 'µs a call', $samples, Workload::PEER);
         self::memory($report, $server, $redis);
         self::longLog($report, $server);
     }
@@ -33,34 +38,21 @@ final class RedisLoad
         return $micros / $calls;
     }
 
-    private static function processorTime(Report $report, Redis $server, \Redis $redis): void
+    private static function instructions(Report $report): void
     {
-        $race = static fn(array $calls, int $passes): array => Sample::race(array_map(
-            static fn(Closure $call): Closure => static fn(): float => self::timeInScripts($server, static fn(): float => Workload::time(
-                $call,
-                Workload::keys(intdiv(1000, $passes)),
-                $passes,
-            )),
-            $calls,
-        ));
-        $limiters = Workload::limiters(Workload::store($server));
-        $filling = $race([
-            ...Workload::attempts($limiters),
-            Workload::PEER => (new SortedSetLimiter($redis, Workload::LIMIT, 60_000))->allow(...),
-        ], Workload::LIMIT);
-        $report->table("Redis's time for an admitted call", 'µs a call', $filling, Workload::PEER);
+        [$callgrind, $dumps] = [new Callgrind(), 0];
+        $server = new Redis(['hz 1'], wrapper: $callgrind->command('--dump-before=echoCommand'));
+        $count = static function (Closure $calls) use ($server, $callgrind, &$dumps): float {
+            $server->call('ECHO', 'start');
+            $calls();
+            $server->call('ECHO', 'end');
 
-        // One key and a window of 2 ms, so that about one entry expires for each that is added.
-        $sliding = $race([
-            'Weir log' => (new SlidingWindowLimiter(
-                Workload::store($server),
-                100_000,
-                0.002,
-                onFailure: OnFailure::Throw,
-            ))->allow(...),
-            Workload::PEER => (new SortedSetLimiter($redis, 100_000, 2))->allow(...),
-        ], 1000);
-        $report->table("Redis's time while a log slides", 'µs a call', $sliding, Workload::PEER);
+            return $callgrind->total($dumps += 2) / Clients::COUNT;
+        };
+        foreach ([Clients::QUIET, Clients::SLIDING, Clients::NEW] as $kind) {
+            $samples = (new Clients($server, $kind))->race($count, rounds: 1);
+            $report->table("Redis's instructions for {$kind}", 'instructions', $samples, Workload::PEER);
+        }
     }
 
     private static function memory(Report $report, Redis $server, \Redis $redis): void
@@ -126,7 +118,7 @@ final class RedisLoad
                 );
             };
         }
-        $samples = Sample::race($contenders);
+        $samples = Sample::race($contenders, rounds: 11);
         $report->table(
             "Redis's time for a log of " . number_format($entries) . ' entries',
             'µs a call',

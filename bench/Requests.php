@@ -27,31 +27,39 @@ final class Requests
             'Weir on Redis' => 'redis',
             Workload::PEER => 'peer',
         ];
-        $tables = [
-            'admitted' => ['admitted', $paths, Workload::PEER],
-            'flooded' => ['flooded', $paths, Workload::PEER],
-            'a busy key' => [
-                'busy',
-                ['no limiter' => 'none', 'Weir on Redis, leased' => 'lease', Workload::PEER => 'peer'],
-                'no limiter',
-            ],
-        ];
 
-        foreach ($tables as $title => [$load, $compared, $peer]) {
+        $counts = array_map(static fn(string $path): float => self::instructions($path, $environment), $paths);
+        $report->table("PHP's instructions for a whole request", 'instructions', Sample::once($counts), Workload::PEER);
+
+        foreach (['admitted' => 7, 'flooded' => 1] as $load => $rounds) {
             $contenders = array_map(
                 static fn(string $path) => static fn(): float => self::load(
                     $site->url("/?with={$path}&load={$load}"),
                     $load === 'flooded',
                 ),
-                $compared,
+                $paths,
             );
-            $report->table(
-                "Whole requests under wrk, {$title}",
-                'µs a request',
-                Sample::race($contenders, rounds: $load === 'flooded' ? 5 : 15),
-                $peer,
-            );
+            $samples = Sample::race($contenders, $rounds);
+            $report->table("Whole requests under wrk, {$load}", 'µs a request', $samples, Workload::PEER);
         }
+    }
+
+    /** `php-cgi -T` runs a script many times, each from nothing. The difference between two runs leaves out its start. */
+    private static function instructions(string $path, array $environment): float
+    {
+        $count = static function (int $requests) use ($path, $environment): int {
+            $callgrind = new Callgrind();
+            $php = [
+                dirname(PHP_BINARY) . '/' . str_replace('php', 'php-cgi', basename(PHP_BINARY)),
+                '-dopcache.file_update_protection=0',
+            ];
+            $script = [__DIR__ . '/endpoint.php', "with={$path}", 'load=admitted'];
+            Process::run([...$callgrind->command(), ...$php, '-T', $requests, ...$script], $environment);
+
+            return $callgrind->total();
+        };
+
+        return ($count(520) - $count(20)) / 500;
     }
 
     /** The inverse of the throughput. */

@@ -51,16 +51,12 @@ final class SortedSetLimiter
         return $reply === false ? throw new RuntimeException($this->redis->getLastError()) : $reply === 1;
     }
 
-    /** As tutorials write it: four round trips, and not atomic. */
-    public function allowInFourCommands(string $key): bool
+    /** Leaves what an admitted call at that Unix time would have. */
+    public function admitAt(string $key, float $time): void
     {
-        [$key, $now] = ["tutorial:{$key}", microtime(true) * 1000];
-        $this->redis->zRemRangeByScore($key, '-inf', (string) ($now - $this->milliseconds));
-        if ($this->redis->zCard($key) >= $this->limit) {
-            return false;
-        }
-        $this->redis->zAdd($key, $now, hrtime(true));
-
-        return $this->redis->pexpire($key, $this->milliseconds);
+        $micros = (int) ($time * 1e6);
+        $this->redis->zRemRangeByScore("peer:{$key}", '-inf', (string) ($micros - ($this->milliseconds * 1000)));
+        $this->redis->zAdd("peer:{$key}", $micros, hrtime(true));
+        $this->redis->pexpire("peer:{$key}", $this->milliseconds);
     }
 }

@@ -12,22 +12,19 @@ require __DIR__ . '/SortedSetLimiter.php';
 [$key, $limit, $seconds] = match ($_GET['load']) {
     'admitted' => ['client-' . mt_rand(1, 5000), 100, 5],
     'flooded' => ['flooder', 100, 3600],
-    'busy' => ['everyone', 1_000_000, 1],
 };
 $port = (int) getenv('REDIS_PORT');
-$weir = static fn(string $url, float $lease = 0): bool => (new SlidingWindowLimiter(
+$weir = static fn(string $url): bool => (new SlidingWindowLimiter(
     new Store($url, timeoutSeconds: 30),
     $limit,
     $seconds,
     onFailure: OnFailure::Throw,
-    leaseSeconds: $lease,
 ))->allow($key);
 
 $allowed = match ($_GET['with']) {
     'none' => $key !== 'flooder',
     'local' => $weir(getenv('WEIR_SEGMENT')),
     'redis' => $weir("redis://127.0.0.1:{$port}"),
-    'lease' => $weir("redis://127.0.0.1:{$port}", 0.05),
     'peer' => (new SortedSetLimiter(SortedSetLimiter::connect($port), $limit, $seconds * 1000))->allow($key),
 };
 http_response_code($allowed ? 200 : 429);

@@ -14,35 +14,15 @@ use Weir\Tests\Support\Redis;
 
 require __DIR__ . '/../tests/autoload.php';
 
-$sections = [
-    'RedisCalls',
-    'Leases',
-    'LocalCalls',
-    'Metering',
-    'Denials',
-    'Middleware',
-    'Symfony',
-    'RedisLoad',
-    'Requests',
-    'Flood',
-    'Release',
-];
+$page = new Page(file_get_contents(__DIR__ . '/../docs/internals/performance.md'));
+$sections = $page->sections();
 $isGiven = static fn(string $option): bool => in_array($option, $argv, strict: true);
 $chosen = array_diff(array_slice($argv, 1), [$isGiven('--quick') ? '--quick' : '--publish']);
-if (array_diff($chosen, $sections) !== []) {
+if (array_filter($chosen, static fn(string $name): bool => !method_exists(__NAMESPACE__ . "\\{$name}", 'run')) !== []) {
     fwrite(STDERR, 'Give --publish or --quick, and any of these sections: ' . implode(' ', $sections) . "\n");
     exit(2);
 }
 Sample::$isQuick = $isGiven('--quick');
-
-if (!Release::isAtHand() && ($chosen === [] || in_array('Release', $chosen, strict: true))) {
-    fwrite(
-        STDERR,
-        "The section Release needs the last release's library, which `make bench` builds from the Git history.\n",
-    );
-    $chosen === [] || exit(2);
-    $sections = array_diff($sections, ['Release']);
-}
 
 preg_match_all('/^model name\s*: (.*)$/m', file_get_contents('/proc/cpuinfo'), $processors);
 preg_match('/v=(\S+)/', Process::run([Redis::program(), '--version']), $redis);
@@ -58,7 +38,6 @@ $machine->note(vsprintf('Measured on %d cores of %s, with PHP %s, phpredis %s, L
 
 $folder = $isGiven('--publish') ? 'docs/internals' : 'build';
 is_dir(__DIR__ . "/../{$folder}") || mkdir(__DIR__ . "/../{$folder}");
-$page = new Page(file_get_contents(__DIR__ . '/../docs/internals/performance.md'));
 $page->replace('Machine', $machine->text);
 foreach ($chosen === [] ? $sections : $chosen as $section) {
     $start = time();

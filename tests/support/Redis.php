@@ -18,11 +18,15 @@ final class Redis
     private Process $process;
     private readonly string $folder;
 
-    /** @param list<string> $settings Lines of its configuration file. */
+    /**
+     * @param list<string> $settings Lines of its configuration file.
+     * @param list<string> $wrapper A command that runs it, such as Valgrind.
+     */
     public function __construct(
         array $settings = [],
         private ?string $password = null,
         private bool $isSentinel = false,
+        private array $wrapper = [],
     ) {
         $this->port = Scratch::port();
         $this->folder = Scratch::folder();
@@ -54,6 +58,7 @@ final class Redis
     public function start(): void
     {
         $this->process = new Process([
+            ...$this->wrapper,
             self::program(),
             "{$this->folder}/redis.conf",
             ...($this->isSentinel ? ['--sentinel'] : []),
