@@ -41,7 +41,7 @@ final class InstallTest extends TestCase
         return array_map(static fn() => Http::send($app->url('/api/old', 1))->status, range(1, $times));
     }
 
-    public function testAFreshApplicationWorksWithFewKeysAndFewFiles(): void
+    public function testAFreshApplicationWorksWithFewKeysAndNoMigration(): void
     {
         $redis = new Redis(password: 'p${X}1');
         $app = self::app($before = "# ours\nWEIR_TIMEOUT_SECONDS=10");
@@ -64,8 +64,7 @@ final class InstallTest extends TestCase
                 ->middleware("weir:two");');
         $files = json_decode(Http::send($app->url('/api/two', 1))->body);
         self::assertCount(2, $redis->call('KEYS', '*'));
-        self::assertSame([], preg_grep('~/(Compat|Migrate)/~', $files));
-        self::assertLessThanOrEqual(16, count($files), implode("\n", $files));
+        self::assertSame([], preg_grep('~/Migrate/~', $files));
         self::assertSame([200, 429], self::limited($app, 2));
     }
 
@@ -91,6 +90,24 @@ final class InstallTest extends TestCase
         self::assertSame([200], $deployed(['APP_ENV' => 'production']));
         self::assertSame([200], $deployed(['APP_ENV' => 'production', 'REDIS_PREFIX' => '{second}']));
         self::assertSame([429], $deployed(['APP_ENV' => 'production', 'APP_NAME' => 'Renamed']));
+    }
+
+    public function testAnApplicationsTestRaisesALoginsCountThroughTheRateLimiter(): void
+    {
+        $app = new LaravelApp(['APP_ENV' => 'testing']);
+        $app->mustRun('weir:install', '--fresh');
+        $app->boot('use Illuminate\Support\Facades\{Artisan, RateLimiter};
+            RateLimiter::for("sign-in", fn ($request) => Illuminate\Cache\RateLimiting\Limit::perMinute(5)
+                ->by("{$request->email}|{$request->ip()}"));
+            Route::post("sign-in", fn () => "")->middleware("throttle:sign-in");
+            Artisan::command("try", function () {
+                $post = fn ($email) => app()->handle(Illuminate\Http\Request::create("/api/sign-in", "POST", ["email" => $email]));
+                RateLimiter::increment($key = md5("sign-inada|127.0.0.1"), amount: 5);
+                echo $post("ada")->getStatusCode(), " ", $post("bob")->getStatusCode(), " ";
+                RateLimiter::clear($key);
+                echo $post("ada")->getStatusCode();
+            });');
+        self::assertSame('429 200 200', $app->mustRun('try'));
     }
 
     public function testAnApplicationThatHasWeirKeepsItsCountsAndItsLines(): void
@@ -128,7 +145,10 @@ final class InstallTest extends TestCase
         $command = 'printf %s "$0" | "$1" artisan weir:install';
         Process::run(['sh', '-c', $command, $answers, PHP_BINARY], $app->environment, $app->folder);
         self::assertSame("\nWEIR_URL={$url}\n", self::env($app));
-        self::assertSame('yes', self::about($app)->replaces_throttle);
+        self::assertSame(['yes', 'yes'], [
+            ($about = self::about($app))->replaces_throttle,
+            $about->replaces_rate_limiter,
+        ]);
     }
 
     #[TestWith(["WEIR_URL=null\nWEIR_PREFIX=(null)\n"])]

@@ -16,6 +16,8 @@ use Weir\OnFailure;
 use Weir\Store;
 use Weir\StoreException;
 use Weir\Tests\Support\Cluster;
+use Weir\Tests\Support\Http;
+use Weir\Tests\Support\LaravelApp;
 use Weir\Tests\Support\LaravelTestCase;
 use Weir\Tests\Support\Redis;
 use Weir\Tests\Support\Scratch;
@@ -85,6 +87,63 @@ final class StoreTest extends LaravelTestCase
             $this->expectExceptionMessage($refusal);
         }
         self::assertSame($url, $this->app->make(Store::class)->describe()['url']);
+    }
+
+    public static function connectionsBesideTheCache(): iterable
+    {
+        $at = static fn(int $database, int $port = 7001) => [
+            'host' => '127.0.0.1',
+            'port' => $port,
+            'database' => $database,
+        ];
+        $both = ['database.redis' => ['default' => $at(0), 'cache' => $at(1)]];
+        yield 'the same server' => [$both, [], '7001/0'];
+        yield 'in other words' => [
+            ['database.redis' => ['default' => ['url' => 'redis://127.0.0.1:7001/3'], 'cache' => $at(1)]],
+            [],
+            '7001/3',
+        ];
+        yield 'another server' => [['database.redis' => ['default' => $at(0, 7002), 'cache' => $at(1)]], [], '7001/1'];
+        yield 'no default' => [['database.redis' => ['cache' => $at(1)]], [], '7001/1'];
+        yield 'a default that cache:clear empties' => [
+            $both
+                + ['cache.limiter' => 'redis', 'cache.default' => 'main', 'cache.stores.main' => ['driver' => 'redis']],
+            [],
+            '7001/1',
+        ];
+        yield "a tenant's own cache database" => [$both, ['database.redis.cache.database' => 5], '7001/5'];
+        yield "a tenant's own default" => [$both, ['database.redis.default.database' => 5], '7001/0'];
+        yield 'without tenants' => [
+            $both + ['weir.tenants' => false],
+            ['database.redis.default.database' => 5],
+            '7001/5',
+        ];
+    }
+
+    #[DataProvider('connectionsBesideTheCache')]
+    public function testTheDefaultConnectionStandsInForTheCaches(array $loaded, array $changed, string $place): void
+    {
+        $this->deploy($loaded + ['cache.default' => 'redis'] + self::REDIS_CACHE);
+        config($changed);
+        self::assertSame("redis://127.0.0.1:{$place}", $this->app->make(Store::class)->describe()['url']);
+    }
+
+    public function testACachedConfigurationKeepsTheChosenConnectionUntilItIsChanged(): void
+    {
+        $app = new LaravelApp(['WEIR_CONNECTION' => 'main']);
+        $app->write(
+            'config/database.php',
+            '<?php return ["redis" => ["main" => ["host" => "127.0.0.1", "port" => 7001]]];',
+        );
+        $app->boot('isset($_GET["port"]) && config(["database.redis.main.port" => $_GET["port"]]);
+        Route::get("store", fn () => [
+            app(\Weir\Store::class)->describe()["url"],
+            count(preg_grep("~/RedisConnection~", get_included_files())),
+        ]);');
+        $app->mustRun('config:cache');
+        $ask = static fn(string $query) => json_decode(Http::send($app->url("/api/store{$query}", 1))->body);
+        self::assertSame(['redis://127.0.0.1:7001/0', 0], $ask(''));
+        self::assertSame(['redis://127.0.0.1:7002/0', 1], $ask('?port=7002'));
     }
 
     public function testTheRedisVariantDoesNotQuietlyBecomePerHost(): void

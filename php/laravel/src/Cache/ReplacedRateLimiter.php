@@ -17,6 +17,7 @@ use Weir\Laravel\Limit;
 use Weir\Laravel\Limits\Keys;
 use Weir\Laravel\Limits\Part;
 use Weir\Laravel\Log\Announcer;
+use Weir\Laravel\Migrate\FormerCounts;
 use Weir\Laravel\Store\FailureLog;
 use Weir\Laravel\Store\Stores;
 use Weir\Laravel\Support\Internals;
@@ -90,10 +91,9 @@ class ReplacedRateLimiter extends GuardedRateLimiter
         if ($seconds <= 0 || Settings::limitsAreOff()) {
             return parent::attempt((string) $key, self::limit($maxAttempts), $callback, 0);
         }
+        $digest = $this->digest($key);
         // Laravel admits the call that opens a window, whatever the limit.
-        $decision = $this->noted($this->counter(max(1, self::limit($maxAttempts)), $seconds)->attempt($this->digest(
-            $key,
-        )));
+        $decision = $this->noted(self::counter($digest, max(1, self::limit($maxAttempts)), $seconds)->attempt($digest));
         if (!$decision->allowed) {
             $this->announceDenial($key, $decision, $seconds);
 
@@ -113,7 +113,8 @@ class ReplacedRateLimiter extends GuardedRateLimiter
         if (Settings::limitsAreOff()) {
             return false;
         }
-        $decision = $this->noted($this->counter(self::limit($maxAttempts))->peek($this->digest($key)));
+        $digest = $this->digest($key);
+        $decision = $this->noted(self::counter($digest, self::limit($maxAttempts))->peek($digest));
 
         // Laravel's `dontRelease()` deletes a denied job, and cannot be told that the denial is only an outage's.
         $caller = $decision->isOutage() ? Internals::caller() : null;
@@ -141,7 +142,8 @@ class ReplacedRateLimiter extends GuardedRateLimiter
             return 0;
         }
         $seconds = $this->seconds($decaySeconds);
-        $decision = $this->noted($this->counter(seconds: $seconds)->add($this->digest($key), (int) $amount));
+        $digest = $this->digest($key);
+        $decision = $this->noted(self::counter($digest, seconds: $seconds)->add($digest, (int) $amount));
         // A hit of no length counts in a window that is open, but opens none.
         if ($seconds <= 0 && $decision->resetAfter <= Part::SHORTEST_WINDOW) {
             $this->clear($key);
@@ -179,7 +181,7 @@ class ReplacedRateLimiter extends GuardedRateLimiter
         $digest = $this->digest($key);
         try {
             try {
-                $this->counter()->reset($digest);
+                self::counter($digest)->reset($digest);
             } finally {
                 // Also in an outage, as both then hold on this host.
                 if (Settings::current()->flag('replace_throttle')) {
@@ -230,13 +232,21 @@ class ReplacedRateLimiter extends GuardedRateLimiter
 
     private function read(#[SensitiveParameter] mixed $key): Decision
     {
-        return $this->noted($this->counter()->peek($this->digest($key), 0));
+        $digest = $this->digest($key);
+
+        return $this->noted(self::counter($digest)->peek($digest, 0));
     }
 
     /** A question needs no window, and a hit no limit. */
-    private function counter(int $limit = Part::LARGEST_LIMIT, float $seconds = 60): TallyLimiter
+    private static function counter(string $digest, int $limit = Part::LARGEST_LIMIT, float $seconds = 60): TallyLimiter
     {
-        return self::tally(Stores::current(), $limit, $seconds, Settings::current()->onFailure());
+        $store = Stores::current();
+        $counter = self::tally($store, $limit, $seconds, Settings::current()->onFailure());
+        if (Stores::looksBack($store, $seconds)) {
+            FormerCounts::ofState($counter, $digest, $store);
+        }
+
+        return $counter;
     }
 
     private function noted(Decision $decision): Decision

@@ -16,7 +16,7 @@ use Symfony\Component\Console\Exception\MissingInputException;
 use Symfony\Component\Console\Output\OutputInterface;
 use Throwable;
 use ValueError;
-use Weir\Laravel\Cache\ReplacedRateLimiter;
+use Weir\Laravel\Cache\GuardedRateLimiter;
 use Weir\Laravel\Store\CacheDatabase;
 use Weir\Laravel\Store\Place;
 use Weir\Laravel\Store\SharedLimits;
@@ -121,10 +121,10 @@ final class Install extends Command
         $values = [];
         if ($isNew) {
             $id ??= Place::INSTALLED . bin2hex(random_bytes(6)) . ':';
-            $limiter = app(RateLimiter::class)::class;
-            $isReplaceable = in_array($limiter, [RateLimiter::class, ReplacedRateLimiter::class], strict: true);
+            $limiter = app(RateLimiter::class);
+            $isReplaceable = $limiter::class === RateLimiter::class || $limiter instanceof GuardedRateLimiter;
             if (!$isReplaceable) {
-                $this->say("The RateLimiter stays as it is, as Weir cannot replace {$limiter}.");
+                $this->say('The RateLimiter stays as it is, as Weir cannot replace ' . $limiter::class . '.');
             }
             config(['weir.replace_throttle' => true, 'weir.replace_rate_limiter' => $isReplaceable]);
             $values["env('WEIR_REPLACE_THROTTLE', false)"] = 'true';

@@ -18,6 +18,8 @@ use Weir\Laravel\Algorithm;
 use Weir\Laravel\Compat\ComputedWindows;
 use Weir\Laravel\Compat\RateLimiterCounts;
 use Weir\Laravel\ConfigurationException;
+use Weir\Laravel\Migrate\FormerCounts;
+use Weir\Laravel\Migrate\FormerNames;
 use Weir\Laravel\Store\Stores;
 use Weir\Laravel\Support\Internals;
 use Weir\Laravel\Support\Settings;
@@ -184,16 +186,21 @@ final readonly class Definition
         $store = $this->isThrottle ? Stores::forThrottle($this->caller === self::REDIS_THROTTLE) : Stores::current();
         $settings = Settings::current();
         $parts = [];
+        $longest = 0.0;
         $given ??= [];
         foreach (is_iterable($given) ? $given : [$given] as $limit) {
             if (!$limit instanceof Limit) {
                 throw Settings::refusal("each limit of [{$this->label}]", 'a Limit', get_debug_type($limit));
             }
             if (!$limit instanceof Unlimited) {
-                $parts[] = new Part($limit, Keys::of($limit->key, $address, $byIp), $scope, $this, $settings);
+                $parts[] = $part = new Part($limit, Keys::of($limit->key, $address, $byIp), $scope, $this, $settings);
+                $longest = max($longest, $part->window, $part->own->lockoutSeconds ?? 0.0);
             }
         }
         States::assign($parts, $store, $this, $holdSuffix, $address);
+        if (Stores::looksBack($store, $longest)) {
+            FormerCounts::ofParts($parts, $store, new FormerNames($this, $address, $byIp, is_array($given)));
+        }
         // A route learns of these in its decision's own round trip.
         if ($this->caller === self::CODE || $this->caller === self::JOB) {
             RateLimiterCounts::applyClears($parts);

@@ -45,6 +45,7 @@ final class NumericForm
             scope: rawurlencode(trim($size)) . ',',
             // Only a size from a user's attribute can vary.
             holdSuffix: preg_match('/^[\d|]+$/', $size) === 1 ? null : ':' . (float) $minutes,
+            byIp: $address,
         );
     }
 

@@ -94,7 +94,8 @@ final class Stores
     /** Whether a limit with this window may have use under a former name, prefix or connection. */
     public static function looksBack(Store $store, float $windowSeconds): bool
     {
-        return !(self::placeOf($store)->isNew ?? false) && Internal::carriesOver($store, $windowSeconds);
+        // A yearly quota's window is that of a common year.
+        return !(self::placeOf($store)->isNew ?? false) && Internal::carriesOver($store, 1.01 * $windowSeconds);
     }
 
     public static function requireExtension(): void
