@@ -99,7 +99,8 @@ final class Instructions
 
         $output = '';
         do {
-            $head = stream_get_contents($socket, 8) ?: throw new RuntimeException($this->worker->output());
+            $head = stream_get_contents($socket, 8);
+            strlen($head) === 8 || throw new RuntimeException($this->worker->output());
             ['type' => $type, 'size' => $size, 'padding' => $padding] = unpack('x/Ctype/x2/nsize/Cpadding', $head);
             $body = substr(stream_get_contents($socket, $size + $padding), 0, $size);
             $output .= $type === self::OUTPUT ? $body : '';

@@ -72,7 +72,7 @@ class Limiters
         if ($parts !== []) {
             $decision = Parts::combine($parts, $cost)->charge();
             $label = Definition::of($limiter)->label;
-            app(Announcer::class)->degradation($label, $request instanceof Request ? $request : null, $decision);
+            (new Announcer())->degradation($label, $request instanceof Request ? $request : null, $decision);
         }
     }
 

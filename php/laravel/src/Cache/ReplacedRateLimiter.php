@@ -252,7 +252,7 @@ class ReplacedRateLimiter extends GuardedRateLimiter
     private function noted(Decision $decision): Decision
     {
         if ($decision->degraded) {
-            app(Announcer::class)->degradation(self::NAME, null, $decision);
+            (new Announcer())->degradation(self::NAME, null, $decision);
         }
 
         return $decision;
@@ -261,6 +261,6 @@ class ReplacedRateLimiter extends GuardedRateLimiter
     private function announceDenial(#[SensitiveParameter] mixed $key, Decision $decision, float $seconds): void
     {
         $limit = Limit::perSecond($decision->limit, $seconds)->by($this->digest($key));
-        app(Announcer::class)->rateLimiterDenial($limit, $decision);
+        (new Announcer())->rateLimiterDenial($limit, $decision);
     }
 }

@@ -23,8 +23,9 @@ use Weir\Laravel\Middleware\RateLimit;
  */
 final class UnreplacedThrottle extends ThrottleRequests
 {
+    /** @param class-string<ThrottleRequests> $laravel Which of Laravel's two it stands for. */
     public function __construct(
-        private readonly ThrottleRequests $laravel,
+        private readonly string $laravel,
     ) {}
 
     /**
@@ -38,7 +39,7 @@ final class UnreplacedThrottle extends ThrottleRequests
         $name = count($arguments) === 1 ? reset($arguments) : null;
         $callback = is_string($name) ? Definition::callbackOf($name) : null;
         if ($callback === null || !is_string($name)) {
-            return $this->laravel->handle($request, $next, ...$arguments);
+            return app()->build($this->laravel)->handle($request, $next, ...$arguments);
         }
         $given = $callback($request);
         $limits = is_iterable($given) ? iterator_to_array($given, false) : [$given];
@@ -48,7 +49,7 @@ final class UnreplacedThrottle extends ThrottleRequests
         }
 
         $rest = array_values(array_diff_key($limits, $own));
-        $isRedisVariant = $this->laravel instanceof ThrottleRequestsWithRedis;
+        $isRedisVariant = $this->laravel === ThrottleRequestsWithRedis::class;
         $definition = new Definition([$name], $isRedisVariant ? Definition::REDIS_THROTTLE : Definition::THROTTLE);
         $onLaravel = function (Request $request) use ($next, $definition, $callback, $rest): mixed {
             try {
@@ -82,7 +83,7 @@ final class UnreplacedThrottle extends ThrottleRequests
             return $limits;
         });
         try {
-            return $this->laravel->handle($request, $next, $name);
+            return app()->build($this->laravel)->handle($request, $next, $name);
         } finally {
             $limiter->for($name, $callback);
         }

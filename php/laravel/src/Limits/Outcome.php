@@ -4,7 +4,6 @@ declare(strict_types=1);
 
 namespace Weir\Laravel\Limits;
 
-use Illuminate\Container\Container;
 use Symfony\Component\HttpFoundation\Response;
 use Weir\Decision;
 use Weir\Laravel\Compat\RateLimiterCounts;
@@ -103,7 +102,7 @@ final readonly class Outcome
     public function announce(mixed $subject): void
     {
         if (!$this->decision->allowed || $this->decision->degraded || $this->decision->wouldDeny) {
-            Container::getInstance()->make(Announcer::class)->outcome($this, $subject);
+            (new Announcer())->outcome($this, $subject);
         }
     }
 }

@@ -12,20 +12,20 @@ use Symfony\Component\HttpFoundation\StreamedResponse;
 use WeakReference;
 use Weir\Decision;
 use Weir\Laravel\Support\Internals;
+use Weir\Laravel\WeirServiceProvider;
 
 /**
  * A request, a job, or an Octane task or tick, with its own decisions and slots. The container holds the one that is
- * running. The provider has events begin and end them; for requests, which nest, it is also a global middleware.
+ * running. `Boundaries` has events begin and end them; for requests, which nest, it is also a global middleware.
  *
  * @internal
  */
 final class UnitOfWork
 {
-    private const ATTRIBUTE = 'weir';
     /** A daemon is one endless unit, whose code releases its slots itself. */
     private const MOST_KEPT = 1000;
 
-    /** @var array<int|string, array{outcome: Outcome, isOwn: bool}> The latest of each source, newest last. */
+    /** @var array<int|string, array{outcome: Outcome, isOwn: bool}> Newest last. Of calls from code, the latest for each client. */
     private array $entries = [];
     /** @var list<Decision> */
     private array $held = [];
@@ -48,10 +48,20 @@ final class UnitOfWork
 
     public static function current(): self
     {
-        $unit = Internals::service(self::class);
+        /** @var self $unit */
+        $unit = Internals::made(self::class) ?? self::serving(Internals::made('request'));
 
         // No event ends a job whose `failed()` throws.
         return $unit->isJob && $unit->isFor(null) ? $unit->end() : $unit;
+    }
+
+    /** For the request that the application was booted for, which has passed no middleware of Weir's on its way in. */
+    public static function serving(?object $request): self
+    {
+        $unit = new self($request);
+        $unit->isBusy = true;
+
+        return $unit->run();
     }
 
     public static function beginJob(object $job): self
@@ -94,7 +104,7 @@ final class UnitOfWork
             $running->isFor($request) => $running,
             default => (new self($request))->run(),
         };
-        $request->attributes->set(self::ATTRIBUTE, $unit);
+        $request->attributes->set(WeirServiceProvider::UNIT, $unit);
         $unit->isBusy = true;
         $response = null;
         try {
@@ -108,15 +118,18 @@ final class UnitOfWork
     /** `Route::dispatch()` makes a sub-request that passes no global middleware. */
     public function hasMissed(Request $request): bool
     {
-        return $this->isBusy && !$request->attributes->has(self::ATTRIBUTE);
+        return $this->isBusy && !$request->attributes->has(WeirServiceProvider::UNIT);
     }
 
     /** Laravel calls this once the response has been sent. */
     public function terminate(Request $request): void
     {
-        $unit = $request->attributes->get(self::ATTRIBUTE);
+        $unit = $request->attributes->get(WeirServiceProvider::UNIT);
         if ($unit instanceof self) {
             $unit->releaseIfIdle();
+        } elseif ($this->isFor($request)) {
+            $this->isBusy = false;
+            $this->release();
         }
     }
 
@@ -150,18 +163,20 @@ final class UnitOfWork
     /** @param bool $isOwn Whether the limiter ran for the request that is being served. */
     public function add(Outcome $outcome, bool $isOwn): void
     {
-        $definition = $outcome->definition;
-        $source = $definition->caller === Definition::CODE
-            ? "{$definition->label}\0" . implode(',', array_column($outcome->parts, 'key'))
-            : spl_object_id($definition);
-        unset($this->entries[$source]);
-        $this->entries[$source] = ['outcome' => $outcome, 'isOwn' => $isOwn];
+        if ($outcome->definition->caller === Definition::CODE) {
+            $source = "{$outcome->definition->label}\0" . implode(',', array_column($outcome->parts, 'key'));
+            unset($this->entries[$source]);
+            $this->entries[$source] = ['outcome' => $outcome, 'isOwn' => $isOwn];
+        } else {
+            $this->entries[] = ['outcome' => $outcome, 'isOwn' => $isOwn];
+        }
         if (count($this->entries) > self::MOST_KEPT) {
             $fromCode = array_filter($this->entries, is_string(...), ARRAY_FILTER_USE_KEY);
             unset($this->entries[array_key_first($fromCode) ?? array_key_first($this->entries)]);
         }
         if ($outcome->holdsSlots()) {
             $this->held = [...array_slice($this->held, -self::MOST_KEPT), $outcome->decision];
+            Boundaries::follow(null);
         }
     }
 

@@ -20,6 +20,7 @@ use Weir\Laravel\Facades\Weir;
 use Weir\Laravel\Limits\Keys;
 use Weir\Laravel\Limits\Outcome;
 use Weir\Laravel\Store\FailureLog;
+use Weir\Laravel\Support\Internals;
 use Weir\Laravel\Support\Settings;
 use Weir\Laravel\Testing\TestControls;
 
@@ -30,7 +31,7 @@ use Weir\Laravel\Testing\TestControls;
  */
 final class Announcer
 {
-    private bool $isDispatching = false;
+    private static bool $isDispatching = false;
 
     /** A limit's key may be a secret, so it is never that. What a client typed comes last, so it names nobody else. */
     public static function label(mixed $subject): string
@@ -56,9 +57,11 @@ final class Announcer
     /** Only of one whom the request has authenticated already: a denied flood must not reach the database. */
     public static function userId(): mixed
     {
-        $auth = Container::getInstance()->make(AuthManager::class);
+        $auth = Internals::made('auth');
 
-        return $auth->hasResolvedGuards() && $auth->guard()->hasUser() ? $auth->guard()->id() : null;
+        return $auth instanceof AuthManager && $auth->hasResolvedGuards() && $auth->guard()->hasUser()
+            ? $auth->guard()->id()
+            : null;
     }
 
     public function outcome(Outcome $outcome, mixed $subject): void
@@ -76,7 +79,9 @@ final class Announcer
             }
         }
         if (!$decision->allowed && !$decision->isOutage()) {
-            Container::getInstance()->make(TestControls::class)->noteDenial($limiter, $outcome->binding());
+            if (app()->bound(TestControls::class)) {
+                app(TestControls::class)->noteDenial($limiter, $outcome->binding());
+            }
             $label = self::label($subject);
             $limit = $outcome->binding()->withoutSecrets();
             $decision->report($label);
@@ -88,7 +93,7 @@ final class Announcer
     public function rateLimiterDenial(Limit $limit, Decision $decision): void
     {
         // A listener may use the RateLimiter to throttle its own alerts.
-        if (!$this->isDispatching && !$decision->isOutage()) {
+        if (!self::$isDispatching && !$decision->isOutage()) {
             $request = self::routedRequest();
             $event = new RateLimitExceeded(
                 ReplacedRateLimiter::NAME,
@@ -122,7 +127,8 @@ final class Announcer
     private function publish(RateLimitExceeded|RateLimitWouldExceed $event): void
     {
         if (Settings::current()->text('log_channel') !== null) {
-            Container::getInstance()->make(DenialLog::class)->handle($event);
+            app()->singletonIf(DenialLog::class);
+            app(DenialLog::class)->handle($event);
         }
         $this->dispatch($event);
     }
@@ -130,12 +136,14 @@ final class Announcer
     /** The dispatcher is looked up each time, as Event::fake() and Octane replace it. */
     private function dispatch(object $event): void
     {
-        $wasDispatching = $this->isDispatching;
-        $this->isDispatching = true;
+        $wasDispatching = self::$isDispatching;
+        self::$isDispatching = true;
         try {
-            Container::getInstance()->make(Dispatcher::class)->dispatch($event);
+            /** @var Dispatcher $events */
+            $events = Internals::service('events');
+            $events->dispatch($event);
         } finally {
-            $this->isDispatching = $wasDispatching;
+            self::$isDispatching = $wasDispatching;
         }
     }
 }

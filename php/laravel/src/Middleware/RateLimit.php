@@ -26,12 +26,6 @@ use Weir\Laravel\StandIn\Throttle;
 /** The `weir` middleware. Extending Laravel's gives it the same place in the priority list. */
 class RateLimit extends ThrottleRequests
 {
-    /** Routes have few forms, but code that calls `handle` itself may make up any number. */
-    private const MOST_KNOWN = 256;
-
-    /** @var array<string, Definition> */
-    private array $known = [];
-
     /** @internal It needs none of what Laravel's is given. */
     public function __construct() {}
 
@@ -69,11 +63,7 @@ class RateLimit extends ThrottleRequests
      */
     public function handle(mixed $request, Closure $next, mixed ...$arguments): mixed
     {
-        if (count($this->known) > self::MOST_KNOWN) {
-            $this->known = [];
-        }
-        $definition =
-            $this->known[implode(',', $arguments)] ??= $this->read(array_map(strval(...), array_values($arguments)));
+        $definition = $this->read(array_map(strval(...), array_values($arguments)));
         if (!extension_loaded('weir') && StandInServiceProvider::applies()) {
             return app(Throttle::class)->pass($request, $next, $definition);
         }

@@ -12,7 +12,7 @@ use ReflectionProperty;
 use Weir\Laravel\ConfigurationException;
 
 /**
- * The one way in which Weir reads what Laravel does not make public. It extends the container only to see into it.
+ * The one way in which Weir reaches what Laravel does not make public. It extends the container only to see into it.
  *
  * @internal
  */
@@ -32,6 +32,40 @@ abstract class Internals extends Container
 
         /** @var T */
         return $app->instances[$name] ?? $app->make($name);
+    }
+
+    /** What the container has made or been given under this name, if anything. */
+    public static function made(string $name): ?object
+    {
+        return Container::getInstance()->instances[$name] ?? null;
+    }
+
+    /** `singletonIf` for a class of Laravel's, in a tenth of the time. */
+    public static function shareIf(string $class, Closure $maker): void
+    {
+        Container::getInstance()->bindings[$class] ??= ['concrete' => $maker, 'shared' => true];
+    }
+
+    /** `rebinding`, which would also make what is bound now. */
+    public static function whenRebound(string $name, Closure $callback): void
+    {
+        Container::getInstance()->reboundCallbacks[$name][] = $callback;
+    }
+
+    /** `prependToMiddlewarePriority`, which would also overwrite what other packages have told the router. */
+    public static function sortFirst(object $kernel, string $middleware): void
+    {
+        Closure::bind(
+            static function () use ($kernel, $middleware): void {
+                /** @var object{middlewarePriority: list<string>, router: object{middlewarePriority: list<string>}} $kernel */
+                if (!in_array($middleware, $kernel->middlewarePriority, strict: true)) {
+                    $kernel->router->middlewarePriority =
+                        $kernel->middlewarePriority = [$middleware, ...$kernel->middlewarePriority];
+                }
+            },
+            null,
+            $kernel,
+        )();
     }
 
     /** Whether the container would make this with that closure and nothing else. */
