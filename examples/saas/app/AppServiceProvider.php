@@ -37,8 +37,7 @@ final class AppServiceProvider extends RouteServiceProvider
             ];
         });
 
-        // The tokens are an estimate, which the answer settles. Months run from the first payment: the latest one's day
-        // drifts after a short month.
+        // The tokens are an estimate, which the answer settles. A 429 names the limit in X-RateLimit-Resource.
         RateLimiter::for('ai', static function (Request $request): array {
             /** @var User $user */
             $user = $request->user();
@@ -46,13 +45,10 @@ final class AppServiceProvider extends RouteServiceProvider
 
             return [
                 Limit::perMinute($user->plan->tokensPerMinute())->by($user->id)->named('tokens')->cost($estimate),
-                Limit::perMonth(
-                    $user->plan->tokensPerMonth(),
-                    timezone: self::BILLING_ZONE,
-                    anchor: $user->first_paid_at,
-                )
-                    ->by($user->id)
-                    ->named('tokens')
+                // The first payment starts a new count, and months then run from it. An upgrade keeps the count.
+                Limit::perMonth($user->tokensThisMonth(), timezone: self::BILLING_ZONE, anchor: $user->first_paid_at)
+                    ->by("{$user->id} {$user->first_paid_at?->getTimestamp()}")
+                    ->named('quota')
                     ->cost($estimate),
                 Limit::concurrent(3, holdSeconds: 120)->by($user->id)->named('streams'),
             ];
@@ -64,8 +60,12 @@ final class AppServiceProvider extends RouteServiceProvider
             ->after(static fn(Response $response): bool => $response->getStatusCode() === 401)
             ->lockout(300));
 
-        $this->routes(static fn(): mixed => Route::middleware('api')
-            ->prefix('api')
-            ->group(base_path('routes/api.php')));
+        $this->routes(static function (): void {
+            Route::middleware(RequireMonitoringToken::class)->group(base_path('routes/monitoring.php'));
+            Route::middleware('api')->prefix('api')->group(base_path('routes/api.php'));
+        });
+        if ($this->app->runningInConsole()) {
+            require base_path('routes/console.php');
+        }
     }
 }

@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace App;
 
 use Illuminate\Http\Request;
+use Illuminate\Support\Sleep;
 use Symfony\Component\HttpFoundation\StreamedResponse;
 use Weir\Laravel\Facades\Weir;
 
@@ -15,6 +16,7 @@ final readonly class Chat
 
     /** @param list<string> $prompt */
     private function __construct(
+        private User $user,
         private array $prompt,
         private int $longestAnswer,
     ) {}
@@ -22,6 +24,7 @@ final readonly class Chat
     public static function of(Request $request): self
     {
         return new self(
+            $request->user(),
             preg_split('/\s+/', (string) filter_var($request->input('prompt')), flags: PREG_SPLIT_NO_EMPTY),
             min(max($request->integer('max_tokens', 50), 1), self::LONGEST_ANSWER),
         );
@@ -47,7 +50,7 @@ final readonly class Chat
         $tokens = count($this->prompt);
         try {
             foreach (array_slice($this->prompt, 0, $this->longestAnswer) as $word) {
-                usleep(20_000);
+                Sleep::usleep(20_000);
                 $tokens++;
                 echo "data: {$word}\n\n";
                 if (ob_get_level() > 0) {
@@ -60,6 +63,8 @@ final readonly class Chat
             }
         } finally {
             Weir::settle('tokens', $tokens);
+            Weir::settle('quota', $tokens);
+            (new Account($this->user))->warnOnceIfNearlyUsed();
         }
     }
 }

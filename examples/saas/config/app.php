@@ -8,6 +8,7 @@ return [
     'name' => 'SaaS example',
     'env' => env('APP_ENV', 'local'),
     'key' => env('APP_KEY'),
+    'monitoring_token' => env('MONITORING_TOKEN'),
     'url' => 'http://localhost',
     'timezone' => 'UTC',
     'locale' => 'en',

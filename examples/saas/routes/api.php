@@ -2,8 +2,8 @@
 
 declare(strict_types=1);
 
+use App\Account;
 use App\Chat;
-use App\Usage;
 use App\User;
 use Illuminate\Http\Request;
 use Illuminate\Support\Facades\Route;
@@ -18,7 +18,7 @@ Route::middleware(['weir.early:ip', 'auth', 'weir:plan'])->group(static function
 
 Route::middleware(['weir.early:ip', 'auth'])->group(static function (): void {
     Route::post('chat', static fn(Request $request): Response => Chat::of($request)->stream())->middleware('weir:ai');
-    Route::get('usage', Usage::class);
+    Route::get('usage', static fn(Request $request): array => (new Account($request->user()))->usage());
 });
 
 Route::post('login', static function (Request $request): array {

@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace Weir\Laravel;
 
+use Carbon\CarbonImmutable;
 use Closure;
 use Illuminate\Container\Container;
 use Illuminate\Http\Request;
@@ -55,10 +56,26 @@ class Limiters
     /** What `attempt` would say. It charges nothing. */
     public function peek(string|UnitEnum $limiter, mixed $request = null, ?string $only = null): Decision
     {
-        $find = /** @return list<Part> */ static fn(): array => self::parts($limiter, $request, $only);
-        $parts = Settings::limitsAreOff() ? app(TestControls::class)->asUnused($find) : $find();
+        $parts = self::partsToShow($limiter, $request, $only);
 
         return $parts === [] ? Decision::unlimited() : Parts::combine($parts)->peek();
+    }
+
+    /**
+     * Where a client stands with each limit but the shadows. It charges nothing.
+     *
+     * @return list<array{name: ?string, limit: int, used: int, remaining: int, resetsAt: CarbonImmutable, lockedOut: bool}>
+     */
+    public function usage(string|UnitEnum $limiter, mixed $subject = null): array
+    {
+        $isEnforced = static fn(Part $part): bool => !$part->isShadow;
+        $parts = array_values(array_filter(self::partsToShow($limiter, $subject, only: null), $isEnforced));
+        $usage = [];
+        foreach ($parts === [] ? [] : Parts::combine($parts)->peek()->parts() as $place => $decision) {
+            $usage[] = self::usageOf($decision, $parts[$place]->own?->name);
+        }
+
+        return $usage;
     }
 
     /** Records use, whether or not there is room for it. Concurrent limits are left out. */
@@ -150,6 +167,31 @@ class Limiters
     public function nameOf(Decision|RecordedDecision $decision): ?string
     {
         return States::givenIn($decision->name ?? '');
+    }
+
+    /**
+     * @internal
+     * @return array{name: ?string, limit: int, used: int, remaining: int, resetsAt: CarbonImmutable, lockedOut: bool}
+     */
+    protected static function usageOf(Decision $decision, ?string $name): array
+    {
+        return [
+            'name' => $name,
+            'limit' => $decision->limit,
+            'used' => $decision->used(),
+            'remaining' => $decision->remaining,
+            // In the application's zone, which is the one that Eloquent stores.
+            'resetsAt' => CarbonImmutable::createFromTimestamp($decision->resetsAt(), date_default_timezone_get()),
+            'lockedOut' => $decision->lockedOut,
+        ];
+    }
+
+    /** @return list<Part> Also while a test has switched the limits off. */
+    private static function partsToShow(string|UnitEnum $limiter, mixed $subject, ?string $only): array
+    {
+        $find = /** @return list<Part> */ static fn(): array => self::parts($limiter, $subject, $only);
+
+        return Settings::limitsAreOff() ? app(TestControls::class)->asUnused($find) : $find();
     }
 
     private static function request(): Request

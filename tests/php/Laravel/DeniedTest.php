@@ -112,7 +112,7 @@ final class DeniedTest extends TestCase
             self::listed($app),
         );
         self::assertStringContainsString('as ada\x1b[31m', $app->mustRun('weir:denied', 'ADA'));
-        self::assertStringContainsString('with [bob] in their label', $app->mustRun('weir:denied', 'bob'));
+        self::assertStringContainsString('Nobody like that', $app->mustRun('weir:denied', 'bob'));
         self::assertStringContainsString('--label', $app->artisan('weir:reset', 'user 2')[1]);
         $log = file_get_contents("{$app->folder}/storage/logs/denials.log");
         self::assertSame([1, 0], [
@@ -131,13 +131,16 @@ final class DeniedTest extends TestCase
             $app->artisan('weir:reset', '1,60', '--user=2')[1],
         );
         foreach ([
-            ['--label=user 2'],
             ['--label=user', '--force'],
             ['--label=user 2', '--only=x', '--force'],
         ] as $options) {
             self::assertSame(1, $app->artisan('weir:reset', ...$options)[0]);
         }
-        self::assertSame([2, 2], [$app->artisan('weir:reset')[0], $app->artisan('weir:reset', 'ip', '--label=x')[0]]);
+        self::assertSame([2, 2, 2], [
+            $app->artisan('weir:reset', '--label=user 2')[0],
+            $app->artisan('weir:reset')[0],
+            $app->artisan('weir:reset', 'ip', '--label=x')[0],
+        ]);
         self::assertSame([false, false, false], $admitted());
         foreach (['address 127.0.0.1', 'user 2', $login] as $label) {
             $app->mustRun('weir:reset', "--label={$label}", '--force');
@@ -168,7 +171,7 @@ final class DeniedTest extends TestCase
     public function testABlockIsListedAtOnceUnlessTheListIsOff(): void
     {
         $app = self::host('', ['WEIR_URL' => Redis::shared()->url()]);
-        self::assertStringContainsString('Nobody is listed under the prefix weir:', $app->mustRun('weir:denied'));
+        self::assertStringContainsString('Nobody is listed', $app->mustRun('weir:denied'));
         $app->mustRun('weir:block', 'plan', '--user=1', '--only=rows', '--seconds=86400');
         $app->mustRun('weir:block', 'ip', '--ip=2001:db8::1');
         $app->mustRun('weir:unblock', '--label=address 2001:db8::/64', '--force');

@@ -9,7 +9,6 @@ use PHPUnit\Framework\TestCase;
 use Weir\Store;
 use Weir\Tests\Support\Http;
 use Weir\Tests\Support\LaravelApp;
-use Weir\Tests\Support\Process;
 use Weir\Tests\Support\Redis;
 use Weir\Tests\Support\Scratch;
 
@@ -48,10 +47,7 @@ final class OperationsTest extends TestCase
         self::json($app, 'weir:block plan --user=2 --seconds=500');
         self::assertSame([429, 200], [$get('pro-token'), $get('enterprise-token')]);
         $text = $app->mustRun('weir:inspect', 'plan', '--user=2');
-        self::assertMatchesRegularExpression(
-            '~plan/rows \(86400 s\): 0 of 10000 used; DENIES for 4\d\d\.\d s; locked out for 4~',
-            $text,
-        );
+        self::assertMatchesRegularExpression('~plan/rows \(86400 s\): 0 of 10000 used; locked out for \d min~', $text);
         self::assertStringContainsString('Unix user ' . posix_getpwuid(posix_geteuid())['name'], $text);
     }
 
@@ -104,7 +100,7 @@ final class OperationsTest extends TestCase
         $app = new LaravelApp(['WEIR_URL' => Redis::shared()->url()]);
         $app->boot('Route::get("old", fn () => "")->middleware(["throttle:9,1", "weir:7,1,algorithm=token-bucket"]);');
         self::assertStringContainsString(
-            'WEIR_REPLACE_THROTTLE',
+            'replace_throttle',
             self::json($app, 'weir:reset 9,1 --ip=::1', status: 2)['error'],
         );
         self::assertStringContainsString(
@@ -115,16 +111,19 @@ final class OperationsTest extends TestCase
             'reset, but nothing was in use',
             self::json($app, 'weir:reset 7,1,algorithm=token-bucket --ip=::1')['limits'][0]['result'],
         );
+        $app->boot('Route::get("own", fn () => "")->middleware("throttle:ai");');
+        self::assertTrue(self::json($app, 'weir:inspect ai --user=1')['allowed'], "Weir's limits run on Weir");
         self::assertArrayNotHasKey('allowed', self::json($app, 'weir:inspect ip --user=1', status: 1));
     }
 
     public function testCommandsDoNotActOnANewEmptySegment(): void
     {
         $app = new LaravelApp(['WEIR_URL' => $url = Scratch::segment()]);
-        foreach (['inspect plan --user=1', 'reset plan --user=1', 'block plan --user=1', 'status'] as $command) {
+        foreach (['inspect plan --user=1', 'reset plan --user=1', 'block plan --user=1'] as $command) {
             self::assertStringContainsString('sudo -u', self::json($app, "weir:{$command}", status: 1)['error']);
         }
         $app->mustRun('about');
+        self::assertSame([], self::json($app, 'weir:status')['warnings']);
         self::assertFalse((new Store($url))->describe()['segmentExists']);
         (new Store($url))->ping();
         self::json($app, 'weir:reset plan --user=1', status: 1);
@@ -132,7 +131,7 @@ final class OperationsTest extends TestCase
 
     public function testStatusWarnsOfWhatWillHurt(): void
     {
-        $redis = new Redis();
+        $redis = new Redis([Redis::SAVES]);
         $app = new LaravelApp(['WEIR_URL' => $redis->url()]);
         Http::send($app->url('/api/reports', 1));
         $status = self::json($app, 'weir:status');
@@ -152,7 +151,7 @@ final class OperationsTest extends TestCase
             range(1, 280),
         );
         ini_restore('weir.local_size');
-        self::assertMatchesRegularExpression('/this host only.*nearly full/s', implode(
+        self::assertMatchesRegularExpression('/nearly full/', implode(
             ' ',
             self::json($app, 'weir:status')['warnings'],
         ));
@@ -173,7 +172,7 @@ final class OperationsTest extends TestCase
             array_column(self::json($app, 'weir:unblock plan --user=1')['limits'], 'result'),
         );
         self::assertSame([200, 429], [$get(), $get()]);
-        self::assertMatchesRegularExpression('~tokens \(60 s\): unblocked.*tokens \(month\): unblocked.*streams \(concurrent\): unblocked~s', $app->mustRun(
+        self::assertMatchesRegularExpression('~tokens \(60 s\): unblocked.*quota \(month\): unblocked.*streams \(concurrent\): unblocked~s', $app->mustRun(
             'weir:unblock',
             'ai',
             '--user=1',
@@ -204,7 +203,7 @@ final class OperationsTest extends TestCase
         );
         self::assertCount(1, self::json($app, 'weir:top --count=1')['top']);
         self::json($app, 'weir:top --count=all', status: 2);
-        self::assertMatchesRegularExpression('~ 7  user 1 +plan/rows~', $app->mustRun('weir:top'));
+        self::assertMatchesRegularExpression('~^7 +plan/rows +user 1$~m', $app->mustRun('weir:top'));
         self::assertStringContainsString(
             'Limit keyed/trial: 1 admitted, 0 denied, 3 would be denied',
             $app->mustRun('weir:status'),
@@ -214,8 +213,7 @@ final class OperationsTest extends TestCase
         self::assertSame(3, preg_match_all('~would be exceeded.*"keyed/trial".*"shadow":true~', $log));
         self::assertStringNotContainsString('secret-1', $log);
 
-        $environment = ['WEIR_PREFIX' => self::json($app, 'weir:status')['prefix']] + $app->environment;
-        $metrics = Process::run([PHP_BINARY, __DIR__ . '/../../../examples/plain/metrics.php'], $environment);
+        $metrics = (new Store($app->environment['WEIR_URL'], self::json($app, 'weir:status')['prefix']))->metrics();
         self::assertStringContainsString("\nweir_denied_total 7\n", $metrics);
         self::assertStringContainsString(
             'weir_limit_calls_total{limit="keyed/trial",outcome="would_deny"} 3',
@@ -269,7 +267,7 @@ final class OperationsTest extends TestCase
 
         $used = static fn(string $options) => self::json($app, "weir:inspect renders {$options}")['limits'][0]['used'];
         self::assertSame([4, 4, 0], array_map($used, ['--user=2', '--job=App\User --input=id=2', '--user=1']));
-        self::json($app, 'weir:reset renders --user=2');
+        self::json($app, 'weir:reset renders --user=2 --force');
         self::assertSame(0, $used('--user=2'));
     }
 

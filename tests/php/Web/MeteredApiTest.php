@@ -29,7 +29,9 @@ final class MeteredApiTest extends TestCase
     {
         $this->app = new LaravelApp(['WEIR_URL' => $store === 'redis' ? Redis::shared()->url() : Scratch::segment()]);
         // Waiting for a slot asks for the usage often.
-        $this->app->boot("Route::get('seen', App\\Usage::class)->middleware('auth');\n{$routes}");
+        $this->app->boot(
+            "Route::get('seen', fn() => (new App\\Account(request()->user()))->usage())->middleware('auth');\n{$routes}",
+        );
         $this->site = Site::onFpm("{$this->app->folder}/public/index.php", $this->app->environment, workers: 8);
     }
 
@@ -83,17 +85,11 @@ final class MeteredApiTest extends TestCase
         $this->waitForStreams('free', 0);
 
         $usage = $this->usage('free', '/api/usage');
-        self::assertSame(
-            ['requests', 'rows_per_day', 'tokens_per_minute', 'tokens_per_month', 'streams'],
-            array_keys($usage),
-        );
+        self::assertSame(['rate', 'rows', 'tokens', 'quota', 'streams'], array_keys($usage));
         self::assertSame([5, 1000, 200, 1000, 3], array_column($usage, 'limit'));
         self::assertSame([0, 0, 160, 160, 0], array_column($usage, 'used'));
-        $billing = new DateTimeImmutable('2026-01-15 09:00', new DateTimeZone('Europe/Berlin'));
-        while ($billing->getTimestamp() <= time()) {
-            $billing = $billing->modify('+1 month');
-        }
-        self::assertEqualsWithDelta($billing->getTimestamp() - time(), $usage['tokens_per_month']['resets_in'], 10);
+        $nextMonth = new DateTimeImmutable('first day of next month midnight', new DateTimeZone('Europe/Berlin'));
+        self::assertEquals($nextMonth, new DateTimeImmutable($usage['quota']['resetsAt']));
     }
 
     public function testASpentMonthDeniesUntilTheBillingDay(): void
@@ -107,8 +103,13 @@ final class MeteredApiTest extends TestCase
         $denied = Http::send(...$this->chat('free', 2, 2));
         $usage = $this->usage('free');
         self::assertSame([429, '1000'], [$denied->status, $denied->headers['x-ratelimit-limit']]);
-        self::assertSame([998, 0], [$usage['tokens_per_month']['used'], $usage['streams']['used']]);
-        self::assertEqualsWithDelta($usage['tokens_per_month']['resets_in'], (int) $denied->headers['retry-after'], 60);
+        self::assertSame('quota', $denied->headers['x-ratelimit-resource']);
+        self::assertSame([998, 0], [$usage['quota']['used'], $usage['streams']['used']]);
+        self::assertEqualsWithDelta(
+            strtotime($usage['quota']['resetsAt']) - time(),
+            (int) $denied->headers['retry-after'],
+            60,
+        );
     }
 
     #[TestWith(['local'])]
@@ -125,7 +126,7 @@ final class MeteredApiTest extends TestCase
 
         array_map(fclose(...), $clients);
         $this->waitForStreams('pro', 0);
-        $tokens = $this->usage('pro')['tokens_per_month']['used'];
+        $tokens = $this->usage('pro')['quota']['used'];
         self::assertTrue($tokens > 4500 && $tokens < 9000, "{$tokens} are the prompts and a part of the answers");
         self::assertSame(200, Http::send(...$this->chat('pro', 1, 1))->status);
     }

@@ -17,7 +17,10 @@ return new class extends Migration {
             $table->string('password');
             $table->string('api_token')->unique();
             $table->string('plan');
-            $table->timestamp('first_paid_at');
+            $table->timestamp('first_paid_at')->nullable();
+            $table->bigInteger('extra_tokens')->default(0);
+            $table->timestamp('extra_until')->nullable();
+            $table->bigInteger('warned_until')->default(0);
         });
         $password = password_hash('correct-horse', PASSWORD_BCRYPT);
         foreach (array_column(Plan::cases(), 'value') as $plan) {
@@ -26,7 +29,7 @@ return new class extends Migration {
                 'password' => $password,
                 'api_token' => "{$plan}-token",
                 'plan' => $plan,
-                'first_paid_at' => '2026-01-15 08:00:00',
+                'first_paid_at' => $plan === Plan::Free->value ? null : '2026-01-15 08:00:00',
             ]);
         }
     }

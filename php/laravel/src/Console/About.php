@@ -22,9 +22,10 @@ final readonly class About
     {
         try {
             $inUse = Stores::current();
-            $store = Command::describe($inUse);
+            $about = $inUse->describe();
+            $store = $about['url'] . ($about['hostOnly'] ? ' (this host only)' : '');
             // Without the quotes, `about` would drop the closing colon.
-            $prefix = "\"{$inUse->describe()['prefix']}\" (" . Prefix::explain($inUse) . ')';
+            $prefix = "\"{$about['prefix']}\" (" . Prefix::explain($inUse) . ')';
         } catch (Throwable $problem) {
             $store = $problem->getMessage();
             $prefix = 'unknown';

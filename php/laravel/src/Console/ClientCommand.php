@@ -7,14 +7,12 @@ namespace Weir\Laravel\Console;
 use Closure;
 use Illuminate\Auth\AuthManager;
 use Illuminate\Contracts\Auth\Authenticatable;
-use Illuminate\Http\Request;
 use Illuminate\Routing\Route;
 use Illuminate\Routing\Router;
 use InvalidArgumentException;
 use RuntimeException;
-use Stringable;
-use Symfony\Component\HttpFoundation\Response;
-use Weir\Laravel\Limits\ClientAddress;
+use Weir\Console;
+use Weir\Laravel\Limits\Client;
 use Weir\Laravel\Limits\Definition;
 use Weir\Laravel\Limits\Part;
 use Weir\Laravel\Limits\Parts;
@@ -39,102 +37,106 @@ abstract class ClientCommand extends Command
         {--route= : The name or path pattern of the route; --input sets its parameters}
         {--domain= : The domain of the route, if it has one}
         {--job= : For a limiter of jobs, the class of one; --input sets its properties}
-        {--only= : Just the limit with this name}
+        {--only= : Only the limit with this name}
         {--json : Print JSON}';
+    protected const LABEL_OR_CLIENT = '
+        {limiter? : What follows "throttle:" or "weir:" on the route; not needed with --label}
+        {--label= : The client, exactly as weir:denied shows it, such as "user 42"}
+        {--force : Do not ask first}' . self::CLIENT;
 
     protected const NEEDS_ADDRESS = 'it goes by the address: pass --ip';
+    private const IS_SHARED = 'other clients seem to have the same key: name the client more fully, or the limit with --only';
+
+    /** Null if the client is named by a limiter and a request instead. */
+    protected function givenLabel(): ?string
+    {
+        $label = $this->option('label');
+        if (is_string($label) === is_string($this->argument('limiter'))) {
+            throw new InvalidArgumentException(
+                'Give either --label, as weir:denied shows it, or a limiter and a client.',
+            );
+        }
+
+        return is_string($label) ? $label : null;
+    }
 
     /** @return list<Part> */
     protected function parts(): array
     {
-        $limiter = $this->limiter();
-        $job = $this->text('job');
+        [$limiter, $job] = [$this->limiter(), $this->text('job')];
         if ($job !== null) {
-            $parts = $limiter->forSubject(Job::make($job, $this->pairs('input', '=')));
-
-            return Parts::named($parts, $this->text('only'));
+            return Parts::named($limiter->forSubject(Job::make($job, $this->pairs('input', '='))), $this->text('only'));
         }
-        $isRouted = $this->laravel->make(RouteCheck::class)->confirm($limiter);
         $callback = Definition::callbackOf($limiter->label);
-        if (!$isRouted && $callback !== null && Job::isTakenBy($callback) && !$this->takesUser($this->user())) {
+        $parts = /** @return list<Part> */ fn(): array => Parts::named(
+            $this->client()->parts($limiter),
+            $this->text('only'),
+        );
+        $areWeirLimits = static fn(): bool => $callback !== null
+        && !in_array(null, array_column($parts(), 'own'), strict: true);
+        $isRouted = $this->laravel->make(RouteCheck::class)->confirm($limiter, $areWeirLimits);
+        if (!$isRouted && Client::takesOtherThanRequest($callback) && !Client::takes($callback, $this->user())) {
             throw new InvalidArgumentException(
                 "The limiter [{$limiter->label}] takes a job, not a request. Name its class with --job, and the "
                 . 'properties that the limiter reads with --input=name=value.',
             );
         }
 
-        return Parts::named($this->limitsOf($this->client()), $this->text('only'));
-    }
-
-    protected static function label(Part $part): string
-    {
-        return "{$part->name} (" . (is_string($part->span()) ? $part->span() : "{$part->window} s") . ')';
+        return $parts();
     }
 
     protected function lacksAddress(Part $part): bool
     {
-        $key = $part->limit->key;
-
-        return (
-            $this->text('ip') === null
-            && (
-                $key instanceof ClientAddress
-                || (is_string($key) || $key instanceof Stringable)
-                && str_contains((string) $key, Client::NO_ADDRESS)
-            )
-        );
+        return $this->text('ip') === null && Client::goesByAddress($part);
     }
 
     /**
      * Does something to each limit that is this client's own.
      *
+     * @param list<Part> $parts
      * @param Closure(Part): string $change Says what it did.
-     * @return array<string, mixed>
      */
-    protected function changeEach(Closure $change): array
+    protected function changeEach(Console $console, array $parts, Closure $change): void
     {
-        $parts = $this->parts();
-        $state = static fn(Part $part): string => "{$part->name} {$part->window} {$part->key}";
+        $count = static fn(Part $part): string => "{$part->name} {$part->window} {$part->key}";
+        $strangers = fn(): mixed => array_map($count, $this->client()->stranger()->parts($this->limiter()));
         // A limiter that cannot run for a made-up client shows no key to be shared.
-        $shared =
-            $this->text('only') === null && $this->text('job') === null
-                ? rescue(
-                    fn(): mixed => array_map($state, $this->limitsOf($this->client()->stranger())),
-                    [],
-                    report: false,
-                )
-                : [];
-
+        $shared = ($this->text('only') ?? $this->text('job')) === null ? (array) rescue($strangers, report: false) : [];
         $limits = [];
         foreach ($parts as $part) {
             $skipped = match (true) {
                 $this->lacksAddress($part) => self::NEEDS_ADDRESS,
-                in_array($state($part), $shared, strict: true)
-                    => 'other clients seem to have the same key: name the client more fully, or the limit with --only',
+                in_array($count($part), $shared, strict: true) => self::IS_SHARED,
                 default => null,
             };
-            $result = $skipped === null ? $change($part) : "skipped, as {$skipped}";
-            $limits[] = [
-                'name' => $part->name,
-                'window_seconds' => $part->window,
-                'skipped' => $skipped,
-                'result' => $result,
-            ];
-            $this->say(self::label($part) . ": {$result}");
+            $limits[] = self::tell(
+                $console,
+                $part,
+                $skipped === null ? $change($part) : "skipped, as {$skipped}",
+                $skipped,
+            );
         }
-        $changedAny = in_array(null, array_column($limits, 'skipped'), strict: true);
+        $console->note(['limits' => $limits]);
+        if (!in_array(null, array_column($limits, 'skipped'), strict: true)) {
+            throw new RuntimeException('No limit applies to this client alone.');
+        }
+    }
 
-        return ['limits' => $limits] + ($changedAny ? [] : ['error' => 'No limit applies to this client alone.']);
+    /** @return array<string, mixed> The same for `--json`. */
+    protected static function tell(Console $console, Part $part, string $result, ?string $skipped = null): array
+    {
+        $span = $part->span();
+        $console->say("{$part->name} (" . (is_string($span) ? $span : "{$part->window} s") . "): {$result}");
+
+        return ['name' => $part->name, 'window_seconds' => $part->window, 'skipped' => $skipped, 'result' => $result];
     }
 
     /** As its own denials would have it. Null for a client that has neither a user nor an address. */
     protected function clientLabel(): ?string
     {
-        return (
-            $this->text('job') === null && ($this->text('user') ?? $this->text('ip')) !== null
-                ? $this->client()->send($this->laravel, Announcer::label(...))
-                : null
-        );
+        $hasLabel = $this->text('job') === null && ($this->text('user') ?? $this->text('ip')) !== null;
+
+        return $hasLabel ? $this->client()->send(Announcer::label(...)) : null;
     }
 
     private function client(): Client
@@ -151,7 +153,7 @@ abstract class ClientCommand extends Command
             ip_key($address);
         }
 
-        return new Client($user, $this->text('guard'), $address, $headers, $input, $this->route());
+        return new Client($user, $address, $headers, $input, $this->route());
     }
 
     private function route(): Route
@@ -171,44 +173,7 @@ abstract class ClientCommand extends Command
 
     private function limiter(): Definition
     {
-        /** @var string $limiter */
-        $limiter = $this->argument('limiter');
-
-        return Definition::of(trim($limiter));
-    }
-
-    /** @return list<Part> */
-    private function limitsOf(Client $client): array
-    {
-        $limiter = $this->limiter();
-        $parts = $client->send($this->laravel, fn(Request $request): mixed => $this->takesUser($client->user)
-            ? $limiter->forSubject($client->user)
-            : $limiter->forRequest($request));
-
-        return $parts instanceof Response
-            ? throw new RuntimeException(
-                "The limiter answers this client itself, with status {$parts->getStatusCode()}.",
-            )
-            : $parts;
-    }
-
-    private function takesUser(?Authenticatable $user): bool
-    {
-        $callback = Definition::callbackOf($this->limiter()->label);
-
-        return (
-            $user !== null
-            && $callback !== null
-            && Job::isTakenBy($callback)
-            && Job::accepts($callback, $user::class)
-        );
-    }
-
-    protected function text(string $option): ?string
-    {
-        $value = $this->option($option);
-
-        return is_string($value) && trim($value) !== '' ? trim($value) : null;
+        return Definition::of(trim((string) filter_var($this->argument('limiter'))));
     }
 
     private function user(): ?Authenticatable
@@ -219,13 +184,11 @@ abstract class ClientCommand extends Command
         }
         $auth = $this->laravel->make(AuthManager::class);
         $guard = $this->text('guard') ?? $auth->getDefaultDriver();
-        $provider = $auth->createUserProvider((string) (config("auth.guards.{$guard}.provider") ?? 'users'));
-
-        return (
-            $provider?->retrieveById($id) ?? throw new InvalidArgumentException(
-                "The guard [{$guard}] has no user [{$id}].",
-            )
+        $user = $auth->createUserProvider((string) (config("auth.guards.{$guard}.provider") ?? 'users'))?->retrieveById(
+            $id,
         );
+
+        return $user ?? throw new InvalidArgumentException("The guard [{$guard}] has no user [{$id}].");
     }
 
     /** @return array<string, string> */
@@ -235,11 +198,10 @@ abstract class ClientCommand extends Command
         /** @var list<string> $values */
         $values = $this->option($option);
         foreach ($values as $given) {
-            $pair = explode($separator, $given, 2);
-            if (count($pair) < 2) {
-                throw new InvalidArgumentException("Give --{$option} as name{$separator}value.");
-            }
-            $pairs[trim($pair[0])] = trim($pair[1]);
+            $pair = array_map(trim(...), explode($separator, $given, 2));
+            $pairs[$pair[0]] = $pair[1] ?? throw new InvalidArgumentException(
+                "Give --{$option} as name{$separator}value.",
+            );
         }
 
         return $pairs;

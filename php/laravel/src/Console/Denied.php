@@ -4,27 +4,26 @@ declare(strict_types=1);
 
 namespace Weir\Laravel\Console;
 
+use Weir\Console;
 use Weir\Store;
 
 /** @internal */
 final class Denied extends Command
 {
     protected $signature = 'weir:denied
-        {text? : Just the labels that contain this, such as an address or a user id}
+        {text? : Only the labels that contain this, such as an address, a user id or an email}
+        {--only= : Only the limit with this name}
         {--count=100 : How many to show}
         {--json : Print JSON}';
-    protected $description = 'Show whom any host has denied lately, and who is locked out';
+    protected $description = 'List who was denied lately, on any host';
 
-    protected function act(Store $store): array
+    protected function act(Console $console, Store $store): void
     {
-        $text = $this->argument('text');
-        $denied = $store->denied(is_string($text) ? self::unescaped($text) : null, $this->count());
-        $this->sayDenied($denied);
-        if ($denied === []) {
-            $which = is_string($text) ? " with [{$text}] in their label." : '';
-            $this->say("Nobody is listed under the prefix {$store->describe()['prefix']}{$which}");
-        }
-
-        return ['denied' => $denied];
+        $console->denied(
+            $store,
+            (string) filter_var($this->argument('text')),
+            $this->text('only'),
+            $this->text('count'),
+        );
     }
 }

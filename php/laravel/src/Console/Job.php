@@ -6,10 +6,8 @@ namespace Weir\Laravel\Console;
 
 use Closure;
 use Illuminate\Database\Eloquent\Model;
-use Illuminate\Http\Request;
 use InvalidArgumentException;
 use ReflectionClass;
-use ReflectionFunction;
 use ReflectionNamedType;
 use ReflectionProperty;
 
@@ -20,26 +18,6 @@ use ReflectionProperty;
  */
 final class Job
 {
-    /** Given a request, a limiter for something else would fail, or read nulls and name another key. */
-    public static function isTakenBy(Closure $limiter): bool
-    {
-        $parameter = (new ReflectionFunction($limiter))->getParameters()[0] ?? null;
-        return (
-            $parameter !== null
-            && !self::accepts($limiter, Request::class)
-            && preg_match('/^(r|req|request|_)$/i', $parameter->name) !== 1
-        );
-    }
-
-    /** Whether the limiter's parameter has a type, and that takes this class. */
-    public static function accepts(Closure $limiter, string $class): bool
-    {
-        $type = (string) ((new ReflectionFunction($limiter))->getParameters()[0] ?? null)?->getType();
-        $isParent = static fn(string $parent): bool => is_a($class, $parent, allow_string: true);
-
-        return array_filter(explode('|', ltrim($type, '?')), $isParent) !== [];
-    }
-
     /** @param array<string, string> $values Of its properties. A model is given by its id. */
     public static function make(string $class, array $values): object
     {

@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace Weir\Laravel\Console;
 
+use Closure;
 use Illuminate\Contracts\Container\Container;
 use Illuminate\Contracts\Http\Kernel;
 use Illuminate\Routing\Middleware\ThrottleRequests;
@@ -13,6 +14,7 @@ use Illuminate\Routing\Router;
 use InvalidArgumentException;
 use Weir\Laravel\ConfigurationException;
 use Weir\Laravel\Http\ReplacedRedisThrottle;
+use Weir\Laravel\Http\UnreplacedThrottle;
 use Weir\Laravel\Limits\Definition;
 use Weir\Laravel\Middleware\RateLimit;
 use Weir\Laravel\Store\Stores;
@@ -30,8 +32,11 @@ final readonly class RouteCheck
         private Router $router,
     ) {}
 
-    /** @return bool False for a limiter that no route names, which jobs or application code may use. */
-    public function confirm(Definition $asked): bool
+    /**
+     * @param Closure(): bool $areWeirLimits Those run on Weir even where `throttle` is not replaced.
+     * @return bool False for a limiter that no route names, which jobs or application code may use.
+     */
+    public function confirm(Definition $asked, Closure $areWeirLimits): bool
     {
         $problem = null;
         foreach ($this->throttles() as [$class, $parameters]) {
@@ -43,7 +48,8 @@ final readonly class RouteCheck
                 continue;
             }
             $used = $isAlias ? Definition::parse($parameters) : new Definition($parameters);
-            if (!$isAlias && !$this->app->make($class) instanceof RateLimit) {
+            $middleware = $this->app->make($class);
+            if (!$middleware instanceof RateLimit && !($middleware instanceof UnreplacedThrottle && $areWeirLimits())) {
                 $problem ??=
                     "The routes run [{$asked->label}] on {$class}, whose counts this command cannot find. "
                     . $this->remedyFor($class);
@@ -91,11 +97,11 @@ final readonly class RouteCheck
         return match (true) {
             !Settings::current()->flag('replace_throttle')
                 && in_array($middleware, [ThrottleRequests::class, ThrottleRequestsWithRedis::class], strict: true)
-                => 'Set WEIR_REPLACE_THROTTLE=true.',
+                => 'Switch replace_throttle on in config/weir.php.',
             is_a($middleware, ThrottleRequestsWithRedis::class, allow_string: true)
                 => 'It calls Redis itself. Use the weir middleware.',
             Settings::current()->flag('replace_rate_limiter') => 'Use weir:denied and --label.',
-            default => 'Set WEIR_REPLACE_RATE_LIMITER=true, and use weir:denied and --label.',
+            default => 'Switch replace_rate_limiter on in config/weir.php, and use weir:denied and --label.',
         };
     }
 

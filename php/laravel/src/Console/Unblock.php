@@ -4,27 +4,32 @@ declare(strict_types=1);
 
 namespace Weir\Laravel\Console;
 
+use Weir\Console;
 use Weir\Laravel\Limits\Part;
 use Weir\Laravel\Limits\Parts;
 use Weir\Store;
 
 /** @internal */
-final class Unblock extends FreeingCommand
+final class Unblock extends ClientCommand
 {
     protected $signature = 'weir:unblock' . self::LABEL_OR_CLIENT;
-    protected $description = "Lift a client's lock-out, and keep what it has used";
+    protected $description = "Only lift a client's lock-outs";
 
-    protected function freePart(Part $part): string
+    protected function act(Console $console, Store $store): void
     {
-        $limit = Parts::combine([$part], cost: 0);
-        $before = $limit->peek();
-        $limit->unblock();
+        $label = $this->givenLabel();
+        if ($label !== null) {
+            $console->unblock($store, $label, $this->text('only'));
 
-        return $before->lockedOut ? 'unblocked' : 'unblocked, but it was not locked out';
-    }
+            return;
+        }
+        $console->open($store);
+        $this->changeEach($console, $this->parts(), static function (Part $part): string {
+            $limit = Parts::combine([$part], cost: 0);
+            $before = $limit->peek();
+            $limit->unblock();
 
-    protected function freeLabel(Store $store, string $label, ?string $name): int
-    {
-        return $store->unblockLabel($label, $name);
+            return $before->lockedOut ? 'unblocked' : 'unblocked, but it was not locked out';
+        });
     }
 }

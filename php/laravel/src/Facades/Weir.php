@@ -26,6 +26,7 @@ use Weir\Laravel\Testing\TestControls;
  *
  * @method static \Weir\Decision attempt(string|\UnitEnum $limiter, mixed $request = null)
  * @method static \Weir\Decision peek(string|\UnitEnum $limiter, mixed $request = null, ?string $only = null)
+ * @method static list<array{name: ?string, limit: int, used: int, remaining: int, resetsAt: \Carbon\CarbonImmutable, lockedOut: bool}> usage(string|\UnitEnum $limiter, mixed $subject = null)
  * @method static void charge(string|\UnitEnum $limiter, int $cost, mixed $request = null, ?string $only = null)
  * @method static bool reset(string|\UnitEnum $limiter, mixed $request = null, ?string $only = null)
  * @method static bool block(string|\UnitEnum $limiter, float $seconds, mixed $request = null, ?string $only = null)

@@ -10,6 +10,7 @@ use Illuminate\Cache\RateLimiter;
 use Illuminate\Cache\RateLimiting\Limit;
 use Illuminate\Cache\RateLimiting\Unlimited;
 use Illuminate\Container\Container;
+use Illuminate\Contracts\Auth\Authenticatable;
 use Illuminate\Http\Exceptions\HttpResponseException;
 use Illuminate\Http\Request;
 use Symfony\Component\HttpFoundation\Response;
@@ -156,7 +157,11 @@ final readonly class Definition
 
             return $parts instanceof Response ? throw new HttpResponseException($parts) : $parts;
         }
-        $callback = $this->callback() ?? throw self::unknown($this->label);
+        $callback = $this->callback();
+        if ($subject instanceof Authenticatable && Client::standsForRequest($subject, $callback)) {
+            return Client::partsOfUser($subject, $this);
+        }
+        $callback ??= throw self::unknown($this->label);
         $byIp = $this->caller === self::CODE ? Container::getInstance()->make(Request::class)->ip() : null;
 
         // Its key is not compared with this address: a subject must have the same key wherever it is named.

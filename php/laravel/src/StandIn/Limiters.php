@@ -6,12 +6,14 @@ namespace Weir\Laravel\StandIn;
 
 use Illuminate\Cache\RateLimiting\Limit as LaravelLimit;
 use Illuminate\Cache\RateLimiting\Unlimited;
+use Illuminate\Contracts\Auth\Authenticatable;
 use Illuminate\Support\Arr;
 use UnitEnum;
 use Weir\Decision as WeirDecision;
 use Weir\Laravel\Events\RecordedDecision;
 use Weir\Laravel\Limit;
 use Weir\Laravel\Limiters as WeirLimiters;
+use Weir\Laravel\Limits\Client;
 use Weir\Laravel\Limits\Definition;
 
 /**
@@ -34,19 +36,22 @@ class Limiters extends WeirLimiters
     /** With a part for each limit, as code that shows usage expects. */
     public function peek(string|UnitEnum $limiter, mixed $request = null, ?string $only = null): WeirDecision
     {
-        $callback = Definition::callbackOf(Definition::nameOf($limiter));
-        $given = $callback === null ? [] : $callback($request ?? request());
-        $parts = [];
-        foreach (is_iterable($given) ? $given : Arr::wrap($given) as $limit) {
-            $name = $limit instanceof Limit ? $limit->name : null;
-            if ($limit instanceof LaravelLimit && !$limit instanceof Unlimited && ($only ?? $name) === $name) {
-                $parts[] = new Decision((int) $limit->maxAttempts, $name);
-            }
-        }
+        $parts = self::unused($limiter, $request, $only);
 
         // Here the two classes are one.
         // @mago-expect analysis:invalid-return-statement
         return $parts === [] ? Decision::unlimited() : new Decision($parts[0]->limit, $parts[0]->name, $parts);
+    }
+
+    public function usage(string|UnitEnum $limiter, mixed $subject = null): array
+    {
+        $usage = [];
+        foreach (self::unused($limiter, $subject, only: null) as $part) {
+            // @mago-expect analysis:invalid-argument
+            $usage[] = self::usageOf($part, $part->name);
+        }
+
+        return $usage;
     }
 
     public function charge(string|UnitEnum $limiter, int $cost, mixed $request = null, ?string $only = null): void {}
@@ -76,5 +81,23 @@ class Limiters extends WeirLimiters
     public function nameOf(WeirDecision|RecordedDecision $decision): ?string
     {
         return $decision->name;
+    }
+
+    /** @return list<Decision> */
+    private static function unused(string|UnitEnum $limiter, mixed $subject, ?string $only): array
+    {
+        $callback = Definition::callbackOf(Definition::nameOf($limiter)) ?? static fn(mixed $_): mixed => null;
+        $given = $subject instanceof Authenticatable && Client::standsForRequest($subject, $callback)
+            ? (new Client($subject))->send($callback)
+            : $callback($subject ?? request());
+        $parts = [];
+        foreach (is_iterable($given) ? $given : Arr::wrap($given) as $limit) {
+            $name = $limit instanceof Limit ? $limit->name : null;
+            if ($limit instanceof LaravelLimit && !$limit instanceof Unlimited && ($only ?? $name) === $name) {
+                $parts[] = new Decision((int) $limit->maxAttempts, $name);
+            }
+        }
+
+        return $parts;
     }
 }
