@@ -25,14 +25,12 @@ final class Page
         return array_values(array_diff($found[1], ['Machine']));
     }
 
-    /** A section that the page lacks goes at its end. */
+    /** A section that the page lacks is left out. */
     public function replace(string $section, string $figures): void
     {
         $marker = sprintf("<!-- %s on PHP %d.%d -->\n", $section, PHP_MAJOR_VERSION, PHP_MINOR_VERSION);
         [$before, $rest] = explode($marker, $this->text) + [1 => null];
-        $this->text = $rest === null
-            ? "{$before}\n{$marker}\n{$figures}" . self::END . "\n"
-            : "{$before}{$marker}\n{$figures}" . strstr($rest, self::END);
+        $this->text = $rest === null ? $before : "{$before}{$marker}\n{$figures}" . strstr($rest, self::END);
     }
 
     /** @return array<string, array{string, array<string, float>}> Each title's unit and medians. */

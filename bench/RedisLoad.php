@@ -10,6 +10,7 @@ use Weir\OnFailure;
 use Weir\SlidingWindowLimiter;
 use Weir\Tests\Support\Fork;
 use Weir\Tests\Support\Redis;
+use Weir\Tests\Support\Scratch;
 
 /** What a call costs the Redis server, in instructions, time and memory. */
 final class RedisLoad
@@ -40,14 +41,17 @@ final class RedisLoad
 
     private static function instructions(Report $report): void
     {
-        [$callgrind, $dumps] = [new Callgrind(), 0];
-        $server = new Redis(['hz 1'], wrapper: $callgrind->command('--dump-before=echoCommand'));
-        $count = static function (Closure $calls) use ($server, $callgrind, &$dumps): float {
+        [$file, $dumps] = [Scratch::folder() . '/counts', 0];
+        $callgrind = ['valgrind', '--tool=callgrind', "--callgrind-out-file={$file}", '--dump-before=echoCommand'];
+        $server = new Redis(['hz 1'], wrapper: $callgrind);
+        $count = static function (Closure $calls) use ($server, $file, &$dumps): float {
             $server->call('ECHO', 'start');
             $calls();
             $server->call('ECHO', 'end');
 
-            return $callgrind->total($dumps += 2) / Clients::COUNT;
+            return preg_match('/^totals: (\d+)/m', file_get_contents("{$file}." . ($dumps += 2)), $total) === 1
+                ? $total[1] / Clients::COUNT
+                : throw new RuntimeException('Callgrind wrote no total.');
         };
         foreach ([Clients::QUIET, Clients::SLIDING, Clients::NEW] as $kind) {
             $samples = (new Clients($server, $kind))->race($count, rounds: 1);

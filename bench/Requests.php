@@ -14,11 +14,13 @@ use Weir\Tests\Support\Site;
 /** What a whole request pays, through nginx and PHP-FPM: a new store, a new limiter and one decision. */
 final class Requests
 {
+    private const SCRIPT = __DIR__ . '/endpoint.php';
+
     public static function run(Report $report): void
     {
         $server = new Redis();
         $environment = ['REDIS_PORT' => "{$server->port}", 'WEIR_SEGMENT' => Scratch::segment()];
-        $site = Site::onFpm(__DIR__ . '/endpoint.php', $environment, settings: [
+        $site = Site::onFpm(self::SCRIPT, $environment, settings: [
             'opcache.file_update_protection' => '0',
         ]);
         $paths = [
@@ -28,7 +30,11 @@ final class Requests
             Workload::PEER => 'peer',
         ];
 
-        $counts = array_map(static fn(string $path): float => self::instructions($path, $environment), $paths);
+        $worker = new Instructions($environment);
+        $counts = array_map(static fn(string $path): int => $worker->of(
+            self::SCRIPT,
+            "/?with={$path}&load=admitted",
+        ), $paths);
         $report->table("PHP's instructions for a whole request", 'instructions', Sample::once($counts), Workload::PEER);
 
         foreach (['admitted' => 7, 'flooded' => 1] as $load => $rounds) {
@@ -42,24 +48,6 @@ final class Requests
             $samples = Sample::race($contenders, $rounds);
             $report->table("Whole requests under wrk, {$load}", 'µs a request', $samples, Workload::PEER);
         }
-    }
-
-    /** `php-cgi -T` runs a script many times, each from nothing. The difference between two runs leaves out its start. */
-    private static function instructions(string $path, array $environment): float
-    {
-        $count = static function (int $requests) use ($path, $environment): int {
-            $callgrind = new Callgrind();
-            $php = [
-                dirname(PHP_BINARY) . '/' . str_replace('php', 'php-cgi', basename(PHP_BINARY)),
-                '-dopcache.file_update_protection=0',
-            ];
-            $script = [__DIR__ . '/endpoint.php', "with={$path}", 'load=admitted'];
-            Process::run([...$callgrind->command(), ...$php, '-T', $requests, ...$script], $environment);
-
-            return $callgrind->total();
-        };
-
-        return ($count(520) - $count(20)) / 500;
     }
 
     /** The inverse of the throughput. */
