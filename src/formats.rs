@@ -9,3 +9,9 @@ pub const REDIS_DENIALS: &str = "1";
 /// The last release in which a package moved a count to another name or place. Raising it makes every prefix look at
 /// former counts again, for a while.
 pub const PACKAGE_NAMES: &str = "0.4";
+
+/// In a segment's header. It covers all that the segment holds.
+pub const SEGMENT: u64 = 2;
+
+/// In the header of a file of kept counts.
+pub const KEPT_COUNTS: u64 = 1;

@@ -8,6 +8,7 @@ use crate::atomic::publish_before_reading;
 use crate::failure::Failure;
 use crate::host::spill::{NoRoom, Spilled};
 use crate::host::{Host, Notices};
+use crate::migrate;
 use crate::time::{self, Micros, SECOND};
 
 /// An injected clock says nothing of how long state is needed, so it is kept at least this long.
@@ -37,12 +38,13 @@ impl<'a> Context<'a> {
 
     #[inline(always)]
     pub fn has_spilled(&self, real_now: Micros) -> bool {
-        self.host.annex.spill_needed_until().load(SeqCst) > real_now
+        self.host.segment.spill_needed_until().load(SeqCst) > real_now
     }
 
     #[cold]
     pub fn add_spilled(&self, request: &Request, reading: &mut Reading) {
-        let (mut elsewhere, locked_until) = self.host.annex.spill().of(request.id, reading.now).read();
+        let (mut elsewhere, locked_until) = self.host.segment.spill().of(request.id, reading.now).read();
+        migrate::segment::overflow::add_to(&mut elsewhere, &self.host.segment, request.id, &request.rule, reading.now);
         // The spill rounds up, which must not make a wait longer than the limiter's own. A bucket's debt may be.
         if !(request.rule.is_bucket() && reading.state.used + elsewhere.used > request.rule.limit) {
             elsewhere.until = elsewhere.until.min(reading.state.stamp.max(reading.now + request.rule.span()));
@@ -69,7 +71,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn spilled_until(&self, request: &Request, now: Micros, end: Micros) -> Spilled<'a> {
-        let spill = self.host.annex.spill();
+        let spill = self.host.segment.spill();
         spill.keep_until(time::unix_now() + self.real_life(end.saturating_sub(now)));
         spill.of(request.id, now)
     }

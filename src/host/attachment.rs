@@ -1,71 +1,88 @@
-//! Finds a store's three files on first use, and keeps them mapped from one request to the next.
+//! Finds a store's segment on first use, and keeps it mapped from one request to the next.
 //!
-//! Once a second it looks at the files again. Otherwise, after one was removed, old workers would go on counting
+//! Once a second it looks at the file again. Otherwise, after that was removed, running workers would go on counting
 //! in memory that new workers cannot see.
 
 use std::cell::{Cell, RefCell};
 use std::io;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::rc::Rc;
-use std::sync::Arc;
+use std::rc::{Rc, Weak};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use once_cell::race::OnceBox;
 
-use super::annex::Annex;
-use super::file::{Opening, Place};
-use super::layout::Size;
-use super::lists::Lists;
-use super::mapping::Mapping;
-use super::segment::Segment;
+use super::kept::Keeper;
+use super::layout::SERIAL;
+use super::place::Apart;
+use super::user::User;
+use super::{Place, Segment, Site, Size, file, opening};
 use crate::failure::Failure;
 use crate::time;
 
-const SEGMENT: Opening<Segment> =
-    Opening { adopt: Segment::adopt, size_within: |size, free| (size.bytes() < free).then_some(size) };
-const ANNEX: Opening<Annex> = Opening { adopt: Annex::adopt, size_within: Annex::size_within };
-const LISTS: Opening<Lists> = Opening { adopt: Lists::adopt, size_within: Lists::size_within };
-
-// Added to the segment's path. No segment's name has a plus sign.
-const ANNEX_SUFFIX: &str = "+annex";
-const LISTS_SUFFIX: &str = "+lists";
-
 thread_local! {
-    static MAPPED: RefCell<Vec<(PathBuf, Rc<Host>)>> = RefCell::default();
+    static MAPPED: RefCell<Vec<(Request, Rc<Host>)>> = RefCell::default();
+    /// Also those that only an attachment still holds.
+    static OPEN: RefCell<Vec<Weak<Host>>> = RefCell::default();
 }
 
-/// A file that cannot be used is replaced by memory of this process's own.
+/// All that decides which segment a store gets.
+struct Request {
+    name: String,
+    place: Place,
+    user: User,
+}
+
 pub struct Host {
-    pub segment: Arc<Segment>,
-    pub annex: Arc<Annex>,
-    pub lists: Arc<Lists>,
-    /// Why the segment is not shared, or else why the two files beside it are not.
+    pub segment: Segment,
+    /// Why the segment is this process's own, where it should have been shared.
     pub problem: Option<Failure>,
-    pub is_segment_refused: bool,
-    inodes: [Option<u64>; 3],
+    /// None for memory that belongs to one attachment.
+    pub(super) site: Option<Site>,
+    pub(super) keeper: Keeper,
     /// The Unix second in which it was last asked for.
     pub second: Cell<u64>,
 }
 
 impl Host {
+    fn new(segment: Segment, site: Option<Site>, problem: Option<Failure>) -> Rc<Self> {
+        Rc::new(Self { segment, problem, site, keeper: Keeper::default(), second: time::coarse_second().into() })
+    }
+
     /// Unlike any that another call, worker or host gets, but by chance.
     pub fn unique_number(&self) -> u64 {
         // Memory of a process's own is copied by a fork, serial and all.
-        let fields = [self.annex.next_serial(), std::process::id().into(), time::monotonic_now()];
+        let fields =
+            [self.segment.word(SERIAL).fetch_add(1, Relaxed), std::process::id().into(), time::monotonic_now()];
         self.segment.seed.tag(&[fields.map(u64::to_le_bytes).as_flattened()])
+    }
+
+    /// Makes the next call look at the file.
+    pub(super) fn doubt(&self) {
+        self.second.set(self.second.get() - 1);
+    }
+
+    #[inline(always)]
+    fn was_checked_in(&self, second: u64) -> bool {
+        self.second.get() == second && !self.segment.is_outgrown()
+    }
+
+    fn is_current(&self) -> bool {
+        let (Some(site), Some(file)) = (&self.site, self.segment.owner.file()) else { return false };
+        let must_move = matches!(site.apart, Some(Apart::HasCountsUntil(until)) if until <= time::unix_now());
+        !must_move && !self.segment.is_outgrown() && file::is_at(&file, &site.path)
     }
 }
 
 pub struct Attachment {
-    /// The segment's file; none for a segment that belongs to this attachment alone.
-    pub path: Option<PathBuf>,
-    size: Size,
+    /// None for a segment that belongs to this attachment alone.
+    name: Option<String>,
+    place: Place,
     current: Cell<Option<Rc<Host>>>,
 }
 
 impl Attachment {
     pub fn new(name: Option<&str>, place: &Place) -> Self {
-        Self { path: name.map(|name| place.path(name)), size: place.size, current: Cell::new(None) }
+        Self { name: name.map(str::to_owned), place: place.clone(), current: Cell::new(None) }
     }
 
     /// Fails only if the process cannot even map private memory.
@@ -73,124 +90,117 @@ impl Attachment {
     pub fn get(&self) -> Result<Rc<Host>, Failure> {
         let second = time::coarse_second();
         let host = match self.current.take() {
-            Some(host) if host.second.get() == second => host,
+            Some(host) if host.was_checked_in(second) => host,
             stale => self.attach(stale, second)?,
         };
         self.current.set(Some(host.clone()));
         Ok(host)
     }
 
-    /// The same, but where no segment is in use yet, an empty one that is gone afterwards.
+    /// The same, but where nothing has been counted yet, an empty one that is gone afterwards.
     pub fn get_without_creating(&self) -> Result<Rc<Host>, Failure> {
-        let is_mapped = |path: &Path| MAPPED.with_borrow(|mapped| mapped.iter().any(|(known, _)| known == path));
-        match &self.path {
-            Some(path) if !is_mapped(path) && !path.exists() => unshared(self.size, time::coarse_second()),
-            _ => self.get(),
-        }
+        if self.is_unused() { unshared(self.place.size) } else { self.get() }
     }
 
-    /// What `Host::problem` would be. It creates nothing.
+    /// Whether there is neither a segment, nor kept counts from which to make one.
+    pub fn is_unused(&self) -> bool {
+        let is_used = |site: Site| site.exists() || site.kept_paths.iter().any(|path| path.exists());
+        self.mapped(User::current()).is_none() && self.site().is_some_and(|site| !is_used(site))
+    }
+
+    pub fn site(&self) -> Option<Site> {
+        Some(self.place.site(self.name.as_ref()?))
+    }
+
+    /// What `Host::problem` would be. It creates no segment.
     pub fn foresee_problem(&self) -> Option<Failure> {
-        fn problem<T>(opening: &Opening<T>, path: &Path, size: Size) -> Option<Failure> {
-            opening.foresee(path, size).err().map(|error| refusal(path, &error))
-        }
-        let path = self.path.as_ref()?;
-        problem(&SEGMENT, path, self.size)
-            .or_else(|| problem(&ANNEX, &beside(path, ANNEX_SUFFIX), self.size))
-            .or_else(|| problem(&LISTS, &beside(path, LISTS_SUFFIX), self.size))
+        let site = self.site()?;
+        opening::foresee(&site, self.place.size).err().map(|error| refusal(&site, &error))
     }
 
     #[inline(never)]
     fn attach(&self, stale: Option<Rc<Host>>, second: u64) -> Result<Rc<Host>, Failure> {
-        let host = match (&self.path, stale) {
-            (Some(path), _) => shared(path, self.size, second)?,
+        let host = match (&self.name, stale) {
+            (Some(name), _) => self.shared(name, second)?,
             (None, Some(host)) => host,
-            (None, None) => unshared(self.size, second)?,
+            (None, None) => unshared(self.place.size)?,
         };
         host.second.set(second);
         Ok(host)
     }
-}
 
-fn unshared(size: Size, second: u64) -> Result<Rc<Host>, Failure> {
-    Ok(Rc::new(Host {
-        segment: private(&SEGMENT, size)?,
-        annex: private(&ANNEX, size)?,
-        lists: private(&LISTS, size)?,
-        problem: None,
-        is_segment_refused: false,
-        inodes: [None; 3],
-        second: Cell::new(second),
-    }))
-}
-
-fn shared(path: &Path, size: Size, second: u64) -> Result<Rc<Host>, Failure> {
-    let is_wanted = |(known, _): &&(PathBuf, _)| known.as_os_str() == path.as_os_str();
-    let known = MAPPED.with_borrow(|mapped| mapped.iter().find(is_wanted).map(|(_, host)| host.clone()));
-    let waits = known.as_ref().is_none_or(|known| known.problem.is_none());
-    if let Some(known) = known.filter(|known| known.second.get() == second || is_current(known, path)) {
-        return Ok(known);
+    fn mapped(&self, user: User) -> Option<Rc<Host>> {
+        let find = |mapped: &Vec<(Request, Rc<Host>)>| {
+            mapped.iter().find(|(request, _)| self.makes(request, user)).map(|(_, host)| host.clone())
+        };
+        MAPPED.with_borrow(find)
     }
-    let host = Rc::new(open(path, size, waits, second)?);
-    MAPPED.with_borrow_mut(|mapped| {
-        mapped.retain(|(other, known)| other != path && (known.problem.is_some() || is_current(known, other)));
-        mapped.push((path.to_owned(), host.clone()));
-    });
-    Ok(host)
-}
 
-fn open(path: &Path, size: Size, waits: bool, second: u64) -> Result<Host, Failure> {
-    static OWN_SEGMENT: OnceBox<Arc<Segment>> = OnceBox::new();
-    static OWN_ANNEX: OnceBox<Arc<Annex>> = OnceBox::new();
-    static OWN_LISTS: OnceBox<Arc<Lists>> = OnceBox::new();
+    fn makes(&self, request: &Request, user: User) -> bool {
+        self.name.as_ref() == Some(&request.name) && request.user == user && request.place == self.place
+    }
 
-    let segment = SEGMENT.open(path, size, waits).map_err(|error| refusal(path, &error));
-    // Each of the two builds on what the other holds, so they are shared together or not at all.
-    let both = segment.as_ref().map_err(Failure::clone).and_then(|(segment, _)| {
-        let (annex_path, lists_path) = (beside(path, ANNEX_SUFFIX), beside(path, LISTS_SUFFIX));
-        let size = segment.mapping.size;
-        let annex = ANNEX.open(&annex_path, size, waits).map_err(|error| refusal(&annex_path, &error))?;
-        let lists = LISTS.open(&lists_path, size, waits).map_err(|error| refusal(&lists_path, &error))?;
-        Ok((annex, lists))
-    });
-    let (problem, is_segment_refused) = (both.as_ref().err().cloned(), segment.is_err());
-    let (annex, lists) = both.ok().unzip();
-    let (segment, segment_inode) = or_own(segment.ok(), &OWN_SEGMENT, &SEGMENT, size)?;
-    let (annex, annex_inode) = or_own(annex, &OWN_ANNEX, &ANNEX, size)?;
-    let (lists, lists_inode) = or_own(lists, &OWN_LISTS, &LISTS, size)?;
-    let inodes = [segment_inode, annex_inode, lists_inode];
-    Ok(Host { segment, annex, lists, problem, is_segment_refused, inodes, second: Cell::new(second) })
-}
-
-fn or_own<T>(
-    opened: Option<(T, u64)>,
-    own: &OnceBox<Arc<T>>,
-    opening: &Opening<T>,
-    size: Size,
-) -> Result<(Arc<T>, Option<u64>), Failure> {
-    match opened {
-        Some((shared, inode)) => Ok((Arc::new(shared), Some(inode))),
-        None => Ok((own.get_or_try_init(|| private(opening, size).map(Box::new))?.clone(), None)),
+    fn shared(&self, name: &str, second: u64) -> Result<Rc<Host>, Failure> {
+        let user = User::current();
+        let known = self.mapped(user);
+        let waits = known.as_ref().is_none_or(|known| known.problem.is_none());
+        if let Some(known) = known.filter(|known| known.was_checked_in(second) || known.is_current()) {
+            return Ok(known);
+        }
+        let site = self.place.site(name);
+        let host = match opening::open(&site, self.place.size, waits) {
+            Ok(segment) => Host::new(segment, Some(site), None),
+            Err(error) => Host::new(process_own(self.place.size)?, None, Some(refusal(&site, &error))),
+        };
+        leave_at_fork(&host);
+        MAPPED.with_borrow_mut(|mapped| {
+            mapped.retain(|(other, known)| !self.makes(other, user) && (known.problem.is_some() || known.is_current()));
+            mapped.push((Request { name: name.to_owned(), place: self.place.clone(), user }, host.clone()));
+        });
+        Ok(host)
     }
 }
 
-fn private<T>(opening: &Opening<T>, setting: Size) -> Result<Arc<T>, Failure> {
-    let size = (opening.size_within)(setting, usize::MAX).expect("any size fits in all memory");
-    let mapped = Mapping::private(size).and_then(opening.adopt);
-    mapped.map(Arc::new).map_err(|error| Failure::new(format!("cannot map memory: {error}")))
+fn unshared(size: Size) -> Result<Rc<Host>, Failure> {
+    Ok(Host::new(private(size)?, None, None))
 }
 
-fn beside(segment: &Path, suffix: &str) -> PathBuf {
-    let mut path = segment.as_os_str().to_owned();
-    path.push(suffix);
-    path.into()
+/// The one segment in which this process's threads count for all that it cannot share.
+fn process_own(size: Size) -> Result<Segment, Failure> {
+    static OWN: OnceBox<Box<dyn Fn() -> Segment + Send + Sync>> = OnceBox::new();
+    Ok(OWN.get_or_try_init(|| private(size).map(|segment| Box::new(Box::new(segment.view_maker()) as _)))?())
 }
 
-fn is_current(host: &Host, path: &Path) -> bool {
-    let is_at = |suffix, inode| beside(path, suffix).symlink_metadata().is_ok_and(|file| Some(file.ino()) == inode);
-    ["", ANNEX_SUFFIX, LISTS_SUFFIX].into_iter().zip(host.inodes).all(|(suffix, inode)| is_at(suffix, inode))
+fn private(size: Size) -> Result<Segment, Failure> {
+    Segment::private(size).map_err(|error| Failure::new(format!("cannot map memory: {error}")))
 }
 
-fn refusal(path: &Path, error: &io::Error) -> Failure {
-    Failure::new(format!("cannot use the shared memory at {}: {error}", path.display()))
+/// A forked child opens the segment anew, as it must not take locks under its parent's id.
+fn leave_at_fork(host: &Rc<Host>) {
+    extern "C" fn in_child() {
+        let _ = OPEN.try_with(|open| {
+            for host in open.borrow().iter().filter_map(Weak::upgrade) {
+                host.segment.owner.disown();
+                host.second.set(0);
+            }
+        });
+    }
+    static IS_REGISTERED: AtomicBool = AtomicBool::new(false);
+    if !IS_REGISTERED.swap(true, Relaxed) {
+        // SAFETY: the handler only closes files. The C library forgets it if this library is unloaded.
+        unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+    }
+    OPEN.with_borrow_mut(|open| {
+        open.retain(|host| host.strong_count() > 0);
+        open.push(Rc::downgrade(host));
+    });
+}
+
+fn refusal(site: &Site, error: &io::Error) -> Failure {
+    let cause = if error.kind() == io::ErrorKind::WouldBlock {
+        "another process holds a lease on it"
+    } else {
+        &error.to_string()
+    };
+    Failure::new(format!("cannot use the shared memory at {}: {cause}", site.path.display()))
 }

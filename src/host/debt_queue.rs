@@ -20,7 +20,7 @@ use super::lock::Guard;
 use super::memory::Rank;
 use crate::atomic::AtomicU64;
 use crate::failure::Failure;
-use crate::time::{self, MILLISECOND, Micros};
+use crate::time::{self, MILLISECOND, Micros, SECOND};
 
 const IS_CHANGING: usize = 0;
 const FREE_BLOCK: usize = 1;
@@ -126,16 +126,27 @@ impl<'a> DebtQueue<'a> {
     }
 
     fn parts(self) -> Parts<'a> {
-        let places = (self.region.words.len() / WORDS_PER_PLACE).next_multiple_of(WAYS);
-        let (header, rest) = self.region.words.split_at(HEADER_WORDS);
+        Parts::of(self.region.words)
+    }
+}
+
+impl<'a> Parts<'a> {
+    fn of(words: &'a [AtomicU64]) -> Self {
+        let places = (words.len() / WORDS_PER_PLACE).next_multiple_of(WAYS);
+        let (header, rest) = words.split_at(HEADER_WORDS);
         let (owners, rest) = rest.split_at(2 * OWNERS);
         let (tags, rest) = rest.split_at(places);
         let (places, blocks) = rest.split_at(2 * places);
         Parts { header, owners: owners.as_chunks().0, tags, places: places.as_chunks().0, blocks: blocks.as_chunks().0 }
     }
-}
 
-impl<'a> Parts<'a> {
+    fn entry_at(&self, place: usize) -> Option<Entry> {
+        let blocks = self.chain(self.first_block(place));
+        let mut words = blocks.flat_map(|(_, [_, payload @ ..])| payload).map(|word| word.load(Relaxed));
+        let (length, low, high) = (words.next()?, words.next()?, words.next()?);
+        Some(Entry { id: u128::from(high) << 64 | u128::from(low), words: words.take(length as usize).collect() })
+    }
+
     /// The id is a keyed hash, so its bits are evenly spread already.
     fn sets_of(&self, id: u128) -> [std::ops::Range<usize>; 2] {
         let start = |hash| spread(hash, self.tags.len() / WAYS) * WAYS;
@@ -185,7 +196,7 @@ impl<'a> Parts<'a> {
 
 impl LockedQueue<'_> {
     pub fn get(&self, id: u128) -> Option<Entry> {
-        self.entry_at(self.parts.find(id)?)
+        self.parts.entry_at(self.parts.find(id)?)
     }
 
     /// Up to `count` of the owner's entries, from where the last look stopped.
@@ -194,7 +205,7 @@ impl LockedQueue<'_> {
         let is_ours = |&place: &usize| parts.is_taken(place) && parts.owner_at(place) == self.owner;
         let places: Vec<_> = (start..parts.tags.len()).chain(0..start).filter(is_ours).take(count).collect();
         places.last().inspect(|&&last| parts.header[CURSOR].store(last as u64 + 1, Relaxed));
-        places.into_iter().filter_map(|place| self.entry_at(place)).collect()
+        places.into_iter().filter_map(|place| parts.entry_at(place)).collect()
     }
 
     /// Entries of a lower rank make way if need be. If it is not kept, any earlier copy stays.
@@ -234,13 +245,6 @@ impl LockedQueue<'_> {
             sender.store(draw() | 1, Relaxed);
         }
         sender.load(Relaxed)
-    }
-
-    fn entry_at(&self, place: usize) -> Option<Entry> {
-        let blocks = self.parts.chain(self.parts.first_block(place));
-        let mut words = blocks.flat_map(|(_, [_, payload @ ..])| payload).map(|word| word.load(Relaxed));
-        let (length, low, high) = (words.next()?, words.next()?, words.next()?);
-        Some(Entry { id: u128::from(high) << 64 | u128::from(low), words: words.take(length as usize).collect() })
     }
 
     /// In the emptier of its two sets.
@@ -326,6 +330,52 @@ impl LockedQueue<'_> {
         change();
         compiler_fence(SeqCst);
         self.parts.header[IS_CHANGING].store(0, Relaxed);
+    }
+}
+
+/// A queue, as it is copied from one segment to another.
+#[derive(Default)]
+pub struct SavedQueue {
+    /// The room that held its entries, or 0 if it has none.
+    pub words_needed: usize,
+    last_number: u64,
+    sender: u64,
+    entries: Vec<SavedEntry>,
+}
+
+struct SavedEntry {
+    owner: u64,
+    rank: Rank,
+    entry: Entry,
+}
+
+impl SavedQueue {
+    pub fn of(words: &[AtomicU64]) -> Self {
+        if words.is_empty() {
+            return Self::default();
+        }
+        let parts = Parts::of(words);
+        let saved = |place| {
+            Some(SavedEntry { owner: parts.owner_at(place), rank: parts.rank_at(place), entry: parts.entry_at(place)? })
+        };
+        let entries: Vec<_> = (0..parts.tags.len()).filter(|&place| parts.is_taken(place)).filter_map(saved).collect();
+        let [last_number, sender] = [LAST_NUMBER, SENDER].map(|word| parts.header[word].load(Relaxed));
+        Self { words_needed: if entries.is_empty() { 0 } else { words.len() }, last_number, sender, entries }
+    }
+
+    /// The Unix second in which the last of its entries ends.
+    pub fn last_second(&self) -> u64 {
+        self.entries.iter().map(|saved| saved.rank.until).max().unwrap_or(0)
+    }
+
+    /// The entries keep their numbers and their sender, so that Redis still makes each update once.
+    pub(super) fn restore(&self, region: Region) -> Result<(), Failure> {
+        region.words[LAST_NUMBER].store(self.last_number, Relaxed);
+        region.words[SENDER].store(self.sender, Relaxed);
+        for SavedEntry { owner, rank, entry } in &self.entries {
+            DebtQueue::new(region, *owner).lock(SECOND)?.put(entry.id, &entry.words, *rank, time::coarse_second());
+        }
+        Ok(())
     }
 }
 

@@ -16,7 +16,7 @@ use crate::atomic::AtomicU64;
 use crate::failure::Failure;
 use crate::time::{Micros, SECOND};
 
-/// A file that was made where room was short holds fewer.
+/// An area that was claimed where room was short holds fewer.
 const CAPACITY: usize = 2000;
 /// A length, and the largest entry.
 const BODY_WORDS: usize = 140;
@@ -72,20 +72,20 @@ impl Host {
 
 impl Denials<'_> {
     fn lock(&self) -> Result<Guard<'_>, Failure> {
-        self.host.lists.denials().lock.acquire(self.timeout)
+        self.host.segment.denials().lock.acquire(self.timeout)
     }
 
     fn budget(&self) -> &[AtomicU64; 4] {
-        rows::find(&self.host.lists.denials().words[BUDGETS], self.store, self.host.second.get())
+        rows::find(&self.host.segment.denials().words[BUDGETS], self.store, self.host.second.get())
     }
 
     #[inline(always)]
     fn written(&self) -> &[[Written; 8]] {
-        self.host.lists.denials().words[WRITTEN].as_chunks().0.as_chunks().0
+        self.host.segment.denials().words[WRITTEN].as_chunks().0.as_chunks().0
     }
 
     fn places(&self) -> impl Iterator<Item = Place<'_>> {
-        let words = &self.host.lists.denials().words[WRITTEN.end..];
+        let words = &self.host.segment.denials().words[WRITTEN.end..];
         let (headers, bodies) = words.split_at(4 * CAPACITY.min(words.len() / (4 + BODY_WORDS)));
         headers.as_chunks().0.iter().zip(bodies.as_chunks::<BODY_WORDS>().0).map(|(header, body)| {
             let ([store, tag, rank, expires_at], [length, words @ ..]) = (header, body);

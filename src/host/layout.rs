@@ -1,65 +1,129 @@
-//! Format 1 of a segment: an array of 64-bit words, addressed by offset, in which all zeros means empty.
+//! A segment's layout: an array of 64-bit words, addressed by offset, in which all zeros means empty.
 //!
 //! ```text
-//! header     magic, format, seed, size, two locks, the allocator's words
-//! journal    what the open transaction overwrote                    backend/local/journal.rs
-//! rows       each store's counters                   1/128 of it    rows.rs
-//! reserved                                           7/256
-//! bounds     the earliest expiry in each group of buckets           backend/local/records.rs
-//! buckets    the heads of the hash chains, two to a word            backend/local/records.rs
-//! blocks     records and log entries, 128 bytes each                backend/local/blocks.rs
+//! header         the words below
+//! journal        what the open transaction overwrote                    table/journal.rs
+//! counters       each store's admissions and denials                    rows.rs
+//! breakers       one row for each server and login                      rows.rs
+//! notices        when each line may next be logged                      rows.rs
+//! limit counts   each named limit's admissions and denials              limit_counts.rs
+//! reports        the labels that were denied most                       reports.rs
+//! shards         the locks of the host's memory                         memory.rs
+//! areas          each a hole in the file until it is first used         `Area`
+//! table          as many extents as have been needed                    table/
 //! ```
-//!
-//! Workers of an earlier release may share the segment. They use the reserved words and the reserved lock.
 
 use std::ops::Range;
 
-use crate::input::{self, Invalid};
+use super::{Size, limit_counts, memory, reports, rows};
 
+// The header. Each line of eight words is a cache line, and words that change together share one.
 pub const MAGIC: usize = 0;
 pub const FORMAT: usize = 1;
 pub const SEED: usize = 2;
+/// How many extents the table may have.
 pub const SIZE: usize = 4;
-pub const TABLE_LOCK: usize = 8;
-pub const JOURNAL_LENGTH: usize = 16;
-pub const FREE_BLOCK: usize = 17;
-pub const BLOCKS_TOUCHED: usize = 18;
-pub const BLOCKS_IN_USE: usize = 19;
-pub const SWEEP_CURSOR: usize = 20;
-pub const LAST_GENERATION: usize = 21;
-pub const RESERVED_LOCK: usize = 24;
-/// Room for 40 writes for each of the 32 requests of the largest decision, each of which makes fewer than 32.
-pub const JOURNAL: Range<usize> = 32..32 + 2 * 40 * 32;
+/// The size from which the areas' rooms were worked out.
+pub const MADE_FOR_SIZE: usize = 5;
+/// Stands for the boot in which it was made, or is 0 if the system doesn't tell.
+pub const BOOT: usize = 6;
+/// The real time from which the spill holds nothing live.
+pub const SPILL_NEEDED_UNTIL: usize = 7;
+/// For each area, the words that are set aside for it.
+pub const AREA_ROOMS: usize = 8;
+/// Root counts in this segment of its own until then.
+pub const APART_UNTIL: usize = 13;
+/// How many extents have memory behind them.
+pub const EXTENTS_BACKED: usize = 14;
+pub const PREFIXES_MARKED: usize = 15;
+/// For each area, the words that have memory behind them, or 0 before its first use.
+pub const AREA_LENGTHS: usize = 16;
+pub const SERIAL: usize = 24;
+pub const TABLE_LOCK: usize = 32;
+pub const JOURNAL_LENGTH: usize = 40;
+pub const FREE_BLOCK: usize = 41;
+pub const BLOCKS_TOUCHED: usize = 42;
+pub const BLOCKS_IN_USE: usize = 43;
+pub const SWEEP_CURSOR: usize = 44;
+pub const LAST_GENERATION: usize = 45;
+pub const BUCKETS: usize = 46;
+pub const FIRST_UNSAVED: usize = 47;
+pub const REPORTS_LOCK: usize = 48;
+pub const DENIALS_LOCK: usize = 56;
+pub const DEBTS_LOCK: usize = 64;
+pub const KEPT_LOCK: usize = 72;
+/// Which file has the kept counts, and how far it is written. See kept/mod.rs.
+pub const KEPT: usize = 80;
+
+/// Room for 64 writes for each of the 32 requests of the largest decision, each of which makes fewer than 48.
+pub const JOURNAL: Range<usize> = 128..128 + 2 * 64 * 32;
+pub const COUNTERS: Range<usize> = after(JOURNAL, 4096 * rows::WORDS);
+pub const BREAKERS: Range<usize> = after(COUNTERS, 1024 * rows::WORDS);
+pub const NOTICES: Range<usize> = after(BREAKERS, 256 * rows::WORDS);
+pub const LIMIT_COUNTS: Range<usize> = after(NOTICES, 1024 * limit_counts::WORDS);
+pub const REPORTS: Range<usize> = after(LIMIT_COUNTS, reports::WORDS);
+pub const SHARDS: Range<usize> = after(REPORTS, memory::HEADER_WORDS);
 
 pub const LOCK_WORDS: usize = 8;
-pub const BLOCK_WORDS: usize = 16;
-pub const BUCKETS_PER_GROUP: usize = 64;
+pub const EXTENT_BYTES: usize = 64 << 10;
+pub const EXTENT_WORDS: usize = EXTENT_BYTES / 8;
 
+const fn after(previous: Range<usize>, words: usize) -> Range<usize> {
+    let start = previous.end.next_multiple_of(8);
+    start..start + words
+}
+
+/// A part of the segment that not every host needs.
+#[derive(Clone, Copy)]
+pub enum Area {
+    /// Who was denied lately. See denials.rs.
+    Denials,
+    /// What the host knows of keys in Redis. See memory.rs.
+    Memory,
+    /// What it owes to Redis. See debt_queue.rs.
+    Debts,
+    /// Use that the table could not take. See spill.rs.
+    Spill,
+    /// What a migration has to keep for a while. Only `migrate` reads it.
+    Inherited,
+}
+
+impl Area {
+    pub const ALL: [Self; 5] = [Self::Denials, Self::Memory, Self::Debts, Self::Spill, Self::Inherited];
+    /// So much of each area is backed from the start, so that it works however full the file system becomes.
+    pub const LEAST_WORDS: usize = (256 << 10) / 8;
+
+    pub fn room_for(self, size: Size) -> usize {
+        let bytes = match self {
+            Self::Denials => 2560 << 10,
+            Self::Memory | Self::Spill => (size.words() * 8 / 4).min(256 << 20),
+            Self::Debts => (size.words() * 8 / 64 * 11).clamp(512 << 10, 88 << 20),
+            Self::Inherited => return 0,
+        };
+        Self::LEAST_WORDS.max(bytes / 8)
+    }
+}
+
+/// Where the parts are whose places depend on the size.
+#[derive(Clone)]
 pub struct Layout {
-    pub rows: Range<usize>,
-    pub bounds: Range<usize>,
-    pub buckets: Range<usize>,
-    pub blocks: Range<usize>,
+    pub areas: [Range<usize>; Area::ALL.len()],
+    pub table: usize,
 }
 
 impl Layout {
-    pub fn new(size: Size) -> Self {
-        let words = size.bytes() / 8;
-        let mut end = JOURNAL.end;
-        let mut take = |length: usize| {
-            let start = end.next_multiple_of(BLOCK_WORDS);
-            end = start + length;
-            start..end
-        };
-        let bucket_count = words / BLOCK_WORDS;
-        let rows = take(words / 128);
-        take(words / 256 * 7);
-        Self {
-            rows,
-            bounds: take(bucket_count / BUCKETS_PER_GROUP),
-            buckets: take(bucket_count / 2),
-            blocks: take(0).start..words,
-        }
+    pub fn new(rooms: [usize; Area::ALL.len()]) -> Self {
+        let mut start = SHARDS.end.next_multiple_of(EXTENT_WORDS);
+        let areas = rooms.map(|room| {
+            let area = start..start + room;
+            start = area.end.next_multiple_of(EXTENT_WORDS);
+            area
+        });
+        Self { areas, table: start }
+    }
+
+    pub fn extents(&self, extents: Range<usize>) -> Range<usize> {
+        self.table + extents.start * EXTENT_WORDS..self.table + extents.end * EXTENT_WORDS
     }
 }
 
@@ -67,43 +131,4 @@ impl Layout {
 #[inline]
 pub fn spread(hash: u64, count: usize) -> usize {
     ((u128::from(hash) * count as u128) >> 64) as usize
-}
-
-/// A segment's size: a multiple of 64 KiB, so that every region divides evenly.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Size(usize);
-
-impl Size {
-    pub const DEFAULT: Self = Self(32 << 20);
-    const STEP: usize = 64 << 10;
-    const LARGEST: usize = 16 << 30;
-
-    /// Reads `weir.local_size`, such as `32M`.
-    pub fn parse(setting: &[u8]) -> Result<Self, Invalid> {
-        let text = String::from_utf8_lossy(setting).to_ascii_uppercase();
-        let (digits, unit) = text.trim().split_at(text.trim().bytes().take_while(u8::is_ascii_digit).count());
-        let scale: Option<usize> = match unit.trim() {
-            "" => Some(1),
-            "K" | "KB" => Some(1 << 10),
-            "M" | "MB" => Some(1 << 20),
-            "G" | "GB" => Some(1 << 30),
-            _ => None,
-        };
-        scale
-            .and_then(|scale| digits.parse::<usize>().ok()?.checked_mul(scale))
-            .and_then(Self::at_most)
-            .ok_or_else(|| Invalid::range("weir.local_size", "a size from 64K to 16G", input::quoted(setting)))
-    }
-
-    pub(super) fn at_most(bytes: usize) -> Option<Self> {
-        Self::exactly(bytes - bytes % Self::STEP)
-    }
-
-    pub(super) fn exactly(bytes: usize) -> Option<Self> {
-        ((Self::STEP..=Self::LARGEST).contains(&bytes) && bytes.is_multiple_of(Self::STEP)).then_some(Self(bytes))
-    }
-
-    pub fn bytes(self) -> usize {
-        self.0
-    }
 }

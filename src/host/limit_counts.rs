@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::mapping::{TEXT_WORDS, load_text, store_text};
-use super::{Host, annex, rows};
+use super::{Host, layout, rows};
 use crate::atomic::AtomicU64;
 
 /// A row's two words, the tag for which the name was written, three counts, and the name.
@@ -26,7 +26,7 @@ impl Host {
     #[inline]
     pub fn limit_counts(&self, tag: u64, name: &[u8]) -> LimitCounts<&AtomicU64> {
         let [_, _, named, admitted, denied, would_deny, _, text @ ..] =
-            rows::find::<WORDS>(self.annex.mapping.region(&annex::LIMIT_COUNTS), tag, self.second.get());
+            rows::find::<WORDS>(self.segment.region(&layout::LIMIT_COUNTS), tag, self.second.get());
         if named.load(Relaxed) != tag {
             store_text(text, name);
             named.store(tag, Relaxed);
@@ -35,7 +35,7 @@ impl Host {
     }
 
     pub fn all_limit_counts(&self, store: u64) -> BTreeMap<Vec<u8>, LimitCounts> {
-        let rows = self.annex.mapping.region(&annex::LIMIT_COUNTS).as_chunks::<WORDS>().0.iter();
+        let rows = self.segment.region(&layout::LIMIT_COUNTS).as_chunks::<WORDS>().0.iter();
         rows.filter(|row| row[0].load(Relaxed) != 0)
             .filter_map(|[_, _, named, admitted, denied, would_deny, _, text @ ..]| {
                 let (name, [admitted, denied, would_deny]) =

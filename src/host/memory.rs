@@ -3,15 +3,15 @@
 //! They are spread over shards, each with a lock. A record has two sets of its shard to choose from, so that the
 //! shards fill evenly. Before one changes it is copied aside, and whoever finds a copy puts it back.
 
-use std::io;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::compiler_fence;
 
 use super::layout::{LOCK_WORDS, spread};
 use super::lock::{Guard, Lock};
+use super::owner::Owner;
 use crate::atomic::AtomicU64;
 use crate::failure::Failure;
-use crate::time::Micros;
+use crate::time::{self, Micros, SECOND};
 
 pub const RECORD_WORDS: usize = 14;
 pub type Words = [u64; RECORD_WORDS];
@@ -21,7 +21,7 @@ const WAYS: usize = 16;
 /// Its records' tags, their ranks, and the records.
 const SET_WORDS: usize = WAYS * (2 + RECORD_WORDS);
 /// The lock; the place, plus one, of the record that is being changed; and that record's copy.
-const SHARD_WORDS: usize = 24;
+pub const SHARD_WORDS: usize = 24;
 pub const HEADER_WORDS: usize = SHARDS * SHARD_WORDS;
 const CHANGING: usize = LOCK_WORDS;
 
@@ -38,6 +38,7 @@ pub struct Rank {
 pub struct Memory<'a> {
     headers: &'a [[AtomicU64; SHARD_WORDS]],
     sets: &'a [Set],
+    owner: &'a Owner,
 }
 
 /// The records of one key, which differ by a number: its `page`.
@@ -45,7 +46,16 @@ pub struct Memory<'a> {
 pub struct Shard<'a> {
     header: &'a [AtomicU64; SHARD_WORDS],
     sets: &'a [Set],
+    owner: &'a Owner,
     id: u128,
+}
+
+/// A record, as it is copied from one segment to another.
+#[derive(Clone, Copy)]
+pub struct Stored {
+    pub tag: u64,
+    pub rank: Rank,
+    pub words: Words,
 }
 
 pub struct LockedShard<'a> {
@@ -59,30 +69,44 @@ pub struct Position(usize);
 
 impl<'a> Memory<'a> {
     #[inline]
-    pub fn new(headers: &'a [AtomicU64], sets: &'a [AtomicU64]) -> Self {
-        Self { headers: headers.as_chunks().0, sets: sets.as_chunks().0 }
+    pub(super) fn new(headers: &'a [AtomicU64], sets: &'a [AtomicU64], owner: &'a Owner) -> Self {
+        Self { headers: headers.as_chunks().0, sets: sets.as_chunks().0, owner }
     }
 
-    pub fn initialize(self) -> io::Result<()> {
-        self.headers.iter().try_for_each(|header| lock_of(header).initialize())
+    pub(super) fn restore(self, shard: usize, records: &[Stored]) -> Result<(), Failure> {
+        let (shard, second) = (self.shard(shard as u128).lock(SECOND)?, time::coarse_second());
+        records.iter().for_each(|record| shard.add(record.tag, record.words, record.rank, second));
+        Ok(())
     }
 
     #[inline]
     pub fn shard(self, id: u128) -> Shard<'a> {
         let (number, sets) = (id as usize % SHARDS, self.sets.len() / SHARDS);
-        Shard { header: &self.headers[number], sets: &self.sets[number * sets..][..sets], id }
+        Shard { header: &self.headers[number], sets: &self.sets[number * sets..][..sets], owner: self.owner, id }
     }
 }
 
-#[inline]
-fn lock_of(header: &[AtomicU64; SHARD_WORDS]) -> Lock<'_> {
-    Lock::at(header.first_chunk().expect("a shard starts with its lock"))
+/// Each shard's records, from a copy of a memory's words.
+pub fn records(headers: &[u64], sets: &[u64]) -> Vec<Vec<Stored>> {
+    let sets: &[[u64; SET_WORDS]] = sets.as_chunks().0;
+    let shards = headers.as_chunks::<SHARD_WORDS>().0.iter().zip(sets.chunks((sets.len() / SHARDS).max(1)));
+    let records_of = |(header, sets): (&[u64; SHARD_WORDS], &[[u64; SET_WORDS]])| {
+        let record = |place: usize| {
+            let (set, way) = (&sets[place / WAYS], place % WAYS);
+            let is_half_written = header[CHANGING] == place as u64 + 1;
+            let words = if is_half_written { *header.last_chunk()? } else { set[2 * WAYS..].as_chunks().0[way] };
+            (set[way] != 0).then(|| Stored { tag: set[way], rank: Rank::from_word(set[WAYS + way]), words })
+        };
+        (0..sets.len() * WAYS).filter_map(record).collect()
+    };
+    shards.map(records_of).collect()
 }
 
 impl<'a> Shard<'a> {
     #[inline]
     pub fn lock(self, timeout: Micros) -> Result<LockedShard<'a>, Failure> {
-        let _guard = lock_of(self.header).acquire(timeout)?;
+        let lock = Lock::at(self.header.first_chunk().expect("a shard starts with its lock"), self.owner);
+        let _guard = lock.acquire(timeout)?;
         if let Some(place) = self.header[CHANGING].load(Relaxed).checked_sub(1) {
             store(self.record(Position(place as usize)), load(self.copy()));
             self.mark(0);
@@ -98,19 +122,22 @@ impl<'a> Shard<'a> {
 
     #[inline]
     fn find(self, page: u64) -> Option<Position> {
-        let (tag, sets) = self.address(page);
-        sets.into_iter().find_map(|set| {
+        let tag = self.tag_of(page);
+        self.sets_of(tag).into_iter().find_map(|set| {
             let way = self.sets[set][..WAYS].iter().position(|known| known.load(Relaxed) == tag)?;
             Some(Position(set * WAYS + way))
         })
     }
 
-    /// The id is a keyed hash, so its bits are evenly spread already.
     #[inline]
-    fn address(self, page: u64) -> (u64, [usize; 2]) {
-        let step = page.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let (low, high) = ((self.id as u64).wrapping_add(step), ((self.id >> 64) as u64).wrapping_add(step));
-        (high | 1, [low, low << 24].map(|hash| spread(hash, self.sets.len())))
+    fn tag_of(self, page: u64) -> u64 {
+        ((self.id >> 64) as u64).wrapping_add(page.wrapping_mul(0x9e37_79b9_7f4a_7c15)) | 1
+    }
+
+    /// The id is a keyed hash, so a tag's bits are evenly spread already.
+    #[inline]
+    fn sets_of(self, tag: u64) -> [usize; 2] {
+        [tag, tag << 24].map(|hash| spread(hash, self.sets.len()))
     }
 
     #[inline]
@@ -154,7 +181,7 @@ impl LockedShard<'_> {
     #[inline]
     pub fn put(&self, page: u64, position: Option<Position>, record: Words, rank: Rank, second: u64) {
         let shard = self.shard;
-        let Some(position) = position else { return self.add(page, record, rank, second) };
+        let Some(position) = position else { return self.add(shard.tag_of(page), record, rank, second) };
         store(shard.copy(), load(shard.record(position)));
         shard.mark(position.0 as u64 + 1);
         store(shard.record(position), record);
@@ -168,8 +195,8 @@ impl LockedShard<'_> {
         }
     }
 
-    fn add(&self, page: u64, record: Words, rank: Rank, second: u64) {
-        let (tag, sets) = self.shard.address(page);
+    fn add(&self, tag: u64, record: Words, rank: Rank, second: u64) {
+        let sets = self.shard.sets_of(tag);
         let lowest_in = |set: usize| {
             let orders = self.shard.sets[set][WAYS..2 * WAYS].iter().map(|rank| Rank::of(rank).order_at(second));
             let (lowest, way) = orders.clone().zip(0..).min().expect("a set has ways");
@@ -198,7 +225,11 @@ impl Rank {
 
     #[inline]
     fn of(word: &AtomicU64) -> Self {
-        let word = word.load(Relaxed);
+        Self::from_word(word.load(Relaxed))
+    }
+
+    #[inline]
+    fn from_word(word: u64) -> Self {
         Self { worth: (word >> 56) as u8, until: word & Self::UNTIL }
     }
 

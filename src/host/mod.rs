@@ -1,30 +1,38 @@
-//! What a host's workers share: three mapped files, and the locks, counters and memories in them.
+//! What a host's workers share: a mapped file with the locks, counters and memories in it, and a file on a disk for the
+//! counts that must outlast it.
 
-mod annex;
 mod attachment;
+pub mod contents;
 pub mod debt_queue;
 mod denials;
-mod file;
+mod diagnosis;
+pub mod file;
+mod kept;
 pub mod layout;
 mod limit_counts;
-mod lists;
 pub mod lock;
 mod mapping;
 pub mod memory;
 mod notices;
+mod opening;
+mod owner;
+mod place;
 mod reports;
 mod rows;
-pub mod segment;
+mod segment;
+mod size;
 pub mod spill;
+pub mod table;
+mod user;
 
-pub use annex::Annex;
 pub use attachment::{Attachment, Host};
 pub use denials::{Denials, Write};
-pub use file::{DEFAULT_DIRECTORY, Place, user_id};
-pub use layout::Size;
+pub use kept::{KEPT_FROM, is_kept};
 pub use limit_counts::LimitCounts;
-pub use lists::{Lists, Region};
 pub use notices::Notices;
+pub use place::{Place, Site};
 pub use reports::{Report, Reported, cut_label};
 pub use rows::{Row, Signals};
-pub use segment::{Seed, Segment};
+pub use segment::{Region, Seed, Segment};
+pub use size::Size;
+pub use user::user_id;

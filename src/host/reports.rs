@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::mapping::{LONGEST_TEXT, TEXT_WORDS, load_text, store_text};
-use super::{Host, annex};
+use super::{Host, layout};
 use crate::atomic::AtomicU64;
 use crate::failure::Failure;
 use crate::time::{Micros, SECOND};
@@ -51,7 +51,7 @@ impl Host {
     pub fn count_report(&self, report: &Report, now: Micros, timeout: Micros) -> Result<(), Failure> {
         let (Report { tag, name, label }, period) = (*report, now / PERIOD);
         let list = self.list(period);
-        let _guard = self.annex.mapping.lock(annex::REPORTS_LOCK).acquire(timeout)?;
+        let _guard = self.segment.lock(layout::REPORTS_LOCK).acquire(timeout)?;
         if list.period.load(Relaxed) != period {
             list.counts.iter().for_each(|count| count.store(0, Relaxed));
             list.period.store(period, Relaxed);
@@ -96,7 +96,7 @@ impl Host {
         name: Option<&[u8]>,
         timeout: Micros,
     ) -> Result<(), Failure> {
-        let _guard = self.annex.mapping.lock(annex::REPORTS_LOCK).acquire(timeout)?;
+        let _guard = self.segment.lock(layout::REPORTS_LOCK).acquire(timeout)?;
         for list in [self.list(0), self.list(1)] {
             for index in 0..LABELS {
                 let known_name = load_text(&list.texts[index][0]);
@@ -124,7 +124,7 @@ impl Host {
 
     fn list(&self, period: u64) -> List<'_> {
         let [period, rest @ ..] =
-            &self.annex.mapping.region(&annex::REPORTS).as_chunks::<LIST_WORDS>().0[period as usize % 2];
+            &self.segment.region(&layout::REPORTS).as_chunks::<LIST_WORDS>().0[period as usize % 2];
         let (tags, rest) = rest.split_at(LABELS);
         let (counts, texts) = rest.split_at(LABELS);
         List { period, tags, counts, texts: texts.as_chunks().0.as_chunks().0 }

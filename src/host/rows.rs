@@ -6,7 +6,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::segment::Seed;
-use super::{Host, annex, layout};
+use super::{Host, layout};
 use crate::atomic::AtomicU64;
 
 pub const WORDS: usize = 8;
@@ -42,11 +42,11 @@ impl<'a> Signals<'a> {
 
     /// Nothing but another breaker can take a breaker's row.
     pub fn breaker(self, tag: u64) -> Row<'a> {
-        Row(find(self.host.annex.mapping.region(&annex::BREAKERS), tag ^ self.salt, self.host.second.get()))
+        Row(find(self.host.segment.region(&layout::BREAKERS), tag ^ self.salt, self.host.second.get()))
     }
 
     pub fn notice(self, tag: u64) -> Row<'a> {
-        Row(find(self.host.annex.mapping.region(&annex::NOTICES), tag, self.host.second.get()))
+        Row(find(self.host.segment.region(&layout::NOTICES), tag, self.host.second.get()))
     }
 }
 
@@ -57,7 +57,7 @@ impl Host {
 
     #[inline(always)]
     pub fn counters(&self, tag: u64) -> Row<'_> {
-        Row(find(self.segment.mapping.region(&self.segment.layout.rows), tag, self.second.get()))
+        Row(find(self.segment.region(&layout::COUNTERS), tag, self.second.get()))
     }
 }
 

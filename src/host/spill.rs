@@ -159,9 +159,7 @@ impl<'a> Spilled<'a> {
             };
             let free = bucket.iter().filter(is_free).filter(|&place| !std::ptr::eq(place, &bucket[0]));
             let room = free.fold((0, None), |(count, _), place| (count + 1, Some(place)));
-            // Weir 0.2 may have left a count there.
-            let later = |word| Word(word).is_time().then_some(word.max(self.now >> FINEST_TICK));
-            let _ = bucket[0].fetch_update(SeqCst, SeqCst, later);
+            bucket[0].fetch_max(self.now >> FINEST_TICK, SeqCst);
             room
         });
         room.into_iter().max_by_key(|&(count, _)| count).expect("there are two buckets")
@@ -179,8 +177,7 @@ impl<'a> Spilled<'a> {
     /// None if it has ended. The bucket's time is read after the word, so it is no older than that.
     fn ticks_left(self, word: Word, bucket: &[AtomicU64; WAYS], at_most: u64) -> Option<u64> {
         let left = Some(word.ticks_ahead(self.now)).filter(|left| (1..=at_most).contains(left))?;
-        let last_written = Some(Word(bucket[0].load(SeqCst))).filter(|first| first.0 != 0 && first.is_time());
-        let idle = last_written.map_or(0, |time| self.now.saturating_sub(time.0 << FINEST_TICK));
+        let idle = self.now.saturating_sub(bucket[0].load(SeqCst) << FINEST_TICK);
         (idle >> word.tick_shift() <= MOST_TICKS_IDLE).then_some(left)
     }
 

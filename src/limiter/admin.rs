@@ -1,7 +1,7 @@
 //! What an operator asks of a store. No failure policy applies, and an open breaker is no excuse not to try.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -12,11 +12,8 @@ use crate::backend::local::Table;
 use crate::backend::redis::{Budget, Route};
 use crate::backend::{Action, Answer, Backend, Key, Limit, Options, Request};
 use crate::failure::Failure;
-use crate::host::{self, Host, LimitCounts, Reported};
+use crate::host::{self, Host, LimitCounts, Reported, Site};
 use crate::time::{self, Micros};
-
-/// The share of a segment in use from which `diagnose` warns.
-const NEARLY_FULL: f64 = 0.8;
 
 pub struct Stats {
     pub admitted: u64,
@@ -34,7 +31,7 @@ pub struct Description<'a> {
     pub prefix: &'a [u8],
     pub host_only: bool,
     pub user_id: u32,
-    pub segment: Option<&'a Path>,
+    pub segment: Option<PathBuf>,
     pub segment_exists: bool,
     pub segment_problem: Option<Failure>,
 }
@@ -61,7 +58,8 @@ impl Store {
     }
 
     fn stats_on(&self, host: &Host) -> Stats {
-        let (bytes_used, bytes_total) = Table(self.context(host, None)).bytes();
+        Table(self.context(host, None)).sweep();
+        let (bytes_used, bytes_total) = host.segment.table_bytes();
         let counters = Counters::of(host, self.tag(host));
         Stats {
             admitted: counters.admitted.load(Relaxed),
@@ -83,14 +81,14 @@ impl Store {
 
     /// Neither connects nor creates a segment.
     pub fn describe(&self) -> Description<'_> {
-        let segment = self.host.path.as_deref();
+        let site = self.host.site();
         Description {
             url: &self.url,
             prefix: &self.prefix,
             host_only: self.redis.is_none(),
-            user_id: host::user_id(),
-            segment,
-            segment_exists: segment.is_some_and(Path::exists),
+            user_id: site.as_ref().map_or_else(host::user_id, Site::user_id),
+            segment_exists: site.is_some() && !self.host.is_unused(),
+            segment: site.map(|site| site.path),
             segment_problem: self.host.foresee_problem(),
         }
     }
@@ -120,22 +118,12 @@ impl Store {
     }
 
     pub fn diagnose_host(&self) -> Vec<String> {
-        let (about, mut warnings) = (self.describe(), Vec::new());
-        if let Some(problem) = about.segment_problem {
-            let when = if about.host_only { "" } else { " in an outage" };
-            warnings.push(format!(
-                "Shared memory cannot be used, so{when} each process counts by itself: {problem}. \
-                 Check weir.local_directory and weir.local_size."
-            ));
-        }
-        let is_nearly_full = |stats: Stats| stats.bytes_used as f64 >= NEARLY_FULL * stats.bytes_total as f64;
-        // A segment is not made only to be found empty.
-        if (about.segment_exists || about.segment.is_none()) && self.stats().is_ok_and(is_nearly_full) {
-            let warning =
-                "Shared memory is nearly full, and new clients will soon share counters. Raise weir.local_size.";
-            warnings.push(warning.to_owned());
-        }
-        warnings
+        let host = match self.host.get_without_creating() {
+            Ok(host) => host,
+            Err(failure) => return vec![format!("{failure}.")],
+        };
+        Table(self.context(&host, None)).sweep();
+        self.host.diagnose(&host, self.redis.is_none().then_some(&self.prefix))
     }
 
     fn diagnose_redis(&self) -> Vec<String> {

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Limiter, Part};
+use super::{Limiter, Part, Store};
 use crate::atomic::AtomicU64;
 use crate::backend::{Action, Answer, MOST_AT_ONCE, Source};
 use crate::host::Host;
@@ -41,12 +41,21 @@ pub fn count(host: &Host, parts: &[Part], answers: &[Answer], action: Action, al
         }
     }
     let Some(allowed) = allowed.filter(|_| action.admits()) else { return };
-    (if allowed { counters.admitted } else { counters.denied }).fetch_add(1, Relaxed);
+    if (if allowed { counters.admitted } else { counters.denied }).fetch_add(1, Relaxed) == 0 {
+        count_first(host, &parts[0].limiter.store);
+    }
     if answers[0].source == Source::Recalled {
         counters.denied_from_cache.fetch_add(1, Relaxed);
     }
     if parts.iter().any(|part| part.limiter.limit.name.is_some()) {
         count_by_name(host, store, parts, answers, allowed);
+    }
+}
+
+#[cold]
+fn count_first(host: &Host, store: &Store) {
+    if store.redis.is_none() {
+        host.mark_prefix(&store.prefix);
     }
 }
 

@@ -143,7 +143,7 @@ impl Store {
         work: impl FnOnce(&List) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
         let is_local = self.redis.is_none();
-        if is_local && self.host.path.as_ref().is_some_and(|path| !path.exists()) {
+        if is_local && self.host.is_unused() {
             return self.host.foresee_problem().map_or(Ok(T::default()), Err);
         }
         let host = self.operators_host()?;

@@ -46,7 +46,7 @@ pub struct Limiter {
     pub(crate) store: Rc<Store>,
     pub(crate) limit: Limit,
     on_failure: OnFailure,
-    /// Finds its counts in the annex, under a segment's seed.
+    /// Finds its counts on the host, under a segment's seed.
     tag: Cell<Option<(Seed, u64)>>,
 }
 

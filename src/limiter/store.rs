@@ -160,7 +160,7 @@ impl Store {
     /// Mixed into every id, to keep this store's keys apart from others' in memory that is not its own.
     #[inline(always)]
     pub(super) fn salt(&self, host: &Host) -> u128 {
-        if self.redis.is_some() || host.is_segment_refused { u128::from(self.tag(host)) * (1 << 64 | 1) } else { 0 }
+        if self.redis.is_some() || host.problem.is_some() { u128::from(self.tag(host)) * (1 << 64 | 1) } else { 0 }
     }
 
     /// Stands for this URL and prefix on a host.

@@ -50,6 +50,12 @@ final class Host
         return ['weir.local_directory' => $this->directory, 'weir.local_size' => $this->size];
     }
 
+    /** The same, for PHP's command line. */
+    public function options(): array
+    {
+        return ["-dweir.local_directory={$this->directory}", "-dweir.local_size={$this->size}"];
+    }
+
     public function __destruct()
     {
         if (getmypid() === $this->owner) {

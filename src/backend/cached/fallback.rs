@@ -84,7 +84,7 @@ impl Cached<'_> {
             });
         }
         known.shard.remove(LEASE_PAGE);
-        self.context.host.annex.spill().of(known.id, record.now).clear(false);
+        self.context.host.segment.spill().of(known.id, record.now).clear(false);
     }
 }
 

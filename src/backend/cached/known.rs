@@ -160,7 +160,7 @@ impl<'a> Cached<'a> {
 
     #[inline]
     pub(super) fn shard(&self, id: u128) -> Shard<'a> {
-        self.context.host.annex.memory().shard(id)
+        self.context.host.segment.memory().shard(id)
     }
 
     #[inline]

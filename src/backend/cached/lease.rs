@@ -265,7 +265,7 @@ impl Cached<'_> {
 
     /// For a claim whose call failed or was never made.
     pub(super) fn abandon(&self, claim: Claim) {
-        let Ok(shard) = self.context.host.annex.memory().shard(claim.id).lock(self.context.timeout) else { return };
+        let Ok(shard) = self.context.host.segment.memory().shard(claim.id).lock(self.context.timeout) else { return };
         let lease = Lease::on(&shard);
         if lease.claimed_until == claim.until {
             Lease { claimed_until: 0, ..lease }.save(&shard, 0, self.context.host.second.get());

@@ -125,7 +125,7 @@ impl<'a> Cached<'a> {
     /// `store` tells this store's debts from others' on the host.
     #[inline]
     pub fn new(context: Context<'a>, route: Route<'a>, store: u64, budget: Budget, denial_life: Micros) -> Self {
-        let queue = DebtQueue::new(context.host.lists.debts(), store);
+        let queue = DebtQueue::new(context.host.segment.debts(), store);
         let (has_failed, claims) = (Cell::new(false), SmallVec::new());
         Self { context, route, queue, budget, denial_life, to_ask: 0, calls: 0, has_failed, claims }
     }

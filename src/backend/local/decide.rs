@@ -1,19 +1,22 @@
 //! Decides requests in the table: judge every one, then store what all of them did.
 
+use std::cell::Cell;
+
 use super::Table;
-use super::blocks::NoRoom;
-use super::journal::Transaction;
-use super::records::Record;
 use crate::algorithm::Reading;
 use crate::algorithm::sliding_log::{self, Entries};
 use crate::atomic::publish_before_reading;
 use crate::backend::{Action, Answer, Change, Context, Effect, Receipt, Request, Source};
 use crate::failure::{Failure, Reach};
 use crate::host::layout::BLOCKS_IN_USE;
+use crate::host::table::{NoRoom, Record, Transaction};
+use crate::host::{KEPT_FROM, is_kept};
 use crate::time::{self, Micros};
 
 /// How far a call looks for expired state when it finds no room, so that its time doesn't grow with the segment.
 const GROUPS_TO_SEARCH: usize = 128;
+/// Others may take the room that a call has made.
+const MOST_TRIES_FOR_ROOM: usize = 256;
 
 pub(super) struct Pass<'a> {
     context: &'a Context<'a>,
@@ -23,6 +26,7 @@ pub(super) struct Pass<'a> {
     now: Micros,
     /// What expiry goes by.
     real_now: Micros,
+    has_changed_kept: Cell<bool>,
 }
 
 impl Table<'_> {
@@ -33,25 +37,45 @@ impl Table<'_> {
         action: Action,
         answers: &mut [Answer],
     ) -> Result<(), Failure> {
-        let table = self.begin()?;
-        let pass = Pass::new(&self.0, &table, action);
-        let (real_now, blocks_before) = (pass.real_now, table.get(BLOCKS_IN_USE));
-        while let Err(index) = pass.run(requests, answers, true) {
-            table.roll_back();
-            if !table.reclaim(real_now, GROUPS_TO_SEARCH) {
-                return Err(full().reaching(Reach::One(requests.len() - index)));
+        let mut tries = 0;
+        let (real_now, has_changed_kept) = loop {
+            let table = self.begin()?;
+            let (pass, blocks_before) = (Pass::new(&self.0, &table, action), table.header(BLOCKS_IN_USE));
+            if let Err(left) = pass.run(requests, answers, true) {
+                self.make_room(table, &mut tries).map_err(|full| full.reaching(Reach::One(requests.len() - left)))?;
+                continue;
             }
-        }
-        table.commit();
-        if table.get(BLOCKS_IN_USE) > blocks_before {
-            table.reclaim(real_now, 2);
-        }
-        drop(table);
+            table.commit();
+            if table.header(BLOCKS_IN_USE) > blocks_before {
+                table.add_buckets();
+                table.reclaim(pass.real_now, 2);
+            }
+            break (pass.real_now, pass.has_changed_kept.get());
+        };
         publish_before_reading();
         if self.0.has_spilled(real_now) {
             self.square_with_spill(requests, action, answers);
         }
+        if has_changed_kept {
+            self.0.host.save(self.0.notices, self.0.timeout);
+        }
         Ok(())
+    }
+
+    /// Undoes a change that found no room. Then it frees what has expired, or else lets the table grow.
+    #[cold]
+    fn make_room(&self, table: Transaction, tries: &mut usize) -> Result<(), Failure> {
+        table.roll_back();
+        let (has_freed, extents) = (table.reclaim(time::unix_now(), GROUPS_TO_SEARCH), table.extents());
+        drop(table);
+        *tries += 1;
+        match if has_freed { Ok(true) } else { self.0.host.segment.grow(extents) } {
+            Ok(true) if *tries < MOST_TRIES_FOR_ROOM => Ok(()),
+            Ok(_) => Err(Failure::new("shared memory is full: raise weir.local_size")),
+            Err(_) => {
+                Err(Failure::new("shared memory is full: make more room in its folder, as with Docker's --shm-size"))
+            }
+        }
     }
 
     pub(super) fn adjust_in_table(
@@ -60,34 +84,57 @@ impl Table<'_> {
         receipt: &mut Receipt,
         change: Change,
     ) -> Result<bool, Failure> {
-        let table = self.begin()?;
-        let Some(record) = table.find(request.id).filter(|record| record.generation() == receipt.generation) else {
-            return Ok(false);
-        };
-        let (rule, charged_at) = (&request.rule, receipt.stamp);
         match change {
-            Change::Refund(amount) if rule.entry_life().is_some() => {
-                sliding_log::refund(&mut record.log(), charged_at, receipt.amount, amount);
-            }
-            Change::Refund(amount) => record.set_meter(rule.refund(record.meter(), charged_at, amount)),
-            Change::Extend => {
-                let pass = Pass::new(&self.0, &table, Action::Force);
-                if charged_at <= pass.now || sliding_log::find(&record.log(), charged_at, receipt.amount).is_none() {
-                    return Ok(false);
-                }
-                let answer = &mut [Answer::default()];
-                pass.run(&[*request], answer, true).map_err(|_| full())?;
-                receipt.stamp = answer[0].reading.state.stamp;
-                sliding_log::refund(&mut record.log(), charged_at, receipt.amount, receipt.amount);
-            }
+            Change::Refund(amount) => self.refund(request, receipt, amount),
+            Change::Extend => self.extend(request, receipt),
+        }
+    }
+
+    fn refund(&self, request: &Request, receipt: &Receipt, amount: u64) -> Result<bool, Failure> {
+        let table = self.begin()?;
+        let Some(record) = charged_record(&table, request, receipt) else { return Ok(false) };
+        let mut changed_from = 0;
+        if request.rule.entry_life().is_some() {
+            let mut log = record.log();
+            sliding_log::refund(&mut log, receipt.stamp, receipt.amount, amount);
+            changed_from = log.changed_from;
+        } else {
+            record.set_meter(request.rule.refund(record.meter(), receipt.stamp, amount));
+        }
+        let is_kept = record.is_kept();
+        if is_kept {
+            record.note_change(true, changed_from);
         }
         table.commit();
+        drop(table);
+        if is_kept {
+            publish_before_reading();
+            self.0.host.save(self.0.notices, self.0.timeout);
+        }
         Ok(true)
+    }
+
+    fn extend(&self, request: &Request, receipt: &mut Receipt) -> Result<bool, Failure> {
+        let (ends_at, answer, mut tries) = (receipt.stamp, &mut [Answer::default()], 0);
+        loop {
+            let table = self.begin()?;
+            let pass = Pass::new(&self.0, &table, Action::Force);
+            let is_held = |record: &Record| sliding_log::find(&record.log(), ends_at, receipt.amount).is_some();
+            let held = charged_record(&table, request, receipt).filter(|_| ends_at > pass.now).filter(is_held);
+            let Some(record) = held else { return Ok(false) };
+            if pass.run(&[*request], answer, true).is_ok() {
+                receipt.stamp = answer[0].reading.state.stamp;
+                sliding_log::refund(&mut record.log(), ends_at, receipt.amount, receipt.amount);
+                table.commit();
+                return Ok(true);
+            }
+            self.make_room(table, &mut tries)?;
+        }
     }
 }
 
-fn full() -> Failure {
-    Failure::new("shared memory is full: raise weir.local_size")
+fn charged_record<'a>(table: &'a Transaction, request: &Request, receipt: &Receipt) -> Option<Record<'a>> {
+    table.find(request.id).filter(|record| record.generation() == receipt.generation)
 }
 
 impl<'a> Pass<'a> {
@@ -95,7 +142,14 @@ impl<'a> Pass<'a> {
     #[inline(always)]
     pub fn new(context: &'a Context<'a>, table: &'a Transaction<'a>, action: Action) -> Self {
         let real_now = time::unix_now();
-        Self { context, table, action, now: context.clock.unwrap_or(real_now), real_now }
+        Self {
+            context,
+            table,
+            action,
+            now: context.clock.unwrap_or(real_now),
+            real_now,
+            has_changed_kept: Cell::new(false),
+        }
     }
 
     /// Judges the first request, runs the rest, and applies the first once the outcome for all is known. Returns
@@ -153,12 +207,14 @@ impl<'a> Pass<'a> {
         expired_entries: usize,
     ) -> Result<(), NoRoom> {
         let (record, reading) = (self.writable(request, record)?, &mut answer.reading);
+        let mut changed_from = 0;
         if request.rule.entry_life().is_some() {
             let mut log = record.log();
             if expired_entries > 0 {
                 log.drop_oldest(expired_entries);
             }
             log.push(sliding_log::next_entry(&log, reading.state.stamp, answer.charged))?;
+            changed_from = log.changed_from;
         } else {
             record.set_meter(reading.state);
         }
@@ -166,7 +222,8 @@ impl<'a> Pass<'a> {
             record.draw_generation();
         }
         reading.generation = record.generation();
-        self.keep(request, record, reading);
+        self.set_times(request, record, reading);
+        self.keep_if_long(request, record, reading, changed_from);
         Ok(())
     }
 
@@ -178,9 +235,21 @@ impl<'a> Pass<'a> {
         effect: Effect,
     ) -> Result<(), NoRoom> {
         match (effect, record) {
+            // It stays, blank, until the file on the disk says so too.
+            (Effect::Removal, Some(record)) if record.is_kept() && self.context.host.keeps_counts() => {
+                record.renew();
+                self.keep_if_long(request, record, reading, 0);
+            }
             (Effect::Removal, _) => record.into_iter().for_each(Record::remove),
             (_, None) if !reading.is_locked() => {}
-            _ => self.keep(request, self.writable(request, record)?, reading),
+            _ => {
+                let changes_before = self.table.changes();
+                let record = self.writable(request, record)?;
+                self.set_times(request, record, reading);
+                if self.table.changes() > changes_before {
+                    self.keep_if_long(request, record, reading, usize::MAX);
+                }
+            }
         }
         Ok(())
     }
@@ -195,7 +264,16 @@ impl<'a> Pass<'a> {
     }
 
     #[inline(always)]
-    fn keep(&self, request: &Request, record: Record, reading: &Reading) {
+    fn keep_if_long(&self, request: &Request, record: Record, reading: &Reading, changed_from: usize) {
+        let is_long = is_kept(&request.rule) || reading.locked_until >= self.now + KEPT_FROM;
+        if (is_long || record.is_kept()) && self.context.host.keeps_counts() {
+            record.note_change(is_long || reading.is_locked(), changed_from);
+            self.has_changed_kept.set(true);
+        }
+    }
+
+    #[inline(always)]
+    fn set_times(&self, request: &Request, record: Record, reading: &Reading) {
         let until = request.rule.horizon(reading.state).max(reading.locked_until);
         record.set_locked_until(reading.locked_until);
         record.set_expires(self.real_now + self.context.real_life(until.saturating_sub(self.now)));

@@ -4,11 +4,12 @@
 
 use super::Table;
 use super::decide::Pass;
-use crate::algorithm::Reading;
+use crate::algorithm::{Reading, State};
 use crate::backend::{Action, Answer, Change, Effect, Receipt, Request, Source};
 use crate::failure::Failure;
 use crate::host::spill::NoRoom;
-use crate::time;
+use crate::host::table::Glimpse;
+use crate::{migrate, time};
 
 impl Table<'_> {
     pub(super) fn decide_in_spill(&self, request: &Request, action: Action) -> Result<Answer, Failure> {
@@ -37,7 +38,10 @@ impl Table<'_> {
     pub(super) fn square_with_spill(&self, requests: &[Request], action: Action, answers: &mut [Answer]) {
         for (request, answer) in requests.iter().zip(answers) {
             if matches!(action, Action::Reset | Action::Unblock) {
-                self.0.host.annex.spill().of(request.id, answer.reading.now).clear(action == Action::Unblock);
+                self.0.host.segment.spill().of(request.id, answer.reading.now).clear(action == Action::Unblock);
+                if action == Action::Reset {
+                    migrate::segment::overflow::clear(&self.0.host.segment, request.id);
+                }
             } else if answer.charged > 0 {
                 let seen = answer.reading.elsewhere.used;
                 self.0.add_spilled(request, &mut answer.reading);
@@ -64,7 +68,7 @@ impl Table<'_> {
                 receipt.amount
             }
         };
-        Ok(self.0.host.annex.spill().of(request.id, now).subtract(amount, end, request.rule.span()))
+        Ok(self.0.host.segment.spill().of(request.id, now).subtract(amount, end, request.rule.span()))
     }
 
     fn read_both(&self, request: &Request, action: Action) -> Result<Reading, Failure> {
@@ -74,6 +78,17 @@ impl Table<'_> {
         };
         self.0.add_spilled(request, &mut reading);
         Ok(reading)
+    }
+
+    /// A log counts whole until its newest entry has expired.
+    fn read_unlocked(&self, request: &Request) -> Option<Reading> {
+        let (rule, real_now) = (&request.rule, time::unix_now());
+        let Glimpse { state, locked_until, expires } =
+            self.0.host.segment.read_unlocked(request.id, rule.entry_life().is_some())?;
+        let now = self.0.clock.unwrap_or(real_now);
+        let has_ended = rule.entry_life().is_some_and(|life| state.stamp + life <= now);
+        let state = rule.advance(if expires <= real_now || has_ended { State::default() } else { state }, now);
+        Some(Reading { now, state, locked_until, ..Reading::default() })
     }
 }
 

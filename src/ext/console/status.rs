@@ -121,7 +121,7 @@ fn other_owner(about: &Description) -> Option<u32> {
         let (owner, name) = file.strip_prefix("weir-")?.split_once('-')?;
         Some((owner.parse::<u32>().ok()?, name.to_owned()))
     };
-    let segment = about.segment?;
+    let segment = about.segment.as_deref()?;
     let (own, name) = owner_and_name(segment.file_name()?.to_str()?)?;
     let files = segment.parent()?.read_dir().ok()?.flatten();
     let mut segments = files.filter_map(|file| owner_and_name(file.file_name().to_str()?));

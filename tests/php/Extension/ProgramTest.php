@@ -355,7 +355,7 @@ final class ProgramTest extends WeirTestCase
 
     private function weir(int $status, array $arguments, ?string $answer = null): string
     {
-        $command = [PHP_BINARY, "-dweir.local_directory={$this->host->directory}", self::PROGRAM, ...$arguments];
+        $command = [PHP_BINARY, ...$this->host->options(), self::PROGRAM, ...$arguments];
         $typing = $answer === null ? [] : ['sh', '-c', 'echo "$0" | "$@"', $answer];
         $process = new Process([...$typing, ...$command], $this->environment);
         self::assertSame($status, $process->wait(), $process->output());

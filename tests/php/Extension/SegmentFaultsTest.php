@@ -5,7 +5,6 @@ declare(strict_types=1);
 namespace Weir\Tests\Extension;
 
 use PHPUnit\Framework\Attributes\DataProvider;
-use PHPUnit\Framework\Attributes\TestWith;
 use Weir\ConcurrencyLimiter;
 use Weir\Decision;
 use Weir\FixedWindowLimiter;
@@ -74,15 +73,11 @@ final class SegmentFaultsTest extends WeirTestCase
         self::assertSame(array_fill(0, 5, 0), $admitted('partly'), 'what was admitted meanwhile still counts');
     }
 
-    #[TestWith([''])]
-    #[TestWith(['+annex'])]
-    #[TestWith(['+lists'])]
-    public function testAFileThatWasMadeLargerIsRefusedAndThePolicyAnswers(string $suffix): void
+    public function testAFileThatWasCutShortIsRefusedAndThePolicyAnswers(): void
     {
         $host = new Host('1M');
         (new Fork(static fn() => (new FixedWindowLimiter($host->store(), 1, 60))->allow('key')))->result();
-        $file = $host->store()->describe()['segment'] . $suffix;
-        ftruncate(fopen($file, 'r+'), 2 * filesize($file));
+        ftruncate(fopen($file = $host->store()->describe()['segment'], 'r+'), filesize($file) - 4096);
 
         $store = $host->store();
         $limiter = new SlidingWindowLimiter($store, 3, 60);
@@ -90,16 +85,14 @@ final class SegmentFaultsTest extends WeirTestCase
             array_fill(0, 200, 3),
             array_map(static fn($key) => self::admitted($limiter, 5, $key), range(1, 200)),
         );
-        self::assertStringContainsString('size', $store->describe()['segmentProblem']);
+        self::assertStringContainsString('damaged', $store->describe()['segmentProblem']);
         self::assertSame(1, $this->logged($file));
-        if ($suffix === '') {
-            self::assertTrue($limiter->attempt('key')->degraded);
-            self::assertThrows(
-                StoreException::class,
-                'size',
-                static fn() => (new SlidingWindowLimiter($store, 3, 60, onFailure: OnFailure::Throw))->allow('key'),
-            );
-        }
+        self::assertTrue($limiter->attempt('key')->degraded);
+        self::assertThrows(
+            StoreException::class,
+            'damaged',
+            static fn() => (new SlidingWindowLimiter($store, 3, 60, onFailure: OnFailure::Throw))->allow('key'),
+        );
     }
 
     #[DataProvider('algorithms')]

@@ -3,13 +3,14 @@
 use std::num::NonZeroU32;
 
 use super::journal::Transaction;
-use crate::host::layout::{BLOCK_WORDS, BLOCKS_IN_USE, BLOCKS_TOUCHED, FREE_BLOCK};
+use super::{BLOCK_WORDS, BLOCKS_PER_EXTENT, INDEX_BLOCKS};
+use crate::host::layout::{BLOCKS_IN_USE, BLOCKS_TOUCHED, FREE_BLOCK};
 
 /// The low half of a block's last word links it to the next free block, or a log's block to the one before.
 /// So a whole run of a log is freed in one step.
 pub const LINKS: usize = BLOCK_WORDS - 1;
 
-/// Numbered from 1, so that a stored 0 is no block.
+/// Its place in the table. The first is part of the index, so a stored 0 is no block.
 pub type Block = NonZeroU32;
 
 pub struct NoRoom;
@@ -17,7 +18,11 @@ pub struct NoRoom;
 impl Transaction<'_> {
     #[inline]
     pub fn offset_of(&self, block: Block) -> usize {
-        self.layout.blocks.start + (block.get() as usize - 1) * BLOCK_WORDS
+        self.start + block.get() as usize * BLOCK_WORDS
+    }
+
+    pub fn extents(&self) -> usize {
+        self.segment.extents()
     }
 
     /// The block holds whatever its last user left.
@@ -26,12 +31,13 @@ impl Transaction<'_> {
             self.set(FREE_BLOCK, self.get_half(self.offset_of(free) + LINKS, 0).into());
             free
         } else {
-            let touched = self.get(BLOCKS_TOUCHED);
-            if touched as usize == self.layout.blocks.len() / BLOCK_WORDS {
+            let touched = self.get(BLOCKS_TOUCHED) as usize;
+            if touched / BLOCKS_PER_EXTENT >= self.extents() {
                 return Err(NoRoom);
             }
-            self.set(BLOCKS_TOUCHED, touched + 1);
-            Block::MIN.saturating_add(touched as u32)
+            let next = if touched.is_multiple_of(BLOCKS_PER_EXTENT) { touched + INDEX_BLOCKS } else { touched };
+            self.set(BLOCKS_TOUCHED, next as u64 + 1);
+            Block::new(next as u32).ok_or(NoRoom)?
         };
         self.set(BLOCKS_IN_USE, self.get(BLOCKS_IN_USE) + 1);
         Ok(block)

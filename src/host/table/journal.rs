@@ -8,9 +8,9 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use crate::atomic::{AtomicU64, fence};
 use crate::failure::Failure;
-use crate::host::layout::{self, JOURNAL, JOURNAL_LENGTH, Layout};
+use crate::host::Segment;
+use crate::host::layout::{self, JOURNAL, JOURNAL_LENGTH};
 use crate::host::lock::Guard;
-use crate::host::segment::Segment;
 use crate::time::Micros;
 
 /// The table, with its lock held. What is not committed when this is dropped never happened.
@@ -18,7 +18,9 @@ pub struct Transaction<'a> {
     words: &'a [AtomicU64],
     /// The header and the journal. Its fixed size spares a bounds check on every write.
     front: &'a [AtomicU64; JOURNAL.end],
-    pub layout: &'a Layout,
+    pub(super) segment: &'a Segment,
+    /// Where the first extent is.
+    pub(super) start: usize,
     length: Cell<usize>,
     _guard: Guard<'a>,
 }
@@ -26,18 +28,31 @@ pub struct Transaction<'a> {
 impl<'a> Transaction<'a> {
     #[inline(always)]
     pub fn begin(segment: &'a Segment, timeout: Micros) -> Result<Self, Failure> {
-        let _guard = segment.mapping.lock(layout::TABLE_LOCK).acquire(timeout)?;
-        let (words, front) =
-            (segment.mapping.words(), segment.mapping.words().first_chunk().expect("every segment has a journal"));
+        let _guard = segment.lock(layout::TABLE_LOCK).acquire(timeout)?;
+        let (words, front) = (segment.words(), segment.words().first_chunk().expect("every segment has a journal"));
+        if segment.is_outgrown() {
+            return Err(Failure::new("shared memory was resized during the call"));
+        }
         if front[JOURNAL_LENGTH].load(Relaxed) != 0 {
             undo(words);
         }
-        Ok(Self { words, front, layout: &segment.layout, length: Cell::new(0), _guard })
+        Ok(Self { words, front, segment, start: segment.layout.table, length: Cell::new(0), _guard })
     }
 
     #[inline(always)]
     pub fn get(&self, offset: usize) -> u64 {
         self.words[offset].load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub fn header(&self, offset: usize) -> u64 {
+        self.front[offset].load(Relaxed)
+    }
+
+    /// Grows with each change, until the next commit.
+    #[inline(always)]
+    pub fn changes(&self) -> usize {
+        self.length.get()
     }
 
     #[inline(always)]
@@ -91,8 +106,9 @@ impl<'a> Transaction<'a> {
 /// Safe to interrupt: the next holder just does it again.
 #[cold]
 fn undo(words: &[AtomicU64]) {
-    for entry in words[JOURNAL][..words[JOURNAL_LENGTH].load(Relaxed) as usize].rchunks(2) {
-        words[entry[0].load(Relaxed) as usize].store(entry[1].load(Relaxed), Relaxed);
+    let length = JOURNAL.len().min(words[JOURNAL_LENGTH].load(Relaxed) as usize);
+    for [offset, old] in words[JOURNAL][..length].as_chunks().0.iter().rev() {
+        words.get(offset.load(Relaxed) as usize).inspect(|word| word.store(old.load(Relaxed), Relaxed));
     }
     words[JOURNAL_LENGTH].store(0, Release);
 }

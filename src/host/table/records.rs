@@ -3,33 +3,39 @@
 //! Nothing live is evicted. To find what has expired without a scan, each group of buckets keeps a bound: a
 //! time before which none of its records expires, or 0 if it has none.
 
+use std::ops::Range;
+
 use super::blocks::{Block, NoRoom};
 use super::journal::Transaction;
 use super::log::Log;
+use super::{BUCKETS_PER_GROUP, GROUPS_PER_EXTENT, HEADS_WORDS, LONGEST_CHAIN, bucket_among, head_of};
 use crate::algorithm::State;
-use crate::host::layout::{self, BUCKETS_PER_GROUP, LAST_GENERATION, SWEEP_CURSOR};
+use crate::host::layout::{BLOCKS_TOUCHED, BUCKETS, EXTENT_WORDS, LAST_GENERATION, SWEEP_CURSOR};
 use crate::time::Micros;
 
 // A record's words.
 pub(super) const ID: usize = 0;
-/// The next record in the chain; in the high half, the generation and `IS_LOG`.
+/// The next record in the chain; in the high half, the generation and two flags.
 pub(super) const NEXT: usize = 2;
 pub(super) const EXPIRES: usize = 3;
 /// Four words: a meter's `State`, or a log's fields.
 pub(super) const STATE: usize = 4;
 pub(super) const LOCKED_UNTIL: usize = 8;
+/// Three words. See unsaved.rs.
+pub(super) const UNSAVED: usize = 9;
 const IS_LOG: u32 = 1 << 16;
+const IS_KEPT: u32 = 1 << 17;
 
 #[derive(Clone, Copy)]
 pub struct Record<'a> {
-    table: &'a Transaction<'a>,
-    block: Block,
-    offset: usize,
+    pub(super) table: &'a Transaction<'a>,
+    pub(super) block: Block,
+    pub(super) offset: usize,
 }
 
 impl<'a> Record<'a> {
     #[inline(always)]
-    fn id(self) -> u128 {
+    pub fn id(self) -> u128 {
         u128::from(self.table.get(self.offset + ID)) | u128::from(self.table.get(self.offset + ID + 1)) << 64
     }
 
@@ -46,8 +52,31 @@ impl<'a> Record<'a> {
     pub fn draw_generation(self) {
         let generation = self.table.get(LAST_GENERATION) + 1;
         self.table.set(LAST_GENERATION, generation);
-        let kind = self.table.get_half(self.offset + NEXT, 1) & IS_LOG;
-        self.table.set_half(self.offset + NEXT, 1, kind | u32::from(generation as u16));
+        self.set_generation(generation as u16);
+    }
+
+    pub(super) fn set_generation(self, generation: u16) {
+        self.table.set_half(self.offset + NEXT, 1, self.flags() | u32::from(generation));
+    }
+
+    #[inline(always)]
+    fn flags(self) -> u32 {
+        self.table.get_half(self.offset + NEXT, 1) & (IS_LOG | IS_KEPT)
+    }
+
+    pub(super) fn is_log(self) -> bool {
+        self.flags() & IS_LOG != 0
+    }
+
+    /// Whether it is to outlast the segment.
+    #[inline(always)]
+    pub fn is_kept(self) -> bool {
+        self.flags() & IS_KEPT != 0
+    }
+
+    pub(super) fn set_kept(self, is_kept: bool) {
+        let others = self.table.get_half(self.offset + NEXT, 1) & !IS_KEPT;
+        self.table.set_half(self.offset + NEXT, 1, if is_kept { others | IS_KEPT } else { others });
     }
 
     #[inline(always)]
@@ -100,7 +129,7 @@ impl<'a> Record<'a> {
     }
 
     fn drop_entries(self) {
-        if self.table.get_half(self.offset + NEXT, 1) & IS_LOG != 0 {
+        if self.is_log() {
             self.log().clear();
         }
     }
@@ -110,8 +139,9 @@ impl<'a> Record<'a> {
         let next = table.get_half(self.offset + NEXT, 0);
         match table.chain(bucket).take_while(|record| record.block != self.block).last() {
             Some(previous) => table.set_half(previous.offset + NEXT, 0, next),
-            None => table.set_half(table.layout.buckets.start, bucket, next),
+            None => table.set_head(bucket, next),
         }
+        self.leave_unsaved();
         self.drop_entries();
         table.free(self.block, self.block, 1);
     }
@@ -126,23 +156,53 @@ impl<'a> Transaction<'a> {
 
     /// The caller sets its expiry.
     pub fn insert(&'a self, id: u128, is_log: bool) -> Result<Record<'a>, NoRoom> {
-        let (block, bucket) = (self.allocate()?, self.bucket_of(id));
+        let block = self.allocate()?;
         let record = Record { table: self, block, offset: self.offset_of(block) };
         self.set(record.offset + ID, id as u64);
         self.set(record.offset + ID + 1, (id >> 64) as u64);
-        let (next, kind) = (self.get_half(self.layout.buckets.start, bucket), if is_log { IS_LOG } else { 0 });
-        self.set(record.offset + NEXT, u64::from(next) | u64::from(kind) << 32);
+        self.set_half(record.offset + NEXT, 1, if is_log { IS_LOG } else { 0 });
         self.set(record.offset + EXPIRES, Micros::MAX);
-        self.set_half(self.layout.buckets.start, bucket, block.get());
+        self.set(record.offset + UNSAVED, 0);
+        self.link(record, self.bucket_of(id));
         record.set_meter(State::default());
         record.renew();
         Ok(record)
     }
 
+    /// Adds a bucket for each block that has come into use, and commits.
+    pub fn add_buckets(&'a self) {
+        // One call takes up to two blocks for each of 32 requests, and may have entered a new extent.
+        for new in (self.buckets()..self.header(BLOCKS_TOUCHED) as usize).take(128) {
+            let old = new - (new + 1).next_power_of_two() / 2;
+            let records = self.chain(old);
+            self.set(BUCKETS, new as u64 + 1);
+            self.set_head(old, 0);
+            for record in records {
+                let bucket = self.bucket_of(record.id());
+                self.link(record, bucket);
+                self.lower_bound(bucket / BUCKETS_PER_GROUP, record.expires());
+            }
+            self.commit();
+        }
+    }
+
+    pub fn buckets(&self) -> usize {
+        (self.header(BUCKETS) as usize).min(self.extents() * super::BLOCKS_PER_EXTENT)
+    }
+
+    pub fn groups(&self) -> usize {
+        self.buckets().div_ceil(BUCKETS_PER_GROUP)
+    }
+
+    /// A record only ever moves to a later bucket, so a walk in steps misses none.
+    pub fn records_in(&'a self, buckets: Range<usize>) -> impl Iterator<Item = Record<'a>> {
+        (buckets.start..buckets.end.min(self.buckets())).flat_map(|bucket| self.chain(bucket))
+    }
+
     /// Frees what has expired in the next of at most `groups` groups that has any, and commits. Says whether
     /// there was one.
     pub fn reclaim(&'a self, now: Micros, groups: usize) -> bool {
-        let (mut group, count) = (self.get(SWEEP_CURSOR) as usize, self.layout.bounds.len());
+        let (mut group, count) = (self.get(SWEEP_CURSOR) as usize, self.groups());
         let freed = (0..groups.min(count)).any(|_| {
             group = if group + 1 < count { group + 1 } else { 0 };
             self.sweep(group, now)
@@ -155,7 +215,7 @@ impl<'a> Transaction<'a> {
     /// Frees what has expired in one group, and commits. Says whether there was any.
     #[inline(always)]
     pub fn sweep(&'a self, group: usize, now: Micros) -> bool {
-        (1..=now).contains(&self.get(self.layout.bounds.start + group)) && self.sweep_buckets(group, now)
+        (1..=now).contains(&self.get(self.bound_of(group))) && self.sweep_buckets(group, now)
     }
 
     fn sweep_buckets(&'a self, group: usize, now: Micros) -> bool {
@@ -173,13 +233,13 @@ impl<'a> Transaction<'a> {
                 }
             }
         }
-        self.set(self.layout.bounds.start + group, earliest.unwrap_or(0));
+        self.set(self.bound_of(group), earliest.unwrap_or(0));
         self.commit();
         freed
     }
 
     fn lower_bound(&self, group: usize, expires: Micros) {
-        let bound = self.layout.bounds.start + group;
+        let bound = self.bound_of(group);
         if !(1..=expires).contains(&self.get(bound)) {
             self.set(bound, expires);
         }
@@ -187,16 +247,37 @@ impl<'a> Transaction<'a> {
 
     #[inline(always)]
     fn bucket_of(&self, id: u128) -> usize {
-        layout::spread(id as u64, self.layout.buckets.len() * 2)
+        bucket_among(self.header(BUCKETS), id)
+    }
+
+    #[inline(always)]
+    fn bound_of(&self, group: usize) -> usize {
+        self.start + group / GROUPS_PER_EXTENT * EXTENT_WORDS + HEADS_WORDS + group % GROUPS_PER_EXTENT
+    }
+
+    #[inline(always)]
+    fn head(&self, bucket: usize) -> u32 {
+        let (heads, index) = head_of(bucket);
+        self.get_half(self.start + heads, index)
+    }
+
+    fn set_head(&self, bucket: usize, block: u32) {
+        let (heads, index) = head_of(bucket);
+        self.set_half(self.start + heads, index, block);
+    }
+
+    fn link(&self, record: Record, bucket: usize) {
+        self.set_half(record.offset + NEXT, 0, self.head(bucket));
+        self.set_head(bucket, record.block.get());
     }
 
     #[inline(always)]
     fn chain(&'a self, bucket: usize) -> impl Iterator<Item = Record<'a>> {
-        std::iter::successors(self.record(self.get_half(self.layout.buckets.start, bucket)), |record| record.next())
+        std::iter::successors(self.record(self.head(bucket)), |record| record.next()).take(LONGEST_CHAIN)
     }
 
     #[inline(always)]
-    fn record(&'a self, block: u32) -> Option<Record<'a>> {
+    pub(super) fn record(&'a self, block: u32) -> Option<Record<'a>> {
         Block::new(block).map(|block| Record { table: self, block, offset: self.offset_of(block) })
     }
 }

@@ -4,23 +4,24 @@
 //! links to block `n - 1` and to block `n & (n - 1)`, so any of them is a few steps from the newest.
 
 use std::cell::Cell;
+use std::ops::Range;
 
 use super::blocks::{Block, LINKS, NoRoom};
 use super::journal::Transaction;
 use crate::algorithm::sliding_log::{Entries, Entry};
 
-pub(super) const PER_BLOCK: usize = 10;
-pub(super) const TOTALS: usize = PER_BLOCK;
+pub const PER_BLOCK: usize = 10;
+pub const TOTALS: usize = PER_BLOCK;
 const PREVIOUS: usize = 0;
 const JUMP: usize = 1;
 
 // The log's four words in its record.
-pub(super) const START: usize = 0;
-pub(super) const STOP: usize = 1;
-pub(super) const BASE: usize = 2;
-pub(super) const ENDS: usize = 3;
+pub const START: usize = 0;
+pub const STOP: usize = 1;
+pub const BASE: usize = 2;
+pub const ENDS: usize = 3;
 const HEAD: usize = 0;
-pub(super) const TAIL: usize = 1;
+pub const TAIL: usize = 1;
 
 pub struct Log<'a> {
     table: &'a Transaction<'a>,
@@ -29,18 +30,29 @@ pub struct Log<'a> {
     start: usize,
     stop: usize,
     last_located: Cell<Option<(usize, Block)>>,
+    /// The first position whose time or cost has changed through this view.
+    pub changed_from: usize,
 }
 
 impl<'a> Log<'a> {
     #[inline(always)]
     pub fn at(table: &'a Transaction<'a>, fields: usize) -> Self {
         let (start, stop) = (table.get(fields + START) as usize, table.get(fields + STOP) as usize);
-        Self { table, fields, start, stop, last_located: Cell::new(None) }
+        Self { table, fields, start, stop, last_located: Cell::new(None), changed_from: stop }
+    }
+
+    pub fn positions(&self) -> Range<usize> {
+        self.start..self.stop
+    }
+
+    /// For an empty log, so that its next entry has this position.
+    pub fn start_at(&mut self, position: usize) {
+        self.set_range(position, position);
     }
 
     #[inline(always)]
     pub fn push(&mut self, entry: Entry) -> Result<(), NoRoom> {
-        if self.stop.is_multiple_of(PER_BLOCK) {
+        if self.stop.is_multiple_of(PER_BLOCK) || self.count() == 0 {
             self.add_block()?;
         }
         self.write(self.end(TAIL), self.stop, entry);
@@ -110,7 +122,8 @@ impl<'a> Log<'a> {
     }
 
     #[inline(always)]
-    fn write(&self, block: Block, position: usize, entry: Entry) {
+    fn write(&mut self, block: Block, position: usize, entry: Entry) {
+        self.changed_from = self.changed_from.min(position);
         let (block, slot) = (self.table.offset_of(block), position % PER_BLOCK);
         self.table.set(block + slot, entry.time);
         self.table.set_half(block + TOTALS, slot, entry.total);
@@ -150,6 +163,7 @@ impl Entries for Log<'_> {
     }
 
     fn set_base(&mut self, total: u32) {
+        self.changed_from = self.start;
         self.table.set(self.fields + BASE, total.into());
     }
 
@@ -157,7 +171,7 @@ impl Entries for Log<'_> {
         if count == self.count() {
             return self.clear();
         }
-        self.set_base(self.get(count - 1).total);
+        self.table.set(self.fields + BASE, self.get(count - 1).total.into());
         let emptied = (self.start + count) / PER_BLOCK - self.start / PER_BLOCK;
         if emptied > 0 {
             let head = self.locate((self.start + count) / PER_BLOCK);

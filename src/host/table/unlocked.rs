@@ -5,61 +5,61 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::{Table, log, records};
+use super::{BLOCK_WORDS, LONGEST_CHAIN, bucket_among, head_of, log, records};
+use crate::algorithm::State;
 use crate::algorithm::sliding_log::LogSummary;
-use crate::algorithm::{Reading, State};
 use crate::atomic::AtomicU64;
-use crate::backend::Request;
-use crate::host::layout::{self, BLOCK_WORDS, JOURNAL, JOURNAL_LENGTH, Layout};
-use crate::host::segment::Segment;
-use crate::time;
+use crate::host::Segment;
+use crate::host::layout::{BUCKETS, EXTENT_WORDS, JOURNAL, JOURNAL_LENGTH};
+use crate::time::Micros;
 
 const MOST_TRIES: usize = 8;
-const LONGEST_CHAIN: usize = 64;
 
 struct Committed<'a> {
+    /// Only those that have memory behind them.
     words: &'a [AtomicU64],
-    layout: &'a Layout,
+    table: usize,
     /// Offsets and their old values, oldest first.
     journal: Vec<[u64; 2]>,
 }
 
-/// A record's state, lock-out and expiry.
-type Stored = (State, u64, u64);
+/// What a record held. Of a log it has the newest entry's time, and the cost of all entries.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Glimpse {
+    pub state: State,
+    pub locked_until: Micros,
+    pub expires: Micros,
+}
 
-impl Table<'_> {
-    /// A log counts whole until its newest entry has expired.
-    pub(super) fn read_unlocked(&self, request: &Request) -> Option<Reading> {
-        let (segment, rule, real_now) = (&self.0.host.segment, &request.rule, time::unix_now());
-        let find = || Committed::of(segment)?.find(request);
-        let (state, locked_until, expires) =
-            (0..MOST_TRIES).find_map(|_| find().filter(|&found| find() == Some(found)))?;
-        let now = self.0.clock.unwrap_or(real_now);
-        let has_ended = rule.entry_life().is_some_and(|life| state.stamp + life <= now);
-        let state = rule.advance(if expires <= real_now || has_ended { State::default() } else { state }, now);
-        Some(Reading { now, state, locked_until, ..Reading::default() })
+impl Segment {
+    pub fn read_unlocked(&self, id: u128, is_log: bool) -> Option<Glimpse> {
+        let find = || Committed::of(self)?.find(id, is_log);
+        (0..MOST_TRIES).find_map(|_| find().filter(|&found| find() == Some(found)))
     }
 }
 
 impl<'a> Committed<'a> {
     fn of(segment: &'a Segment) -> Option<Self> {
-        let words = segment.mapping.words();
+        let words = &segment.words()[..segment.layout.table + segment.extents() * EXTENT_WORDS];
         let entries = words[JOURNAL].get(..words[JOURNAL_LENGTH].load(SeqCst) as usize)?.as_chunks().0;
         let journal = entries.iter().map(|entry| entry.each_ref().map(|word| word.load(SeqCst))).collect();
-        Some(Self { words, layout: &segment.layout, journal })
+        Some(Self { words, table: segment.layout.table, journal })
     }
 
-    fn find(&self, request: &Request) -> Option<Stored> {
-        let buckets = &self.layout.buckets;
-        let mut block = self.half(buckets.start, layout::spread(request.id as u64, buckets.len() * 2))?;
+    fn find(&self, id: u128, is_log: bool) -> Option<Glimpse> {
+        let (heads, index) = head_of(bucket_among(self.word(BUCKETS)?, id));
+        let mut block = self.half(self.table + heads, index)?;
         for _ in 0..LONGEST_CHAIN {
-            let Some(record) = self.offset_of(block) else { return Some(Stored::default()) };
+            let Some(record) = self.offset_of(block) else { return Some(Glimpse::default()) };
             let word = |index| self.word(record + index);
-            if u128::from(word(records::ID)?) | u128::from(word(records::ID + 1)?) << 64 == request.id {
+            if u128::from(word(records::ID)?) | u128::from(word(records::ID + 1)?) << 64 == id {
                 let state = State::from_words([0, 1, 2, 3].map(|index| word(records::STATE + index).unwrap_or(0)));
-                let state =
-                    if request.rule.entry_life().is_some() { self.log(record + records::STATE)? } else { state };
-                return Some((state, word(records::LOCKED_UNTIL)?, word(records::EXPIRES)?));
+                let state = if is_log { self.log(record + records::STATE)? } else { state };
+                return Some(Glimpse {
+                    state,
+                    locked_until: word(records::LOCKED_UNTIL)?,
+                    expires: word(records::EXPIRES)?,
+                });
             }
             block = self.half(record + records::NEXT, 0)?;
         }
@@ -77,7 +77,7 @@ impl<'a> Committed<'a> {
     }
 
     fn offset_of(&self, block: u32) -> Option<usize> {
-        Some(self.layout.blocks.start + (block as usize).checked_sub(1)? * BLOCK_WORDS)
+        (block != 0).then(|| self.table + block as usize * BLOCK_WORDS)
     }
 
     fn half(&self, offset: usize, index: usize) -> Option<u32> {

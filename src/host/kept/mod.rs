@@ -1,0 +1,135 @@
+//! Long counts outlast their segment, in a file on a disk.
+//!
+//! A decision only notes in the table that a record has changed. Afterwards its worker appends all such records to the
+//! file, unless another worker is doing so already. Nobody ever waits for that one.
+
+mod format;
+mod writer;
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
+
+use self::format::Header;
+use self::writer::{FILE_ID, OpenFile, Writer};
+pub(super) use self::writer::{WORDS, choose_path};
+use super::contents::Contents;
+use super::layout::KEPT_LOCK;
+use super::table::Saved;
+use super::{Host, Notices, Segment, Site, file};
+use crate::algorithm::{Algorithm, Rule};
+use crate::atomic::publish_before_reading;
+use crate::time::{self, MILLISECOND, Micros, SECOND};
+
+/// The shortest window, refill or lock-out that is kept.
+pub const KEPT_FROM: Micros = 3600 * SECOND;
+
+/// For how long a worker also writes what others change meanwhile. After that it writes only `LAST_ROUNDS` more times.
+const TIME_FOR_OTHERS: Micros = 2 * MILLISECOND;
+const LAST_ROUNDS: usize = 3;
+const SLOW: Micros = SECOND;
+
+#[inline(always)]
+pub fn is_kept(rule: &Rule) -> bool {
+    match rule.algorithm {
+        Algorithm::SlidingLog { window }
+        | Algorithm::SlidingCounter { window }
+        | Algorithm::FixedWindow { window, .. }
+        | Algorithm::Tally { window } => window >= KEPT_FROM,
+        Algorithm::TokenBucket { rate } => {
+            u128::from(rule.limit) * u128::from(rate.period) >= u128::from(KEPT_FROM) * u128::from(rate.tokens)
+        }
+        Algorithm::Calendar { .. } => true,
+        // Their holders end with the host.
+        Algorithm::Slots { .. } => false,
+    }
+}
+
+/// What one thread knows of the file.
+#[derive(Default)]
+pub struct Keeper {
+    open: RefCell<Option<OpenFile>>,
+    /// The Unix second in which it last failed. It tries again in the next.
+    failed_in: Cell<u64>,
+}
+
+impl Host {
+    pub fn keeps_counts(&self) -> bool {
+        self.site.as_ref().is_some_and(|site| !site.kept_paths.is_empty())
+    }
+
+    /// Follows a change to a kept record, once the table's lock is released. It only ever logs a failure.
+    #[inline(never)]
+    pub fn save(&self, notices: &Notices, timeout: Micros) {
+        let Some(site) = self.site.as_ref().filter(|_| self.keeps_counts()) else { return };
+        if self.keeper.failed_in.get() == self.second.get() {
+            return;
+        }
+        let (writer, start) = (Writer { segment: &self.segment, site, timeout }, time::monotonic_now());
+        let mut late_rounds = 0;
+        // Whoever has the lock looks again after releasing it, and so finds what the others have left.
+        while late_rounds <= LAST_ROUNDS
+            && self.segment.has_unsaved()
+            && let Some(turn) = self.segment.lock(KEPT_LOCK).try_acquire()
+        {
+            if let Err(error) = writer.write_changes(&mut self.keeper.open.borrow_mut(), self.second.get()) {
+                self.keeper.failed_in.set(self.second.get());
+                self.keeper.open.take();
+                return notices
+                    .push_sparingly(self.signals(), &format!("long counts will not outlast a reboot: {error}"));
+            }
+            drop(turn);
+            publish_before_reading();
+            let taken = time::monotonic_now() - start;
+            late_rounds += usize::from(taken > TIME_FOR_OTHERS);
+            if taken > SLOW {
+                let line = "the disk of weir.data_directory is slow: a call waited over a second for it";
+                return notices.push_sparingly(self.signals(), line);
+            }
+        }
+        // What is counted in a segment that has been removed reaches no other.
+        if self.segment.is_removed() {
+            self.doubt();
+        }
+    }
+}
+
+/// What the file has kept, if there is one.
+pub fn restore(site: &Site) -> Option<Contents> {
+    let (path, (file, header)) = site.kept_paths.iter().find_map(|path| Some((path, open(path, site).ok()??)))?;
+    let next = open(&file::beside(path, writer::NEXT), site).ok().flatten();
+    let mut records = HashMap::<u128, Saved>::new();
+    for (file, header) in [(file, header)].into_iter().chain(next.filter(|(_, next)| next.continues == header.id)) {
+        format::read_copies(&file, header.id, |saved| match records.entry(saved.id) {
+            Entry::Occupied(known) => known.into_mut().update(saved),
+            Entry::Vacant(place) => drop(place.insert(saved)),
+        });
+    }
+    let now = time::unix_now();
+    let records = records.into_values().filter(|saved| saved.is_kept && saved.expires > now && !saved.is_blank());
+    Some(Contents { records: records.collect(), apart_until: header.apart_until, ..Contents::new(header.seed) })
+}
+
+/// Gives a new segment its file. If that fails, the next change to a kept count tries again, and logs why.
+pub fn start(segment: &Segment, site: &Site, contents: &Contents) {
+    segment.word(FILE_ID).store(0, Relaxed);
+    if !site.kept_paths.is_empty() && contents.records.iter().any(|saved| saved.is_kept) {
+        let _ = Writer { segment, site, timeout: SECOND }.open(0);
+    }
+}
+
+pub fn apart_until(site: &Site) -> Micros {
+    site.kept_paths.iter().find_map(|path| open(path, site).ok()?).map_or(0, |(_, header)| header.apart_until)
+}
+
+/// None if it is missing, or has lost its header.
+fn open(path: &Path, site: &Site) -> io::Result<Option<(File, Header)>> {
+    match file::open(path, site.user) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        opened => opened.and_then(|file| Ok(Header::read(&file)?.map(|header| (file, header)))),
+    }
+}
