@@ -38,6 +38,8 @@ struct Share {
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct Look {
     marker: u128,
+    /// Unlike the marker, it tells one prefix's counts in two databases apart.
+    former: u128,
     second: u64,
 }
 
@@ -53,8 +55,12 @@ pub fn carry_over(from: Count, to: Count, overlaps: bool, clock: Option<Micros>)
     }
     let (host, marker) = (to.limiter.store().host.get()?, marker_of(from, to));
     let marker = marker.request(&host, to.key, 0, Action::Peek, clock);
-    let look = Look { marker: marker.id, second: clock.map_or_else(time::coarse_second, |now| now / SECOND) };
-    let place = look.marker as usize % REMEMBERED_LOOKS;
+    let look = Look {
+        marker: marker.id,
+        former: from.limiter.request(&host, from.key, 0, Action::Peek, clock).id,
+        second: clock.map_or_else(time::coarse_second, |now| now / SECOND),
+    };
+    let place = (look.marker ^ look.former) as usize % REMEMBERED_LOOKS;
     if LOOKS.with_borrow(|looks| looks[place] == look) {
         return Ok(());
     }
@@ -120,7 +126,7 @@ impl<'a> Former<'a> {
                 let ends = self.ends_of(&totals, clock)?;
                 totals.into_iter().zip(ends).map(|(total, end)| ending_at(total, end)).collect()
             }
-            (_, Algorithm::FixedWindow { aligned: false, .. } | Algorithm::Tally { .. }) => {
+            (_, Algorithm::FixedWindow { aligned: false, .. }) => {
                 vec![ending_at(self.used(), self.end().min(now + into.span()))]
             }
             (Algorithm::SlidingCounter { .. }, Algorithm::SlidingCounter { .. }) if is_unused && self.moved_in == 0 => {
@@ -197,7 +203,11 @@ impl Move<'_> {
         let (total, window) = (share.total.min(METER_CEILING), self.former.end().saturating_sub(share.charged_at));
         let marker_rule = Rule { limit: total, algorithm: Algorithm::Tally { window: window.max(1) } };
         // Use is moved even if a lower limit has no room for it.
-        let roomy = Rule { limit: new.rule.ceiling(), ..new.rule };
+        let mut roomy = Rule { limit: new.rule.ceiling(), ..new.rule };
+        if roomy.is_tally() {
+            // Its window is that of its first hit, which was the former count's.
+            roomy.algorithm = marker_rule.algorithm;
+        }
         while moved < total {
             let marker = Request { rule: marker_rule, cost: total - moved, ..self.marker };
             let new = Request { rule: roomy, cost: total.saturating_sub(moved.max(in_both)), ..*new };

@@ -137,6 +137,38 @@ final class CarryOverTest extends WeirTestCase
         self::assertSame(4, self::used($limiter));
     }
 
+    #[DataProvider('stores')]
+    public function testATallyKeepsItsWindowWhateverTheLimiterAtHandHas(string $kind): void
+    {
+        $former = self::limiter('tally', $this->store($kind), 5, 3600);
+        $new = self::limiter('tally', $this->store($kind), 5, 60);
+        $former->charge('key', 5);
+        $this->now = 600;
+        Internal::carryOver($former, 'key', $new, 'key');
+
+        self::assertSame(3000.0, $new->peek('key')->retryAfter);
+    }
+
+    public function testOnePrefixIsLookedAtInEachFormerDatabase(): void
+    {
+        $formers = array_map(fn($db) => $this->store(
+            'redis',
+            url: Redis::shared()->url() . "/{$db}",
+            prefix: __METHOD__,
+        ), [0, 1]);
+        self::limiter('calendar', $formers[1], 10, 3600)->charge('key', 4);
+        $limiter = self::limiter('calendar', $this->store('redis'), 10, 3600);
+        array_map(static fn($former) => Internal::carryOver(
+            $limiter,
+            'key',
+            $limiter,
+            'key',
+            fromStore: $former,
+        ), $formers);
+
+        self::assertSame(4, self::used($limiter));
+    }
+
     public static function races(): iterable
     {
         return self::product(['local', 'redis'], ['sliding', 'fixed']);
