@@ -6,8 +6,7 @@ namespace Weir\Symfony;
 
 use Psr\Container\ContainerInterface;
 use Psr\Log\LoggerInterface;
-use RecursiveArrayIterator;
-use RecursiveIteratorIterator;
+use SensitiveParameter;
 use Symfony\Component\DependencyInjection\Container;
 use Symfony\Component\DependencyInjection\Exception\InvalidArgumentException;
 use Symfony\Component\DependencyInjection\ServiceLocator;
@@ -20,6 +19,7 @@ use Throwable;
 use ValueError;
 use WeakMap;
 use WeakReference;
+use Weir\Internal;
 use Weir\SlidingWindowLimiter;
 use Weir\Store;
 
@@ -33,7 +33,7 @@ use function Weir\ip_key;
  */
 final class Application
 {
-    /** A request's attribute, once an authenticator has run. Without a password, the user's name may be the secret. */
+    /** A request's attribute, once an authenticator has run: whether its passport has a password. */
     public const IS_PASSWORD_LOGIN = '_weir_is_password_login';
 
     /** @var WeakMap<Store, WeakReference<self>>|null */
@@ -96,6 +96,12 @@ final class Application
         );
     }
 
+    /** A name may be a mistyped password or an API token, so only the bundle's commands can read it in a label. */
+    public function seal(#[SensitiveParameter] string $name): string
+    {
+        return Internal::seal($name, $this->secret());
+    }
+
     /** Who is calling. A limiter's key may be a secret, so it is never that. */
     public function label(): string
     {
@@ -108,7 +114,7 @@ final class Application
         }
         $user = $this->user($request);
 
-        return $user === null ? 'address ' . self::address($request) : "user {$user}";
+        return $user === null ? 'address ' . self::address($request) : "user {$this->seal($user)}";
     }
 
     /** Logs the store's wrong settings, and that it does not answer. A host logs each at most once a minute. */
@@ -143,23 +149,8 @@ final class Application
         if (!$attributes->has(self::IS_PASSWORD_LOGIN) && !$attributes->has('_security_firewall_run')) {
             return null;
         }
-        $user = $this->service('tokens', TokenStorageInterface::class)?->getToken()?->getUser()?->getUserIdentifier();
-        $mayBeToken = $user !== null && $attributes->get(self::IS_PASSWORD_LOGIN) === false;
 
-        return $mayBeToken && self::carries($request, $user) ? null : $user;
-    }
-
-    /** Whether a header, a cookie or a field is this text, or ends with it as "Bearer <text>" does. */
-    private static function carries(Request $request, string $text): bool
-    {
-        $sent = [$request->headers->all(), $request->cookies->all(), $request->query->all(), $request->request->all()];
-        foreach (new RecursiveIteratorIterator(new RecursiveArrayIterator($sent)) as $value) {
-            if (is_string($value) && str_ends_with(" {$value}", " {$text}")) {
-                return true;
-            }
-        }
-
-        return false;
+        return $this->service('tokens', TokenStorageInterface::class)?->getToken()?->getUser()?->getUserIdentifier();
     }
 
     /**

@@ -8,6 +8,7 @@ use PHPUnit\Framework\Attributes\DataProvider;
 use Symfony\Component\Clock\Clock;
 use Symfony\Component\Clock\MockClock;
 use Symfony\Component\HttpFoundation\Request;
+use Weir\Internal;
 use Weir\Store;
 use Weir\Tests\Support\Redis;
 use Weir\Tests\Support\Scratch;
@@ -47,9 +48,21 @@ final class LoginTest extends SymfonyTestCase
         ]));
         array_map($fail, ["jos\xe9", "jos\xe8", 'jos?', "JOS\xe9", "Jos\xe9"]);
         self::assertSame(
-            ["address 127.0.0.1 as jos\xe9"],
+            ['address 127.0.0.1 as ' . Internal::seal("jos\xe9", 'secret')],
             array_column($this->kernel->service(Store::class)->denied(), 'label'),
         );
+    }
+
+    public function testAPasswordThatIsTypedAsTheNameCannotBeReadInRedis(): void
+    {
+        $redis = new Redis(['rdbcompression no']);
+        $this->boot('', 'timeout_seconds: 10', rest: self::security('max_attempts: 5'), url: $redis->url());
+        self::assertSame('throttled', $this->guess(6, 'correct-horse')[5]);
+
+        $stored = implode(array_map(static fn($key) => $key . $redis->call('DUMP', $key), $redis->call('KEYS', '*')));
+        self::assertStringContainsString('address 203.0.113.7 as ', $stored);
+        self::assertStringNotContainsString('horse', $stored);
+        self::assertStringContainsString('as correct-horse', $this->console('weir:denied horse'));
     }
 
     public function testLoginCountsOutliveANewBuild(): void

@@ -8,6 +8,7 @@ use PHPUnit\Framework\Attributes\DataProvider;
 use PHPUnit\Framework\Attributes\TestWith;
 use Symfony\Component\DependencyInjection\Exception\LogicException;
 use Symfony\Component\HttpFoundation\Request;
+use Weir\Internal;
 use Weir\Store;
 use Weir\StoreException;
 use Weir\Tests\Support\Cluster;
@@ -142,6 +143,7 @@ final class OperationsTest extends SymfonyTestCase
 
         $labels = ['address 203.0.113.7', 'no request', 'user bob'];
         self::assertEqualsCanonicalizing($labels, array_column($this->denied(), 'label'));
+        $labels[2] = 'user ' . Internal::seal('bob', 'secret');
         self::assertEqualsCanonicalizing($labels, array_column($this->kernel->service(Store::class)->top(), 'label'));
     }
 
@@ -182,7 +184,7 @@ security:
     #[TestWith(['header'])]
     #[TestWith(['query'])]
     #[TestWith(['cookie'])]
-    public function testAnApiTokenIsInNoLabel(string $place): void
+    public function testAnApiTokenCannotBeReadFromTheStore(string $place): void
     {
         $this->bootWithTokens('stateless: true');
         $send = fn(string $token) => $this->withToken($token, $place);
@@ -192,15 +194,17 @@ security:
 
         self::assertEqualsCanonicalizing(
             [
-                'address 127.0.0.1: api',
+                'user sk_live_good: api',
                 'user ada: api',
                 'address 127.0.0.1: _login_local_main',
                 'address 127.0.0.1: _login_global_main',
             ],
             array_map(static fn($entry) => "{$entry['label']}: {$entry['name']}", $this->denied()),
         );
-        self::assertStringNotContainsString('sk_live', json_encode($this->kernel->service(Store::class)->top()));
+        $store = $this->kernel->service(Store::class);
+        self::assertStringNotContainsString('sk_live', json_encode([$store->top(), $store->denied()]));
         $this->console('weir:reset --force "address 127.0.0.1"');
+        $this->console('weir:reset --force "user sk_live_good"');
         self::assertSame(200, $send('for-ada'));
     }
 

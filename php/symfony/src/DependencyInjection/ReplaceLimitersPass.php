@@ -159,11 +159,12 @@ final class ReplaceLimitersPass implements CompilerPassInterface
             if ((self::replaced($container, $global) ?? self::replaced($container, $local)) === null) {
                 continue;
             }
-            $login->setClass(LoginRateLimiter::class);
-            if ($secret instanceof Parameter && (string) $secret === 'container.build_hash') {
-                $secret = (new Definition('string'))->setFactory([new Reference(Application::class), 'secret']);
-                $login->setArguments([$global, $local, $secret, true]);
-            }
+            $application = new Reference(Application::class);
+            $isFirewallsOwn = $secret instanceof Parameter && (string) $secret === 'container.build_hash';
+            $secret = $isFirewallsOwn ? (new Definition('string'))->setFactory([$application, 'secret']) : $secret;
+            $login
+                ->setClass(LoginRateLimiter::class)
+                ->setArguments([$application, $global, $local, $secret, $isFirewallsOwn]);
         }
     }
 

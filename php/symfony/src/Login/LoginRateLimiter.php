@@ -24,11 +24,12 @@ final class LoginRateLimiter extends AbstractRequestRateLimiter
 {
     /** @param bool $isFirewallsOwn Whether `login_throttling` made it, and the application named no secret. */
     public function __construct(
+        private readonly Application $application,
         private readonly RateLimiterFactoryInterface $globalFactory,
         private readonly RateLimiterFactoryInterface $localFactory,
         #[SensitiveParameter]
         private readonly string $secret,
-        private readonly bool $isFirewallsOwn = false,
+        private readonly bool $isFirewallsOwn,
     ) {}
 
     /** The address keeps its count, or one account's password would buy guesses at all the others. */
@@ -43,8 +44,9 @@ final class LoginRateLimiter extends AbstractRequestRateLimiter
         $user = (string) $request->attributes->get(SecurityRequestAttributes::LAST_USERNAME);
         $user = mb_check_encoding($user, 'UTF-8') ? mb_strtolower($user, 'UTF-8') : strtolower($user);
         $address = Application::address($request);
+        // Without a password, what the client sent as its name is all of its credentials.
         $isName = $user !== '' && $request->attributes->get(Application::IS_PASSWORD_LOGIN) === true;
-        $label = "address {$address}" . ($isName ? " as {$user}" : '');
+        $label = "address {$address}" . ($isName ? " as {$this->application->seal($user)}" : '');
 
         return [
             $this->limiter($this->globalFactory, $address, $label),
