@@ -44,6 +44,13 @@ final class Host
         }
     }
 
+    /** Takes its shared memory away, and leaves its kept counts. A running process notices in the next second. */
+    public function reboot(): void
+    {
+        array_map(unlink(...), glob("{$this->directory}/weir-*"));
+        usleep(1_020_000 - (int) (fmod(microtime(true), 1) * 1e6));
+    }
+
     /** For Process::php and Site::onFpm. */
     public function settings(): array
     {
