@@ -147,7 +147,7 @@ final class InstallTest extends TestCase
         self::assertSame("\nWEIR_URL={$url}\n", self::env($app));
         self::assertSame(['yes', 'yes'], [
             ($about = self::about($app))->replaces_throttle,
-            $about->replaces_rate_limiter,
+            $about->replaces_ratelimiter,
         ]);
     }
 
