@@ -17,12 +17,13 @@ SOURCES := Cargo.toml Cargo.lock .cargo/config.toml $(shell find src -type f)
 WITH_WEIR := scripts/with-extension $(EXTENSION) $(PHP)
 PHPUNIT := $(WITH_WEIR) tests/phpunit.php
 
-# The releases, oldest first. Their state must keep opening, and their workers may run beside this build's.
-RELEASES := 24e2371 177b2b0
-RELEASE_LIBRARIES := $(RELEASES:%=build/release-%/$(EXTENSION))
-WITH_RELEASES := WEIR_RELEASE_LIBRARY=$(EXTENSION)
+# The last release. Its hosts may share a Redis with this build's.
+RELEASE := fde9e77
+RELEASE_SOURCE := build/release-$(RELEASE)
+RELEASE_LIBRARY := $(RELEASE_SOURCE)/$(EXTENSION)
+WITH_RELEASE := WEIR_RELEASE_SOURCE=$(abspath $(RELEASE_SOURCE)) WEIR_RELEASE_LIBRARY=$(abspath $(RELEASE_LIBRARY))
 
-.PHONY: all demo test test-rust test-loom test-php test-symfony test-wordpress test-install test-deb test-release test-platforms chaos bench lint install uninstall dist dist-composer clean
+.PHONY: all demo test test-rust test-loom test-php test-symfony test-wordpress test-install test-deb test-release test-platforms fixtures chaos bench lint install uninstall dist dist-composer clean
 .NOTPARALLEL:
 
 all: $(EXTENSION)
@@ -74,18 +75,24 @@ test-install: dist
 	@$(MAKE) --no-print-directory test-php ARGS='--testsuite install $(ARGS)'
 
 # Installs, upgrades and removes the .deb in a chroot. It needs root and the repository's history.
-test-deb: dist $(lastword $(RELEASE_LIBRARIES))
+test-deb: dist $(RELEASE_LIBRARY)
 	@scripts/need deb
-	@scripts/test-deb $(lastword $(RELEASE_LIBRARIES))
+	@scripts/test-deb $(RELEASE_LIBRARY)
 
 # Needs the repository's history, so it is not part of `test`.
-test-release: $(RELEASE_LIBRARIES)
-	@scripts/get-symfony
-	@$(WITH_RELEASES) $(MAKE) --no-print-directory test-php ARGS='--testsuite release $(ARGS)'
+test-release: $(RELEASE_LIBRARY)
+	@$(WITH_RELEASE) $(MAKE) --no-print-directory test-php ARGS='--testsuite release $(ARGS)'
 
-build/release-%/$(EXTENSION):
-	@scripts/get-release $* build/release-$*
-	$(MAKE) -C build/release-$* TARGET=$(TARGET)
+$(RELEASE_LIBRARY):
+	@scripts/get-release $(RELEASE) $(RELEASE_SOURCE)
+	$(MAKE) -C $(RELEASE_SOURCE) TARGET=$(TARGET)
+
+# Freezes what the last release stores, in each scene that it has no fixture for. For another: make fixtures RELEASE=COMMIT
+fixtures: $(EXTENSION) $(RELEASE_LIBRARY)
+	@scripts/need test
+	@scripts/get-laravel $(PHP)
+	@scripts/get-symfony
+	$(WITH_WEIR) tests/fixtures/freeze.php $(RELEASE_LIBRARY) $(RELEASE_SOURCE)
 
 # Builds PHP twice and Weir four times, so it is not part of CI. For one of them: make test-platforms PLATFORMS=musl
 PLATFORMS ?= zts musl arm64
@@ -98,13 +105,13 @@ chaos: $(EXTENSION)
 	WEIR_SEEDS=100 $(CARGO) test --locked --target-dir $(TARGET) --test rust simulation
 	@$(MAKE) --no-print-directory test-php ARGS='--testsuite stress'
 
-# Its section Release needs the last release, and so the repository's history.
-BENCH_RELEASE := $(and $(filter bench,$(MAKECMDGOALS)),$(filter Release,$(or $(filter-out --%,$(ARGS)),Release)),$(shell git cat-file -t $(lastword $(RELEASES)) 2>/dev/null))
-bench: $(EXTENSION) $(if $(BENCH_RELEASE),$(lastword $(RELEASE_LIBRARIES)))
+# ARGS=Release compares this build with the last release, which needs the repository's history.
+BENCH_RELEASE := $(and $(filter bench,$(MAKECMDGOALS)),$(filter Release,$(ARGS)))
+bench: $(EXTENSION) $(if $(BENCH_RELEASE),$(RELEASE_LIBRARY))
 	@PHP=php scripts/need test bench
 	@scripts/get-laravel $(PHP)
 	@scripts/get-symfony
-	$(WITH_RELEASES) scripts/with-extension --in-memory $(EXTENSION) $(PHP) -d apc.enable_cli=1 -d opcache.enable_cli=1 -d memory_limit=1G bench/run.php $(ARGS)
+	$(WITH_RELEASE) scripts/with-extension --in-memory $(EXTENSION) $(PHP) -d apc.enable_cli=1 -d opcache.enable_cli=1 -d memory_limit=1G bench/run.php $(ARGS)
 
 lint:
 	@scripts/need build lint

@@ -6,7 +6,7 @@ namespace Weir\Bench;
 
 use Closure;
 use RuntimeException;
-use Weir\Tests\Support\Deploy;
+use Weir\Tests\Support\Build;
 use Weir\Tests\Support\Process;
 use Weir\Tests\Support\Redis;
 use Weir\Tests\Support\Scratch;
@@ -21,14 +21,14 @@ final class Release
 
     public static function isAtHand(): bool
     {
-        return Deploy::has(Deploy::LAST);
+        return Build::hasLastRelease();
     }
 
     public static function run(Report $report): void
     {
-        [$server, $deploy] = [new Redis(), new Deploy()];
+        $server = new Redis();
         // One PHP cannot load both, so each is a worker of its own.
-        $sides = ['this build' => [], self::OLD => $deploy->environment(Deploy::LAST)];
+        $sides = ['this build' => [], self::OLD => Build::lastRelease()->environment()];
         self::time($report, 'An admitted call on Redis', $server->url(), self::ALGORITHMS, $sides);
         self::time($report, '`attempt` and `report` on Redis', $server->url(), self::REPORTED, $sides);
         self::time($report, '`attempt` and `report` on local://', 'local://', self::REPORTED, $sides);

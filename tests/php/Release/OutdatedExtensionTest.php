@@ -4,27 +4,24 @@ declare(strict_types=1);
 
 namespace Weir\Tests\Release;
 
-use PHPUnit\Framework\Attributes\TestWith;
 use PHPUnit\Framework\TestCase;
-use Weir\Tests\Support\Deploy;
+use Weir\Tests\Support\Build;
 use Weir\Tests\Support\Http;
 use Weir\Tests\Support\LaravelApp;
 
-/** This build's Laravel package on a release's extension, as when workers have not been restarted. */
+/** This build's Laravel package on the last release's extension, as when workers have not been restarted. */
 final class OutdatedExtensionTest extends TestCase
 {
-    #[TestWith(['0.1'])]
-    #[TestWith(['0.2'])]
-    public function testWhateverWeirLimitsFailsAndSaysWhatToUpgrade(string $release): void
+    public function testWhateverWeirLimitsFailsAndSaysWhatToUpgrade(): void
     {
-        $app = new LaravelApp((new Deploy())->environment($release) + ['WEIR_REPLACE_RATE_LIMITER' => 'true']);
+        $app = new LaravelApp(Build::lastRelease()->environment() + ['WEIR_REPLACE_RATE_LIMITER' => 'true']);
         $app->boot('
             use Illuminate\Support\Facades\RateLimiter;
             RateLimiter::for("month", fn () => \Weir\Laravel\Limit::perMonth(5));
             Route::get("month", fn () => "ok")->middleware("weir:month");
             Route::get("hit", fn () => RateLimiter::hit("key"));
             Route::get("free", fn () => "ok");');
-        $advice = "needs version 0.3 or later of the weir PHP extension, and {$release}.0 is loaded";
+        $advice = 'needs version 0.4 or later of the weir PHP extension, and 0.3.0 is loaded';
 
         foreach (['month', 'hit'] as $path) {
             $app->write('storage/logs/app.log', '');

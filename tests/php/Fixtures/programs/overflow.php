@@ -21,9 +21,9 @@ $locking = new Weir\FixedWindowLimiter($store, 1, 10, 'login', lockoutSeconds: 9
 play([
     'write' => static function () use ($filler, $limiters, $locking): void {
         $key = 0;
-        while ($filler->allow(++$key, 3)) {
-            continue;
-        }
+        do {
+            $key++;
+        } while ($filler->allow($key, 3));
         foreach ($limiters as $title => $limiter) {
             $limiter->attempt('late', 7)->degraded || throw new RuntimeException("The table had room for {$title}.");
         }
