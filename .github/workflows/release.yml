@@ -22,7 +22,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        php: ['8.2', '8.3', '8.4', '8.5']
+        php: ['8.2', '8.3', '8.4', '8.5', '8.6']
         # The older Debian, as a package needs the glibc that it was built on or a later one. Its jobs write the .debs.
         image: [cli-bookworm, zts-bookworm, cli-alpine, zts-alpine]
         runner: [ubuntu-24.04, ubuntu-24.04-arm]
@@ -41,7 +41,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        php: ['8.2', '8.3', '8.4', '8.5']
+        php: ['8.2', '8.3', '8.4', '8.5', '8.6']
     # Arm only, as Homebrew and so setup-php are dropping Intel.
     runs-on: macos-15
     steps:

@@ -9,10 +9,10 @@ use ext_php_rs::types::{ZendHashTable, ZendStr, Zval};
 use ext_php_rs::zend::ExecuteData;
 
 use super::class::Class;
-use super::engine;
 use super::error::{Error, Result, guarded};
 use super::object::Native;
 use super::value::{HeldString, type_name};
+use super::{coerce, engine};
 
 pub struct Call {
     frame: *mut ExecuteData,
@@ -93,7 +93,7 @@ impl Call {
 
     pub fn float(&self, index: usize, default: f64) -> Result<f64> {
         // SAFETY: `convert` passes a live argument.
-        let parse = |slot, to: &mut _, number| unsafe { ffi::zend_parse_arg_double_slow(slot as _, to, number) };
+        let parse = |slot, to: &mut _, number| unsafe { coerce::float(slot, to, number) };
         let as_it_is = |value: &Zval| value.double().or_else(|| value.long().map(|whole| whole as f64));
         self.argument(index)
             .map_or(Some(default), as_it_is)
@@ -102,7 +102,7 @@ impl Call {
 
     pub fn bool(&self, index: usize, default: bool) -> Result<bool> {
         // SAFETY: `convert` passes a live argument.
-        let parse = |slot, to: &mut _, number| unsafe { ffi::zend_parse_arg_bool_slow(slot as _, to, number) };
+        let parse = |slot, to: &mut _, number| unsafe { coerce::bool(slot, to, number) };
         let as_it_is = self.argument(index).map_or(Some(default), Zval::bool);
         as_it_is.map_or_else(|| self.convert(index, "bool", false, parse), Ok)
     }
@@ -110,7 +110,7 @@ impl Call {
     pub fn string<'a>(&'a self, index: usize, default: &'a [u8]) -> Result<&'a [u8]> {
         if self.argument(index).is_some_and(|value| !value.is_string()) {
             // SAFETY: `convert` passes a live argument.
-            let parse = |slot, to: &mut _, number| unsafe { ffi::zend_parse_arg_str_slow(slot, to, number) };
+            let parse = |slot, to: &mut _, number| unsafe { coerce::string(slot, to, number) };
             self.convert(index, "string", null_mut(), parse)?;
         }
         Ok(self.argument(index).map_or(default, |value| value.zend_str().expect("it was converted").as_bytes()))

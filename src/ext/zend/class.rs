@@ -16,7 +16,7 @@ use super::error::{Error, Result};
 use super::object::{self, Native};
 use super::signature::{Method, Type};
 
-// From zend_attributes.h, which ext-php-rs does not read. It is the same from PHP 8.2 to 8.5.
+// From zend_attributes.h, which ext-php-rs does not read. It is the same from PHP 8.2 to 8.6.
 const ZEND_ATTRIBUTE_PERSISTENT: u32 = 1;
 unsafe extern "C" {
     fn zend_add_attribute(

@@ -17,7 +17,7 @@ use ext_php_rs::zend::{ExecutorGlobals, IniEntryDef, set_header, set_response_co
 use super::error::{Error, Result, guarded};
 use super::value::value;
 
-// From zend_exceptions.h, which ext-php-rs does not bind whole. It is the same from PHP 8.2 to 8.5.
+// From zend_exceptions.h, which ext-php-rs does not bind whole. It is the same from PHP 8.2 to 8.6.
 unsafe extern "C" {
     fn zend_throw_unwind_exit();
     fn zend_clear_exception();
@@ -158,9 +158,11 @@ pub const fn declared_setting(name: &'static CStr, default: &'static CStr) -> In
 }
 
 pub fn setting(name: &CStr) -> Vec<u8> {
+    // An int before PHP 8.6, and a bool since.
+    let wants_original = Default::default();
     // SAFETY: PHP returns null, or a C string that lasts until the setting changes.
     unsafe {
-        let text = ffi::zend_ini_string(name.as_ptr(), name.count_bytes(), 0);
+        let text = ffi::zend_ini_string(name.as_ptr(), name.count_bytes(), wants_original);
         if text.is_null() { Vec::new() } else { CStr::from_ptr(text).to_bytes().to_vec() }
     }
 }

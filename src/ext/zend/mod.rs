@@ -1,10 +1,11 @@
 //! PHP's engine, made safe to use. Nothing here knows a class or a type of Weir's.
 //!
-//! Each file imports only those before it: `error`, `value`, `engine`, `object`, `signature`, `class`, `call`,
-//! `handler`, `enumeration`, `request`.
+//! Each file imports only those before it: `error`, `value`, `engine`, `object`, `signature`, `class`, `coerce`,
+//! `call`, `handler`, `enumeration`, `request`.
 
 mod call;
 mod class;
+mod coerce;
 pub mod engine;
 mod enumeration;
 mod error;

@@ -115,7 +115,8 @@ impl Method {
             default_value: parameter.default.map_or(null(), CStr::as_ptr),
         }));
         let mut entry = FunctionEntry::end();
-        (entry.fname, entry.handler, entry.flags) = (self.name.as_ptr(), self.handler, self.flags);
+        // The flags have 64 bits from PHP 8.6 on.
+        (entry.fname, entry.handler, entry.flags) = (self.name.as_ptr(), self.handler, self.flags as _);
         (entry.num_args, entry.arg_info) = (self.parameters.len() as u32, info.leak().as_ptr());
         entry
     }
