@@ -55,17 +55,25 @@ final class ProductionApp
         $app->mustRun('config:cache');
         $app->mustRun('route:cache');
         if (!is_dir(__DIR__ . '/../vendor')) {
-            $app->write('vendor/autoload.php', self::classMap("{$app->folder}/app"));
+            $app->write('vendor/autoload.php', self::classMap([
+                get_include_path(),
+                realpath(__DIR__ . '/../php/laravel/src'),
+                "{$app->folder}/app",
+            ]));
         }
 
         return $app;
     }
 
-    /** What `composer dump-autoload --optimize` makes. Debian's chain of autoloaders would slow every request. */
-    private static function classMap(string $own): string
+    /**
+     * What `composer dump-autoload --optimize` makes. Debian's chain of autoloaders would slow every request.
+     *
+     * @param list<string> $folders
+     */
+    public static function classMap(array $folders): string
     {
         $classes = [];
-        foreach ([get_include_path(), realpath(__DIR__ . '/../php/laravel/src'), $own] as $folder) {
+        foreach ($folders as $folder) {
             $files = new RecursiveIteratorIterator(new RecursiveDirectoryIterator($folder));
             foreach (new RegexIterator($files, '/\/[A-Z]\w*\.php$/') as $file) {
                 if (preg_match('/\bnamespace ([\w\\\\]+);/', file_get_contents("{$file}"), $namespace) === 1) {

@@ -39,6 +39,8 @@ final class Symfony
 
     public static function measure(Report $report): void
     {
+        SymfonyRequests::measure($report);
+
         $server = new Redis();
         $redis = SortedSetLimiter::connect($server->port);
         $storage = new CacheStorage(new RedisAdapter($redis));

@@ -207,7 +207,10 @@ final class SharedMemoryTest extends WeirTestCase
 
             return (new Store('memory://'))->stats()['bytesTotal'];
         };
-        self::assertCount(1, array_unique(array_map($total, ['2M', ' 2m ', '2 MB', '2048k', '2097152', '2MiB', '2Mi'])));
+        self::assertCount(
+            1,
+            array_unique(array_map($total, ['2M', ' 2m ', '2 MB', '2048k', '2097152', '2MiB', '2Mi'])),
+        );
         self::assertSame([$total('32M'), $total('32M'), $total('1536K')], [$total(''), $total(' '), $total('1.5M')]);
         self::assertLessThan($total('2M'), $total('64K'));
         foreach (['M', 'big', '-1', '32', '2MM', '1,5G', '17G', '99999999999999999999G'] as $wrong) {
