@@ -8,7 +8,6 @@ use Closure;
 use RuntimeException;
 use Weir\OnFailure;
 use Weir\SlidingWindowLimiter;
-use Weir\Tests\Support\Fork;
 use Weir\Tests\Support\Redis;
 use Weir\Tests\Support\Scratch;
 
@@ -82,6 +81,29 @@ final class RedisLoad
         );
     }
 
+    /** Writes a log of evenly spread admissions as Stored formats describes it. Calling for each would take a minute. */
+    private static function fill(Redis $server, string $key, int $entries, int $microsApart): void
+    {
+        $bytes = static fn(int $count, int ...$numbers): string => implode('', array_map(
+            static fn(int $number): string => substr(pack('P', $number), 0, $count),
+            $numbers,
+        ));
+        $timeOf = static fn(int $total): int => 1_800_000_000_000_000 + (($total - 1) * $microsApart);
+        $log = implode('', array_map(
+            static fn(int $total): string => $bytes(7, $timeOf($total)) . $bytes(3, $total),
+            range(1, $entries),
+        ));
+        $chunks = str_split($log, 150);
+        $header =
+            $bytes(7, $timeOf(1), $timeOf($entries))
+            . $bytes(3, 0, $entries, 0, $entries)
+            . $bytes(2, 0)
+            . $bytes(7, 0);
+        $tail = $header . (($entries % 15) === 0 ? '' : array_pop($chunks));
+        $server->call('DEL', $key);
+        $server->call('RPUSH', $key, ...[...$chunks, $tail]);
+    }
+
     private static function longLog(Report $report, Redis $server): void
     {
         $second = 0.0;
@@ -90,16 +112,9 @@ final class RedisLoad
         });
         $entries = Sample::$isQuick ? 10_000 : 1_000_000;
         $log = new SlidingWindowLimiter($store, $entries, 1000, onFailure: OnFailure::Throw);
-        // Several writers fill it sooner. They meet after each batch, so that its times stay evenly spread.
-        foreach (array_chunk(range(1, $entries - 1), intdiv($entries, 10)) as $batch) {
-            Fork::race(4, static function (int $writer) use ($log, $batch, $entries, &$second): void {
-                for ($index = $writer - 1; $index < count($batch); $index += 4) {
-                    $second = (1000 * ($batch[$index] - 1)) / $entries;
-                    $log->allow('full') || throw new RuntimeException('Wrong answer.');
-                }
-            });
-        }
+        $log->allow('full');
         [$full] = $server->call('KEYS', '*{:full}*');
+        self::fill($server, $full, $entries - 1, intdiv(1_000_000_000, $entries));
 
         $cases = [
             'admit' => [999.999, 1, true],

@@ -108,7 +108,7 @@ impl Route<'_> {
         }
     }
 
-    fn lookups(&self) -> Lookups<'_> {
+    pub(super) fn lookups(&self) -> Lookups<'_> {
         Lookups { signals: self.signals, url: &self.redis.shown }
     }
 

@@ -59,7 +59,12 @@ final class ResolverTest extends WeirTestCase
         usleep((int) ($idleSeconds * 1e6));
 
         $worker = static fn() => new Fork(static function () use ($store): bool {
-            Scratch::waitUntil('Redis', static fn() => !self::degrades($store));
+            $spent = new SlidingWindowLimiter($store, 1, 3600);
+            Scratch::waitUntil('Redis', static function () use ($store, $spent): bool {
+                $spent->attempt('key')->report('a client ' . getmypid());
+
+                return !self::degrades($store);
+            });
 
             return true;
         });

@@ -60,6 +60,9 @@ impl<'a> DenialList<'a> {
 
     /// Returns false if Redis was away, so that it is worth trying again soon. All writes share one time limit.
     pub fn write(&mut self, denial: &Denial, life: Micros) -> bool {
+        if self.route.lookups().is_one_slow() {
+            return false;
+        }
         let mut budget = self.budget.clone();
         let written = self.send(&self.writing(denial, life, CAPACITY), &mut budget);
         self.budget = budget;
