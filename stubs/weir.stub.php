@@ -17,7 +17,7 @@ final class Store
      * @param float $connectTimeoutSeconds The longest wait to connect, log in and find the server.
      * @param float $denialCacheSeconds How long this host may repeat a denial without asking Redis.
      * @param array<string, string|int|bool|array<string, string>|null> $tls The options of PHP's `ssl` context.
-     * @param bool $proxy Never sends two keys' limits in one script, as a proxy that shards needs.
+     * @param bool $proxy Says that the server is a proxy that shards by hash tag, which saves checking for one.
      * @param bool $requiresDatabase If false, a server that lacks the URL's database is used on database 0.
      * @param bool $listsDenials If false, `report` writes nothing for `denied`, and no label leaves this host.
      * @throws \ValueError

@@ -29,7 +29,7 @@ return [
     'sentinel_password' => env('WEIR_SENTINEL_PASSWORD'),
     'tls' => [], // PHP's SSL context options, such as cafile, local_cert and local_pk
 
-    // Set this if the server is a proxy that spreads keys over shards, such as twemproxy.
+    // Weir finds out by itself whether the server is a proxy that shards, such as twemproxy. This saves the check.
     'proxy' => env('WEIR_PROXY', false),
 
     // Keeps applications apart. By default it comes from APP_NAME and APP_KEY, and the counts of
