@@ -633,6 +633,9 @@ final class Internal
         ?Store $fromStore = null,
     ): void {}
 
+    /** The first 16 bytes of a key's SHA-256, in hex. */
+    public static function digest(#[\SensitiveParameter] string $key): string {}
+
     /** The first 48 bytes of a name, encrypted for a label. It is the same each time, and 78 characters long. */
     public static function seal(#[\SensitiveParameter] string $name, #[\SensitiveParameter] string $secret): string {}
 

@@ -5,6 +5,7 @@ use super::store::{PhpStore, STORE, log_notices};
 use super::zend::signature::{BOOL, FLOAT, Parameter, STRING, VOID};
 use super::zend::value::{boolean, bytes, value};
 use super::zend::{Call, Class, Result, Zval, static_method};
+use crate::backend::{hex, sha256};
 use crate::input::Invalid;
 use crate::migrate::{self, Count};
 use crate::sealed;
@@ -26,6 +27,7 @@ pub fn declare() {
     INTERNAL.declare_static(&[
         static_method(c"carriesOver", &window, BOOL, carries_over),
         static_method(c"carryOver", &counts, VOID, carry_over),
+        static_method(c"digest", &[Parameter::new(c"key", STRING).sensitive()], STRING, digest),
         static_method(c"seal", &[Parameter::new(c"name", STRING).sensitive(), secret], STRING, seal),
         static_method(c"unseal", &[Parameter::new(c"label", STRING), secret], STRING, unseal),
     ]);
@@ -60,6 +62,11 @@ fn carry_over(call: &Call) -> Result<Zval> {
 
 fn store_at(call: &Call, index: usize) -> Result<&PhpStore> {
     Ok(call.native(index, &STORE)?.ok_or_else(|| Invalid::new("The store", "has not been constructed"))?)
+}
+
+/// PHP's own `hash()` takes three times as long.
+fn digest(call: &Call) -> Result<Zval> {
+    Ok(value(hex(&sha256(call.string(0, b"")?)[..16])))
 }
 
 fn seal(call: &Call) -> Result<Zval> {
