@@ -101,8 +101,9 @@ impl<'a> Client<'a> {
 
 impl Console {
     fn search(&self, store: &PhpStore, search: &[u8], name: Option<&[u8]>, most: usize) -> Result<Vec<Listed>> {
-        // A sealed name has lost its end.
-        let (finds, finds_sealed) = (search_for(search), search_for(sealed::cut(search)));
+        // A sealed name has lost its end, and a login's is in lower case.
+        let in_lower_case = String::from_utf8_lossy(search).to_lowercase();
+        let (finds, finds_sealed) = (search_for(search), search_for(sealed::cut(in_lower_case.as_bytes())));
         let is_sought = |denial: &Denial| {
             let opened = self.unsealed(&denial.label);
             has_name(denial, name) && (finds(&opened) || opened != denial.label && finds_sealed(&opened))

@@ -14,12 +14,13 @@ pub fn status(call: &Call, this: &Console) -> Result<Zval> {
     let store = &store_of(call)?.store;
     let about = this.introduce(store)?;
     let start = Instant::now();
+    let is_pinged = !about.host_only || about.segment_exists;
     let ping = match about.segment_problem.clone().filter(|_| about.host_only) {
         Some(problem) => Err(problem),
-        None if about.host_only && !about.segment_exists => Ok(()),
-        None => store.ping(),
+        None if is_pinged => store.ping(),
+        None => Ok(()),
     };
-    if ping.is_ok() {
+    if is_pinged && ping.is_ok() {
         let milliseconds = (start.elapsed().as_micros() / 10) as f64 / 100.0;
         this.note("ping_ms", float(milliseconds));
         this.say(format!("Ping: {milliseconds} ms"))?;

@@ -112,7 +112,7 @@ final class UsageTest extends LaravelTestCase
     {
         config(['app.previous_keys' => ['the old key']]);
         $limiter = new SlidingWindowLimiter($store = app(Store::class), 0, 60, 'login');
-        $long = str_repeat('long', 20) . '@example.com';
+        $long = str_repeat('lóng', 20) . '@example.com';
         foreach ([
             ['ada', config('app.key')],
             ['ada', 'the old key'],
@@ -124,7 +124,7 @@ final class UsageTest extends LaravelTestCase
 
         self::assertSame([], $store->denied('as ada'));
         self::assertSame(2, substr_count($said('weir:denied ADA'), "address ::1 as ada\n"));
-        self::assertStringContainsString('as longlong', $said("weir:denied {$long}"));
+        self::assertStringContainsString('as lónglóng', $said('weir:denied ' . mb_strtoupper($long)));
         self::assertStringContainsString("as ada\n", $said('weir:top'));
         self::assertStringContainsString('Limits reset: 2', $said('weir:reset --label="address ::1 as ada" --force'));
         self::assertSame([1, 1], [count($store->denied()), count($store->top())]);
