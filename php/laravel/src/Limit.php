@@ -7,7 +7,9 @@ namespace Weir\Laravel;
 use DateTimeInterface;
 use DateTimeZone;
 use Illuminate\Cache\RateLimiting\Limit as LaravelLimit;
+use SensitiveParameter;
 use Weir\Laravel\Limits\ClientAddress;
+use Weir\Laravel\Login\LoginKey;
 use Weir\OnFailure;
 use Weir\Period;
 
@@ -161,6 +163,14 @@ final class Limit extends LaravelLimit
     public function byIp(): static
     {
         $this->key = new ClientAddress();
+
+        return $this;
+    }
+
+    /** Counts the wrong passwords for a name, such as an email address, at each IPv4 address or IPv6 /64. */
+    public function byLogin(#[SensitiveParameter] mixed $name): static
+    {
+        $this->key = new LoginKey($name);
 
         return $this;
     }

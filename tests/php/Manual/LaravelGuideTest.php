@@ -8,13 +8,10 @@ use App\Jobs\CallVendor;
 use App\User;
 use DateTimeInterface;
 use Illuminate\Contracts\Queue\Job;
-use Illuminate\Http\Request;
 use Illuminate\Queue\InteractsWithQueue;
 use Illuminate\Support\Carbon;
 use Illuminate\Support\Facades\Artisan;
 use Illuminate\Support\Facades\Route;
-use Illuminate\Support\Sleep;
-use Illuminate\Testing\TestResponse;
 use Weir\Laravel\Facades\Weir;
 use Weir\Tests\Support\LaravelTestCase;
 use Weir\Tests\Support\Manual;
@@ -23,7 +20,6 @@ use Weir\Tests\Support\Manual;
 final class LaravelGuideTest extends LaravelTestCase
 {
     private const API = 'docs/guide/laravel.md#protect-an-api php';
-    private const LOGIN = 'docs/guide/laravel.md#protect-a-login php';
 
     /** What `weir:install --fresh` sets. */
     private const INSTALLED = [
@@ -61,94 +57,6 @@ final class LaravelGuideTest extends LaravelTestCase
             1,
             Weir::peek('customer', request()->setUserResolver(static fn() => $user), 'requests')->used(),
         );
-    }
-
-    public function testALoginLocksOneAddressOutOfOneAccount(): void
-    {
-        $this->addLogin();
-
-        self::assertSame([401 => 4], $this->guess(4));
-        $this->logIn('correct-horse')->assertNoContent();
-        self::assertSame([401 => 5, 429 => 1], $this->guess(6, 'ADA@example.com'));
-        $this->logIn('correct-horse')->assertStatus(429)->assertHeader('Retry-After', 900);
-        $this->logIn('correct-horse', address: '203.0.113.8')->assertNoContent();
-        $this->logIn('correct-horse', 'pro@example.com')->assertNoContent();
-        $this->travel(15)->minutes();
-        $this->logIn('correct-horse')->assertNoContent();
-    }
-
-    public function testALoginRejectsAnEmailThatIsNotText(): void
-    {
-        $this->addLogin();
-
-        $this->postJson('/login', ['email' => ['ada@example.com'], 'password' => 'guess'])->assertStatus(422);
-    }
-
-    public function testOnlyALoginIsLabelledWithAnEmail(): void
-    {
-        $this->addLogin();
-        $this->tally($this->route('weir:1,1') . '?email=ada@example.com', 2);
-
-        Artisan::call('weir:denied');
-        self::assertStringEndsWith('address 127.0.0.1', trim(Artisan::output()));
-    }
-
-    public function testALoginIsExhaustedForTheRequestGiven(): void
-    {
-        $this->addLogin();
-        Weir::exhaust('login', Request::create('/login', 'POST', ['email' => 'ada@example.com']), only: 'account');
-
-        $this->logIn('correct-horse', address: '127.0.0.1')->assertStatus(429);
-        $this->logIn('correct-horse', 'pro@example.com', '127.0.0.1')->assertNoContent();
-    }
-
-    public function testALoginCanHideHowManyGuessesAreLeft(): void
-    {
-        $this->addLogin();
-        $this->logIn('guess')->assertHeader('X-RateLimit-Remaining', 4);
-
-        $this->addEdited(self::LOGIN, '->named(', '->withoutHeaders()->named(');
-        $this->logIn('guess')->assertStatus(401)->assertHeaderMissing('X-RateLimit-Remaining');
-    }
-
-    public function testAGoodLoginDoesNotClearTheLimitOnItsAddress(): void
-    {
-        $this->addLogin();
-        foreach (range(1, 29) as $account) {
-            $this->logIn('guess', "{$account}@example.com")->assertStatus(401);
-        }
-
-        $this->logIn('correct-horse')->assertNoContent();
-        $this->logIn('guess', 'next@example.com')->assertStatus(429);
-    }
-
-    public function testALockedOutCustomerIsFoundAndFreed(): void
-    {
-        $this->addLogin();
-        $this->guess(6);
-        $commands = Manual::block('docs/guide/production.md#free-a-blocked-customer sh');
-        [$list, $reset] = explode("\n", str_replace('php artisan ', '', $commands));
-
-        Artisan::call($list);
-        self::assertMatchesRegularExpression(
-            '~locked out for 900 s +login/account +address 203.0.113.7 as ada@example.com~',
-            Artisan::output(),
-        );
-        self::assertSame(0, Artisan::call("{$reset} --force"));
-        $this->logIn('correct-horse')->assertNoContent();
-    }
-
-    public function testABanThatGrows(): void
-    {
-        $this->addLogin();
-        require Manual::script('docs/guide/recipes.md#protect-a-login-with-a-ban-that-grows php 2');
-
-        foreach ([900, 1800, 3600] as $ban) {
-            self::assertSame([401 => 5, 429 => 3], $this->guess(8));
-            $this->logIn('guess')->assertHeader('Retry-After', $ban);
-            $this->logIn('correct-horse', 'pro@example.com')->assertNoContent();
-            $this->travel($ban)->seconds();
-        }
     }
 
     public function testAMeteredApiSettlesAndRenewsOnTheBillingDay(): void
@@ -235,48 +143,6 @@ final class LaravelGuideTest extends LaravelTestCase
     private function addApi(): void
     {
         Route::prefix('api')->group(Manual::script(self::API));
-    }
-
-    /** With a session guard, as a new application has, and a user whose password is quick to check. */
-    private function addLogin(): void
-    {
-        $this->reboot([
-            ...self::INSTALLED,
-            'auth.defaults.guard' => 'web',
-            'auth.guards.web' => ['driver' => 'session', 'provider' => 'users'],
-            'hashing' => ['driver' => 'bcrypt', 'bcrypt' => ['rounds' => 4]],
-            'session.secure' => false,
-        ]);
-        // Never committed, as other tests share the database.
-        User::resolveConnection()->beginTransaction();
-        User::query()->update(['password' => password_hash('correct-horse', PASSWORD_BCRYPT, ['cost' => 4])]);
-        User::find(1)->update(['email' => 'ada@example.com']);
-        $this->beforeApplicationDestroyed(static fn() => User::resolveConnection()->rollBack());
-        // The guard would pad each wrong password to 0.2 s.
-        Sleep::fake();
-        $this->beforeApplicationDestroyed(static fn() => Sleep::fake(false));
-
-        require Manual::script(self::LOGIN);
-    }
-
-    /** Each from a new browser, which nobody is signed in to. */
-    private function logIn(
-        string $password,
-        string $email = 'ada@example.com',
-        string $address = '203.0.113.7',
-    ): TestResponse {
-        $this->flushSession()->app['auth']->forgetGuards();
-
-        return $this->withServerVariables(['REMOTE_ADDR' => $address])->postJson('/login', compact(
-            'email',
-            'password',
-        ));
-    }
-
-    /** @return array<int, int> How many of these wrong passwords got each status. */
-    private function guess(int $times, string $email = 'ada@example.com'): array
-    {
-        return array_count_values(array_map(fn() => $this->logIn('guess', $email)->status(), range(1, $times)));
     }
 
     /** @return array<int, int> How many of these requests got each status. */

@@ -8,6 +8,7 @@ use SensitiveParameter;
 use Stringable;
 use UnitEnum;
 use ValueError;
+use Weir\Laravel\Login\LoginKey;
 
 use function Weir\ip_key;
 
@@ -26,6 +27,9 @@ final class Keys
      */
     public static function of(#[SensitiveParameter] mixed $key, ?string $address, ?string $byIp): string
     {
+        if ($key instanceof LoginKey) {
+            return $key->digest($byIp);
+        }
         $text = self::text($key);
         $isAddress = $text !== null && $text === $address && !is_int($key);
         $network = !$isAddress && $text !== null && self::holdsIpv6($text, $address) ? self::network($address) : '';

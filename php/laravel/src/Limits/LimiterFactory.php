@@ -25,13 +25,13 @@ final class LimiterFactory
     private const MOST_SLOTS = 100_000;
     private const FASTEST_REFILL = 1e9;
 
-    public static function make(Part $part, Store $store, string $name): ManagedLimiter
+    public static function make(Part $part, Store $store, string $name, ?float $lockout = null): ManagedLimiter
     {
         $own = $part->own;
         // The extension tells windows apart by itself, but a bucket has none.
         $name .= $part->algorithm === Algorithm::TokenBucket ? '~' . (int) round($part->window * 1000) : '';
         // In the constructors' order, as spreading names takes longer than making the limiter.
-        $options = [States::fit($name), $part->onFailure, $part->lockout];
+        $options = [States::fit($name), $part->onFailure, $lockout ?? $part->lockout];
         if (isset($own->holdSeconds)) {
             $slots = min($part->size, self::MOST_SLOTS);
             $hold = min($own->holdSeconds, Part::LONGEST_WINDOW);
@@ -44,7 +44,7 @@ final class LimiterFactory
             return new CalendarLimiter($store, $part->size, ...$calendar, ...$options, shadow: $part->isShadow);
         }
 
-        $last = [$part->isShadow, $own->leaseSeconds ?? 0.0];
+        $last = [$part->isShadow, $part->lockoutForFailures > 0 ? 0.0 : $own->leaseSeconds ?? 0.0];
         if ($part->algorithm === Algorithm::TokenBucket) {
             $capacity = $part->size === 0 ? 0 : Part::size($own->burst ?? $part->size);
             $slowest = max($capacity, 1) / Part::LONGEST_WINDOW;

@@ -8,6 +8,8 @@ use Symfony\Component\HttpFoundation\Response;
 use Weir\Decision;
 use Weir\Laravel\Compat\RateLimiterCounts;
 use Weir\Laravel\Log\Announcer;
+use Weir\Laravel\Login\Attempt;
+use Weir\Laravel\Login\Failures;
 
 /**
  * The extension's answer for a limiter's parts.
@@ -21,11 +23,22 @@ final readonly class Outcome
         public Definition $definition,
         public array $parts,
         public Decision $decision,
+        public ?Attempt $login = null,
     ) {}
 
     /** @param non-empty-list<Part> $parts */
     public static function attempt(Definition $definition, array $parts): self
     {
+        $login = null;
+        $defersFailures = false;
+        foreach ($parts as $part) {
+            $isLogin = $part->login() !== null;
+            $login ??= $isLogin ? Attempt::begin($definition) : null;
+            // Only a middleware has a response to show to `after()`.
+            if ($part->failures !== [] && ($isLogin || $definition->caller !== Definition::CODE)) {
+                $defersFailures = $part->defersFailures = true;
+            }
+        }
         $states = $parts[0]->states;
         $decision =
             count($parts) === 1 && count($states) === 1 && $parts[0]->clearMark === null
@@ -34,8 +47,11 @@ final readonly class Outcome
         if ($decision->lockedOut && RateLimiterCounts::applyClears($parts)) {
             $decision = Parts::combine($parts)->attempt();
         }
+        if ($defersFailures && !$decision->allowed && Failures::askIfFull($parts, $decision)) {
+            $decision = Parts::combine($parts)->attempt();
+        }
 
-        return new self($definition, $parts, $decision);
+        return new self($definition, $parts, $decision, $decision->allowed ? $login : null);
     }
 
     /** A listener may have made a new lock-out longer, and the client must be told the true wait. */
@@ -81,17 +97,22 @@ final readonly class Outcome
     }
 
     /**
-     * Refunds the limits whose `after()` says that this response doesn't count.
+     * Refunds the limits for which this request doesn't count: by its password, or by what `after()` says of its
+     * response. For the others it is a failure, unless the application has refunded it.
      *
-     * @return array<int, true> Their places.
+     * @return array<int, true> The places of those refunded.
      */
-    public function judge(Response $response): array
+    public function judge(?Response $response): array
     {
+        $isRightPassword = $this->login?->end() ?? false;
         $refunded = [];
         foreach ($this->parts as $place => $part) {
-            if (isset($part->limit->afterCallback) && !($part->limit->afterCallback)($response)) {
+            $after = $response === null ? null : $part->limit->afterCallback ?? null;
+            if ($isRightPassword && $part->login() !== null || $after !== null && !$after($response)) {
                 $this->decision->parts()[$place]->refund();
                 $refunded[$place] = true;
+            } elseif ($part->defersFailures) {
+                $this->decision->parts()[$place]->settle($part->cost);
             }
         }
 

@@ -8,6 +8,7 @@ use Illuminate\Cache\RateLimiting\Limit;
 use Weir\Laravel\Algorithm;
 use Weir\Laravel\ConfigurationException;
 use Weir\Laravel\Limit as WeirLimit;
+use Weir\Laravel\Login\LoginKey;
 use Weir\Laravel\Support\Settings;
 use Weir\ManagedLimiter;
 use Weir\OnFailure;
@@ -35,7 +36,10 @@ final class Part
     public readonly bool $holdsSlots;
     public readonly bool $isShadow;
     public readonly bool $sendsHeaders;
+    /** In seconds, for an attempt that finds no room. */
     public readonly float $lockout;
+    /** In its place, where a charge may be given back: for an attempt that comes when the failures leave no room. */
+    public readonly float $lockoutForFailures;
     /** What its states' names begin with. */
     public readonly string $stem;
 
@@ -45,6 +49,10 @@ final class Part
     public int $cost;
     /** @var list<array{limiter: ManagedLimiter, key: string}> They count the same calls, and all must have room. */
     public array $states = [];
+    /** @var list<ManagedLimiter> Those of its states that count only failures. */
+    public array $failures = [];
+    /** Whether an attempt leaves those uncharged until it is known to have failed. */
+    public bool $defersFailures = false;
     /** @var array{limiter: ManagedLimiter, key: string}|null It is locked out once `RateLimiter::clear()` has freed the client. */
     public ?array $clearMark = null;
 
@@ -69,8 +77,11 @@ final class Part
         $this->onFailure = $own->onFailure ?? $settings->onFailure();
         $this->isShadow = $definition->isShadow || ($own->isShadow ?? false);
         $this->sendsHeaders = ($own->sendsHeaders ?? true) && $settings->flag('headers', true);
-        $this->lockout =
-            $own !== null && $own->lockoutSeconds > 0 ? min($own->lockoutSeconds, self::LONGEST_WINDOW) : 0.0;
+        $lockout = $own !== null && $own->lockoutSeconds > 0 ? min($own->lockoutSeconds, self::LONGEST_WINDOW) : 0.0;
+        $mayGiveBack = $lockout > 0 && (isset($limit->afterCallback) || $limit->key instanceof LoginKey);
+        $countsFailures = $mayGiveBack && !$this->holdsSlots && !$this->isShadow;
+        $this->lockout = $countsFailures ? 0.0 : $lockout;
+        $this->lockoutForFailures = $countsFailures ? $lockout : 0.0;
         $this->stem = isset($own->name) ? $scope . '/' . rawurlencode($own->name) : $scope;
         $this->name = $this->firstName();
         // A route's cost is of the quota. The request still takes one slot.
@@ -104,6 +115,11 @@ final class Part
     public function span(): int|string
     {
         return $this->holdsSlots ? 'concurrent' : $this->own->period->value ?? (int) ($this->window * 1e6);
+    }
+
+    public function login(): ?LoginKey
+    {
+        return $this->limit->key instanceof LoginKey ? $this->limit->key : null;
     }
 
     public function isNamed(string $name): bool

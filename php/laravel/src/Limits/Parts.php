@@ -24,9 +24,9 @@ final class Parts
         $all = new CombinedLimit();
         foreach ($parts as $part) {
             foreach ($part->states as $index => ['limiter' => $limiter, 'key' => $key]) {
-                $index === 0
-                    ? $all->add($limiter, $key, $cost ?? $part->cost)
-                    : $all->also($limiter, $key, $cost ?? $part->cost);
+                $isDeferred = $part->defersFailures && in_array($limiter, $part->failures, strict: true);
+                $charge = $isDeferred ? 0 : $cost ?? $part->cost;
+                $index === 0 ? $all->add($limiter, $key, $charge) : $all->also($limiter, $key, $charge);
             }
             if ($withClearMarks && $part->clearMark !== null) {
                 $all->also($part->clearMark['limiter'], $part->clearMark['key'], 0);

@@ -7,6 +7,7 @@ namespace Weir\Laravel\Limits;
 use Weir\Laravel\Compat\ComputedWindows;
 use Weir\Laravel\Compat\EqualKeys;
 use Weir\Laravel\Compat\RateLimiterCounts;
+use Weir\Laravel\Login\Failures;
 use Weir\Store;
 
 /**
@@ -59,6 +60,11 @@ final class States
                 && RateLimiterCounts::join($first, $store, $definition, $address);
             if (!$isHeld && $holdSuffix !== null) {
                 ComputedWindows::hold($group, $store, $holdSuffix);
+            }
+            foreach ($group as $part) {
+                if ($part->lockoutForFailures > 0) {
+                    Failures::join($part, $store);
+                }
             }
         }
     }

@@ -73,7 +73,7 @@ final class Announcer
         foreach ($decision->wouldDeny ? $decision->parts() : [] as $place => $part) {
             if ($part->wouldDeny) {
                 $limit = $outcome->parts[$place]->withoutSecrets();
-                $event = new RateLimitWouldExceed($limiter, $limit, $request, $part, self::label($subject));
+                $event = new RateLimitWouldExceed($limiter, $limit, $request, $part, self::labelOf($outcome, $subject));
                 $part->report("{$event->label} (shadow)");
                 $this->publish($event);
             }
@@ -82,7 +82,7 @@ final class Announcer
             if (app()->bound(TestControls::class)) {
                 app(TestControls::class)->noteDenial($limiter, $outcome->binding());
             }
-            $label = self::label($subject);
+            $label = self::labelOf($outcome, $subject);
             $limit = $outcome->binding()->withoutSecrets();
             $decision->report($label);
             $this->publish(new RateLimitExceeded($limiter, $limit, $request, $decision, $label));
@@ -113,6 +113,19 @@ final class Announcer
             FailureLog::write();
             $this->dispatch(new RateLimitDegraded($limiter, $request, $decision));
         }
+    }
+
+    private static function labelOf(Outcome $outcome, mixed $subject): string
+    {
+        $request = $subject instanceof Request ? $subject : self::routedRequest();
+        foreach ($outcome->parts as $part) {
+            $label = $part->login()?->label($request?->ip());
+            if ($label !== null) {
+                return $label;
+            }
+        }
+
+        return self::label($subject);
     }
 
     /** A command or a queue worker has a made-up request, if any. */

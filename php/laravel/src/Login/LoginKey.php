@@ -1,0 +1,65 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Laravel\Login;
+
+use Illuminate\Container\Container;
+use Illuminate\Http\Request;
+use Illuminate\Support\Str;
+use SensitiveParameter;
+use SensitiveParameterValue;
+use Stringable;
+use Weir\Internal;
+use Weir\Laravel\Limits\Keys;
+
+/**
+ * The key of `Limit::byLogin()`: a name at an address. People type passwords as names, so the name leaves the process
+ * only under the application's key.
+ *
+ * @internal
+ */
+final readonly class LoginKey implements Stringable
+{
+    /** In characters. No email address is longer. */
+    private const LONGEST_NAME = 254;
+
+    private SensitiveParameterValue $name;
+
+    public function __construct(#[SensitiveParameter] mixed $name)
+    {
+        $text = is_scalar($name) || $name instanceof Stringable ? mb_scrub((string) $name, 'UTF-8') : '';
+        // A database's collation passes over invisible characters, so they give one account endless spellings.
+        $visible = (string) preg_replace(['/[\p{Cc}\p{Cf}]+/u', '/^\p{Z}+/u'], '', $text);
+        $this->name = new SensitiveParameterValue(rtrim(Str::lower(Str::substr($visible, 0, self::LONGEST_NAME))));
+    }
+
+    /** This is stored format: changing it loses users' counts. */
+    public function digest(?string $address, #[SensitiveParameter] ?string $secret = null): string
+    {
+        $unaccented = (string) preg_replace('/\p{Mn}+/u', '', (string) $this->name->getValue());
+        $folded = strtolower(trim(Str::transliterate($unaccented, unknown: '')));
+        $client = 'login:' . Keys::network($address) . "|{$folded}";
+
+        return substr(hash_hmac('sha256', $client, $secret ?? self::secret()), 0, 32);
+    }
+
+    public function label(?string $address): string
+    {
+        $name = (string) $this->name->getValue();
+        $ending = $name === '' ? '' : ' as ' . Internal::seal($name, self::secret());
+
+        return 'address ' . Keys::network($address) . $ending;
+    }
+
+    /** For Laravel's own limiter, which stands in where the extension is missing. */
+    public function __toString(): string
+    {
+        return $this->digest(Container::getInstance()->make(Request::class)->ip());
+    }
+
+    private static function secret(): string
+    {
+        return (string) config('app.key');
+    }
+}
