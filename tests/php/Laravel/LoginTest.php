@@ -14,6 +14,7 @@ use Illuminate\Support\Facades\Route;
 use Illuminate\Support\Sleep;
 use Illuminate\Testing\TestResponse;
 use PHPUnit\Framework\Attributes\TestWith;
+use Symfony\Component\HttpKernel\Exception\HttpException;
 use Weir\Laravel\Events\RateLimitExceeded;
 use Weir\Laravel\Facades\Weir;
 use Weir\Laravel\Limit;
@@ -228,6 +229,38 @@ final class LoginTest extends LaravelTestCase
         self::assertStringContainsString('address 203.0.113.7 as ', implode('', $stored));
         self::assertCount(2, array_unique($labels));
         self::assertStringNotContainsString('hunter2', implode('', [...$stored, ...$labels]));
+    }
+
+    #[TestWith([null])]
+    #[TestWith(['shop:'])]
+    public function testGuessesAndLockOutsOutlastANewApplicationKey(?string $prefix): void
+    {
+        $redis = new Redis();
+        $settings = ['weir.url' => $redis->url(), 'weir.prefix' => $prefix];
+        $this->deploy([...$settings, 'app.key' => $old = str_repeat('o', 32)]);
+        $this->addLogin();
+        $this->guess(6);
+        $this->guess(3, 'bob@example.com');
+
+        $this->deploy([...$settings, 'app.key' => str_repeat('n', 32), 'app.previous_keys' => [$old]]);
+        $this->addLogin();
+        self::assertGreaterThan(800, $this->logIn(self::RIGHT)->headers->get('Retry-After'));
+        self::assertSame([401 => 2, 429 => 1], $this->guess(3, 'bob@example.com'));
+        self::assertGreaterThan(800, $this->logIn(self::RIGHT, 'bob@example.com')->headers->get('Retry-After'));
+    }
+
+    public function testAFailureThatIsThrownPastTheMiddlewareCounts(): void
+    {
+        $this->withoutExceptionHandling();
+        foreach (range(1, 6) as $_) {
+            try {
+                $this->logIn('guess');
+            } catch (HttpException $refusal) {
+                $last = $refusal;
+            }
+        }
+
+        self::assertEquals([429, 900], [$last->getStatusCode(), $last->getHeaders()['Retry-After']]);
     }
 
     public function testTheStoredNamesStayAsTheyAre(): void

@@ -113,7 +113,7 @@ final class LaravelGuideTest extends LaravelTestCase
 
         self::assertSame([200 => 62], $this->tally($path, 62));
         Artisan::call('weir:top');
-        self::assertMatchesRegularExpression('~ 2 +user 42 \(shadow\) +search/tighter~', Artisan::output());
+        self::assertMatchesRegularExpression('~^2 +search/tighter +user 42 \(shadow\)$~m', Artisan::output());
 
         $this->addEdited($name, '->shadow()', '');
         $this->getJson($path)->assertStatus(429);

@@ -11,6 +11,7 @@ use Illuminate\Routing\Middleware\ThrottleRequests;
 use Weir\Laravel\ConfigurationException;
 use Weir\Laravel\Jobs\RateLimited as WeirRateLimited;
 use Weir\Laravel\Limit;
+use Weir\Laravel\Login\LoginKey;
 
 /**
  * Keeps Laravel's job middleware, and subclasses of its `throttle`, from taking a Weir Limit for a plain one.
@@ -59,6 +60,7 @@ final class LaravelsMiddleware
             $limit->leaseSeconds > 0 => 'the lease()',
             $limit->onFailure !== null => 'the onFailure()',
             $limit->name !== null => 'the named()',
+            $limit->key instanceof LoginKey => 'the byLogin()',
             // The rest mean nothing for a job.
             $isForJobs => null,
             $limit->lockoutSeconds > 0 => 'the lockout()',

@@ -19,6 +19,7 @@ use Weir\Laravel\Algorithm;
 use Weir\Laravel\Compat\ComputedWindows;
 use Weir\Laravel\Compat\RateLimiterCounts;
 use Weir\Laravel\ConfigurationException;
+use Weir\Laravel\Login\LoginKey;
 use Weir\Laravel\Migrate\FormerCounts;
 use Weir\Laravel\Migrate\FormerNames;
 use Weir\Laravel\Store\Stores;
@@ -213,6 +214,9 @@ final readonly class Definition
 
         $counted = [];
         foreach ($parts as $part) {
+            if ($part->limit->key instanceof LoginKey && (array) config('app.previous_keys') !== []) {
+                FormerCounts::ofLogin($part, $store, $byIp);
+            }
             if (!$part->hasWindow()) {
                 ComputedWindows::dropClosed($part);
             }

@@ -100,6 +100,7 @@ class RateLimit extends ThrottleRequests
             }
         } catch (Throwable $failure) {
             $outcome->decision->release();
+            $outcome->judge(null);
 
             throw $failure;
         } finally {

@@ -40,6 +40,20 @@ final class FormerCounts
         }
     }
 
+    /** The key of `byLogin()` changes with APP_KEY, under any prefix. So this looks for as long as old keys are listed. */
+    public static function ofLogin(Part $part, Store $store, ?string $address): void
+    {
+        $places = FormerPlaces::of($store);
+        foreach (array_filter((array) config('app.previous_keys')) as $secret) {
+            $formerKey = (string) $part->login()?->digest($address, trim((string) $secret));
+            foreach ($part->states as ['limiter' => $limiter, 'key' => $key]) {
+                foreach ([null, ...$places->latest, ...$places->older] as $place) {
+                    Internal::carryOver($limiter, $formerKey, $limiter, $key, overlaps: true, fromStore: $place);
+                }
+            }
+        }
+    }
+
     /** For a count that has always had its name. */
     public static function ofState(ManagedLimiter $limiter, string $key, Store $store): void
     {
