@@ -135,18 +135,19 @@ final class RateLimitMiddleware implements MiddlewareInterface
     /** A limit further in keeps its headers if it has denied the request, or has no more left than this one. */
     private function withHeaders(ResponseInterface $response, Decision $decision): ResponseInterface
     {
+        $headers = $decision->headers();
         $left = $response->getHeaderLine('X-RateLimit-Remaining');
         $isTighter =
             $left !== ''
             && (
                 $response->hasHeader('Retry-After')
                 || $response->getStatusCode() === 429
-                || (int) $left <= $decision->remaining
+                || (int) $left <= (int) ($headers['X-RateLimit-Remaining'] ?? 0)
             );
         if (!$this->headers || $isTighter) {
             return $response;
         }
-        foreach ($decision->headers() as $name => $value) {
+        foreach ($headers as $name => $value) {
             $response = $response->withHeader($name, $value);
         }
 

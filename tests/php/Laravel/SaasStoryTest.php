@@ -54,7 +54,7 @@ final class SaasStoryTest extends LaravelTestCase
             $this->chat($user)->assertOk();
             self::assertSame(0, $this->noticesOf($user), 'just under 80%');
         });
-        $this->restartPhp();
+        $this->rebootAHost();
         $this->each(months: 0, seconds: 86_400, step: function (User $user): void {
             $this->chat($user)->assertOk();
             $this->chat($user)->assertOk();
@@ -80,7 +80,7 @@ final class SaasStoryTest extends LaravelTestCase
             $this->assertQuota($user, 4_500_002, self::ENTERPRISE, $billingDay(2));
             $this->command("weir:block ai --user={$user->id} --seconds=864000");
         });
-        $this->restartPhp();
+        $this->rebootAHost();
         $this->each(months: 1, seconds: 86_400, step: function (User $user, Closure $billingDay): void {
             $this->chat($user)->assertStatus(429);
             $this->assertQuota($user, 4_500_002, self::ENTERPRISE, $billingDay(2), isLockedOut: true);
@@ -130,8 +130,9 @@ final class SaasStoryTest extends LaravelTestCase
         $this->stores = array_map($store, $this->hosts);
     }
 
-    private function restartPhp(): void
+    private function rebootAHost(): void
     {
+        $this->hosts[0]->reboot();
         $this->startPhp();
     }
 

@@ -147,12 +147,6 @@ final class QuotaGuideTest extends LaravelTestCase
 
     private static function runOn(Host $host, string $script): string
     {
-        $settings = array_map(
-            static fn($name, $value) => "-d{$name}={$value}",
-            array_keys($host->settings()),
-            $host->settings(),
-        );
-
-        return Process::run([PHP_BINARY, ...$settings, $script]);
+        return Process::run([PHP_BINARY, ...$host->options(), $script]);
     }
 }

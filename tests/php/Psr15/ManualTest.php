@@ -41,7 +41,7 @@ final class ManualTest extends TestCase
         require $file;
 
         $left = static fn($one) => self::send([$one])->getHeaderLine('X-RateLimit-Remaining');
-        self::assertSame(['99', '9999', '2'], array_map($left, $app->middleware));
+        self::assertSame(['99', '9999', '59'], array_map($left, $app->middleware));
     }
 
     /** What the examples use of Slim's application. */
