@@ -19,10 +19,9 @@ use Illuminate\Support\Facades\Facade;
 use Illuminate\Support\ServiceProvider;
 use Weir\Laravel\Cache\GuardedRateLimiter;
 use Weir\Laravel\Cache\ReplacedRateLimiter;
-use Weir\Laravel\Http\ReplacedRedisThrottle;
-use Weir\Laravel\Http\ReplacedThrottle;
 use Weir\Laravel\Http\UnreplacedThrottle;
 use Weir\Laravel\Limits\Boundaries;
+use Weir\Laravel\Limits\Definition;
 use Weir\Laravel\Middleware\RateLimit;
 use Weir\Laravel\Middleware\RateLimitEarly;
 use Weir\Laravel\StandIn\StandInServiceProvider;
@@ -135,8 +134,8 @@ final class WeirServiceProvider extends ServiceProvider
         $settings = Settings::current();
         $hasStandIn = !extension_loaded('weir') && StandInServiceProvider::applies();
         if ($settings->flag('replace_throttle')) {
-            Internals::shareIf(ThrottleRequests::class, static fn(): object => new ReplacedThrottle());
-            Internals::shareIf(ThrottleRequestsWithRedis::class, static fn(): object => new ReplacedRedisThrottle());
+            Internals::shareIf(ThrottleRequests::class, static fn(): object => RateLimit::replacing(Definition::THROTTLE));
+            Internals::shareIf(ThrottleRequestsWithRedis::class, static fn(): object => RateLimit::replacing(Definition::REDIS_THROTTLE));
         } elseif (!$hasStandIn) {
             foreach ([ThrottleRequests::class, ThrottleRequestsWithRedis::class] as $class) {
                 Internals::shareIf($class, static fn(): object => new UnreplacedThrottle($class));

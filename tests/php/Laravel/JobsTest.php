@@ -105,6 +105,18 @@ final class JobsTest extends LaravelTestCase
         self::assertSame(120, $job->releasedFor);
     }
 
+    public function testAJobWaitsForASlotOnlyIfItIsToldTo(): void
+    {
+        $this->travelBack();
+        $this->deploy(['weir.url' => Scratch::segment()]);
+        // Its holder is gone, and the slot is free again well within the usual wait.
+        RateLimiter::for('slot', static fn() => Limit::concurrent(1, holdSeconds: 1.5));
+        $held = Weir::attempt('slot');
+        self::assertNull((new RateLimited('slot'))->handle($job = self::job(), static fn() => 'ran'));
+        self::assertSame([true, true], [$held->allowed, $job->releasedFor > 0]);
+        self::assertSame('ran', (new RateLimited('slot', waitSeconds: 30))->handle($job, static fn() => 'ran'));
+    }
+
     public function testAJobsSlotAndDecisionEndWithIt(): void
     {
         RateLimiter::for('slot', static fn() => Limit::concurrent(1));

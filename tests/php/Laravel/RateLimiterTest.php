@@ -173,6 +173,18 @@ final class RateLimiterTest extends LaravelTestCase
         self::assertSame(10, array_count_values(array_map($status, range(1, 20)))[200]);
     }
 
+    public function testAHitOfNoLengthFreesNobody(): void
+    {
+        $this->reboot(self::BOTH);
+        RateLimiter::for('api', static fn() => Limit::perMinute(2)->by('ann'));
+        $this->get($path = $this->route('throttle:api'));
+        $this->travel(59)->seconds();
+        $this->get($path);
+        $this->travel(2)->seconds();
+        RateLimiter::hit(md5('apiann'), 0);
+        self::assertSame([200, 429], $this->statuses($path, 2));
+    }
+
     public function testAComputedWindowHoldsANetworkWithBothOn(): void
     {
         $this->reboot(self::BOTH);

@@ -146,7 +146,7 @@ class ReplacedRateLimiter extends GuardedRateLimiter
         $decision = $this->noted(self::counter($digest, seconds: $seconds)->add($digest, (int) $amount));
         // A hit of no length counts in a window that is open, but opens none.
         if ($seconds <= 0 && $decision->resetAfter <= Part::SHORTEST_WINDOW) {
-            $this->clear($key);
+            self::reset($digest);
         }
 
         // The host counts a hit under every policy, but only one of them goes by that count.
@@ -179,15 +179,31 @@ class ReplacedRateLimiter extends GuardedRateLimiter
     public function resetAttempts(#[SensitiveParameter] mixed $key): bool
     {
         $digest = $this->digest($key);
+        $isReset = self::reset($digest);
+        // Also in an outage, as both then hold on this host.
+        if (Settings::current()->flag('replace_throttle')) {
+            $marks = self::clearMarks(Stores::current(), OnFailure::Local);
+            $isReset = self::change(static fn(): mixed => $marks->block($digest, self::CLEAR_MARK_SECONDS)) && $isReset;
+        }
+
+        return $isReset;
+    }
+
+    public function clear(#[SensitiveParameter] mixed $key): void
+    {
+        $this->resetAttempts($key);
+    }
+
+    private static function reset(string $digest): bool
+    {
+        return self::change(static fn(): mixed => self::counter($digest)->reset($digest));
+    }
+
+    /** @return bool False if the store is away, unless the policy is to throw. */
+    private static function change(Closure $change): bool
+    {
         try {
-            try {
-                self::counter($digest)->reset($digest);
-            } finally {
-                // Also in an outage, as both then hold on this host.
-                if (Settings::current()->flag('replace_throttle')) {
-                    self::clearMarks(Stores::current(), OnFailure::Local)->block($digest, self::CLEAR_MARK_SECONDS);
-                }
-            }
+            $change();
         } catch (StoreException $failure) {
             FailureLog::write();
 
@@ -195,11 +211,6 @@ class ReplacedRateLimiter extends GuardedRateLimiter
         }
 
         return true;
-    }
-
-    public function clear(#[SensitiveParameter] mixed $key): void
-    {
-        $this->resetAttempts($key);
     }
 
     private static function limit(mixed $maxAttempts): int

@@ -43,9 +43,8 @@ final class RateLimiterCounts
         $isThrottleReplaced = Settings::current()->flag('replace_throttle');
         // Else Laravel's own middleware charges that count. The facade and the commands still act on it.
         if ($isThrottleReplaced || $definition->caller === Definition::CODE) {
-            $digest = $limiter->digest(
-                self::areHashed() ? md5($definition->label . $key) : "{$definition->label}:{$key}",
-            );
+            $name = $definition->label;
+            $digest = self::areHashed() ? Keys::digest(md5($name . $key)) : $limiter->digest("{$name}:{$key}");
             $part->addState(ReplacedRateLimiter::tally($store, $part->size, $part->window, $part->onFailure), $digest);
             $mark = ReplacedRateLimiter::clearMarks($store, $part->onFailure);
             $part->clearMark = $isThrottleReplaced ? ['limiter' => $mark, 'key' => $digest] : null;

@@ -13,7 +13,6 @@ use Illuminate\Routing\Route;
 use Illuminate\Routing\Router;
 use InvalidArgumentException;
 use Weir\Laravel\ConfigurationException;
-use Weir\Laravel\Http\ReplacedRedisThrottle;
 use Weir\Laravel\Http\UnreplacedThrottle;
 use Weir\Laravel\Limits\Definition;
 use Weir\Laravel\Middleware\RateLimit;
@@ -86,7 +85,7 @@ final readonly class RouteCheck
     public function makeMiddleware(): void
     {
         foreach ($this->throttles() as [$class]) {
-            if ($this->app->make($class) instanceof ReplacedRedisThrottle) {
+            if ($this->app->make($class) instanceof RateLimit && $class === ThrottleRequestsWithRedis::class) {
                 Stores::forThrottle(isRedisVariant: true);
             }
         }

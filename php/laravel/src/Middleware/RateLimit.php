@@ -26,8 +26,22 @@ use Weir\Laravel\StandIn\Throttle;
 /** The `weir` middleware. Extending Laravel's gives it the same place in the priority list. */
 class RateLimit extends ThrottleRequests
 {
+    private string $caller = Definition::WEIR;
+
     /** @internal It needs none of what Laravel's is given. */
     public function __construct() {}
+
+    /**
+     * @internal
+     * @param string $throttle Which of Laravel's two it replaces, as Definition names them.
+     */
+    public static function replacing(string $throttle): self
+    {
+        $middleware = new self();
+        $middleware->caller = $throttle;
+
+        return $middleware;
+    }
 
     /** `RateLimit::limiter('api', cost: 10)` is `weir:api,cost=10`. */
     public static function limiter(
@@ -125,7 +139,10 @@ class RateLimit extends ThrottleRequests
      */
     protected function read(array $arguments): Definition
     {
-        return Definition::parse($arguments);
+        // To `throttle`, an argument such as `a=b` is a prefix, and no option.
+        return $this->caller === Definition::WEIR
+            ? Definition::parse($arguments)
+            : new Definition($arguments, $this->caller);
     }
 
     /** @param list<string> $arguments */
