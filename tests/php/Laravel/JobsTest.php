@@ -18,6 +18,7 @@ use RuntimeException;
 use Weir\Laravel\Facades\Weir;
 use Weir\Laravel\Jobs\RateLimited;
 use Weir\Laravel\Limit;
+use Weir\Store;
 use Weir\Tests\Support\LaravelApp;
 use Weir\Tests\Support\LaravelTestCase;
 use Weir\Tests\Support\Redis;
@@ -108,13 +109,21 @@ final class JobsTest extends LaravelTestCase
     public function testAJobWaitsForASlotOnlyIfItIsToldTo(): void
     {
         $this->travelBack();
-        $this->deploy(['weir.url' => Scratch::segment()]);
-        // Its holder is gone, and the slot is free again well within the usual wait.
-        RateLimiter::for('slot', static fn() => Limit::concurrent(1, holdSeconds: 1.5));
-        $held = Weir::attempt('slot');
-        self::assertNull((new RateLimited('slot'))->handle($job = self::job(), static fn() => 'ran'));
-        self::assertSame([true, true], [$held->allowed, $job->releasedFor > 0]);
-        self::assertSame('ran', (new RateLimited('slot', waitSeconds: 30))->handle($job, static fn() => 'ran'));
+        // By this clock a slot is taken when a job first asks, and has run out once it has asked a few times.
+        $ran = function (RateLimited $middleware): bool {
+            $times = array_fill(0, 6, 1000.0);
+            $this->app->instance(Store::class, new Store('memory://', clock: static function () use (&$times): float {
+                return array_shift($times) ?? 1001.0;
+            }));
+            self::assertTrue(Weir::attempt('slot')->allowed);
+
+            return $middleware->handle(self::job(), static fn() => true) === true;
+        };
+        RateLimiter::for('slot', static fn() => Limit::concurrent(1, holdSeconds: 0.5));
+        self::assertSame([false, true], [
+            $ran(new RateLimited('slot')),
+            $ran(new RateLimited('slot', waitSeconds: 30)),
+        ]);
     }
 
     public function testAJobsSlotAndDecisionEndWithIt(): void
