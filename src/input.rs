@@ -42,7 +42,8 @@ fn micros(subject: &'static str, seconds: f64, least: Micros, most: Micros, unit
         return Err(Invalid::range(subject, format!("between {least} and {most} {unit}"), float(seconds)));
     }
     // Scaling the whole value would round twice, and could miss the nearest microsecond.
-    Ok(seconds as u64 * SECOND + (seconds.fract() * 1e6).round() as u64)
+    let whole = seconds as i64;
+    Ok(whole as u64 * SECOND + ((seconds - whole as f64) * 1e6 + 0.5) as u64)
 }
 
 /// A float for a message, with NAN and INF spelt as PHP spells them.

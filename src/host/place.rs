@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use super::user::User;
 use super::{Seed, Size, opening};
@@ -14,15 +15,15 @@ const WEB_USERS: [&[u8]; 2] = [b"www-data", b"apache"];
 const DATA_FOLDER: &str = "/var/lib/weir";
 pub(super) const LAST_DATA_FOLDER: &str = "/var/tmp";
 
-/// The settings. An empty one stands for its default.
+/// The settings. An empty one stands for its default. Every request clones them, which allocates nothing.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Place {
-    directory: Vec<u8>,
+    directory: Option<Rc<[u8]>>,
     pub size: Size,
     /// None if root shares with nobody.
-    user: Option<Vec<u8>>,
+    user: Option<Rc<[u8]>>,
     /// None if no count is kept.
-    data_directory: Option<Vec<u8>>,
+    data_directory: Option<Rc<[u8]>>,
 }
 
 /// Where one segment is, as this process finds things now.
@@ -45,14 +46,15 @@ pub(super) enum Apart {
 
 impl Default for Place {
     fn default() -> Self {
-        Self { directory: Vec::new(), size: Size::DEFAULT, user: None, data_directory: None }
+        Self { directory: None, size: Size::DEFAULT, user: None, data_directory: None }
     }
 }
 
 impl Place {
     /// Reads `weir.local_directory` and `weir.local_size`.
     pub fn parse(directory: &[u8], size: &[u8]) -> Result<Self, Invalid> {
-        Ok(Self { directory: folder("weir.local_directory", directory)?, size: Size::parse(size)?, ..Self::default() })
+        let directory = Some(folder("weir.local_directory", directory)?).filter(|path| !path.is_empty());
+        Ok(Self { directory, size: Size::parse(size)?, ..Self::default() })
     }
 
     /// Reads `weir.data_directory`.
@@ -62,7 +64,7 @@ impl Place {
 
     /// Reads `weir.local_user`.
     pub fn with_root_as(self, user: &[u8]) -> Self {
-        Self { user: Some(user.trim_ascii().to_vec()), ..self }
+        Self { user: Some(user.trim_ascii().into()), ..self }
     }
 
     pub(super) fn site(&self, name: &str) -> Site {
@@ -103,8 +105,8 @@ impl Place {
     }
 
     fn folder_for(&self, user: User) -> PathBuf {
-        if !self.directory.is_empty() {
-            return Path::new(OsStr::from_bytes(&self.directory)).components().collect();
+        if let Some(directory) = &self.directory {
+            return Path::new(OsStr::from_bytes(directory)).components().collect();
         }
         // TMPDIR comes last, as a script and a web server's workers seldom agree on it.
         let folders = [SHARED_MEMORY.into(), "/tmp".into(), std::env::temp_dir()];
@@ -127,9 +129,9 @@ impl Site {
     }
 }
 
-fn folder(setting: &'static str, given: &[u8]) -> Result<Vec<u8>, Invalid> {
+fn folder(setting: &'static str, given: &[u8]) -> Result<Rc<[u8]>, Invalid> {
     match given.trim_ascii() {
-        path @ ([] | [b'/', ..]) => Ok(path.to_vec()),
+        path @ ([] | [b'/', ..]) => Ok(path.into()),
         // A relative one would differ between a web server's workers and a script.
         _ => Err(Invalid::range(setting, "an absolute path", input::quoted(given))),
     }

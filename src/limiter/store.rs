@@ -51,7 +51,7 @@ impl Default for Settings<'_> {
 
 pub struct Store {
     /// The URL in its clean form, without a login.
-    pub(super) url: String,
+    pub(super) url: Rc<str>,
     pub(crate) prefix: Vec<u8>,
     /// None if the state is in `host`.
     pub(super) redis: Option<Rc<Redis>>,
@@ -78,8 +78,8 @@ impl Store {
         let (url, segment, redis) = match Redis::recall(settings.url, &options) {
             Some(redis) => on_redis(redis),
             None => match Location::parse(settings.url)? {
-                Location::Memory => ("memory://".to_owned(), None, None),
-                Location::Local(name) => (format!("local://{name}"), Some(name.into()), None),
+                Location::Memory => ("memory://".into(), None, None),
+                Location::Local(name) => (format!("local://{name}").into(), Some(name.into()), None),
                 Location::Redis(url) => on_redis(Redis::new(settings.url, url, options)?),
             },
         };

@@ -41,7 +41,7 @@ pub struct Options {
 pub struct Redis {
     pub url: RedisUrl,
     /// The URL in its clean form, without a login.
-    pub shown: String,
+    pub shown: Rc<str>,
     /// A digest of the server, the logins and the TLS options: stores that agree on it share connections.
     pub identity: u128,
     pub(super) options: Options,
@@ -87,7 +87,7 @@ impl Redis {
             Topology::Cluster { .. } => Sharding::BySlot,
         };
         let redis = Rc::new(Self {
-            shown: url.to_string(),
+            shown: url.to_string().into(),
             url,
             identity: u128::from_le_bytes(*identity.0.finish().first_chunk().expect("SHA-256 has 32 bytes")),
             options,

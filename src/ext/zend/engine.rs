@@ -157,12 +157,13 @@ pub const fn declared_setting(name: &'static CStr, default: &'static CStr) -> In
     IniEntryDef { on_modify: Some(accept), ..IniEntryDef::new(name, default, IniEntryPermission::All) }
 }
 
-pub fn setting(name: &CStr) -> Vec<u8> {
+/// Lends a setting's text to `read`, which must not run PHP code.
+pub fn with_setting<T>(name: &CStr, read: impl FnOnce(&[u8]) -> T) -> T {
     // An int before PHP 8.6, and a bool since.
     let wants_original = Default::default();
     // SAFETY: PHP returns null, or a C string that lasts until the setting changes.
     unsafe {
         let text = ffi::zend_ini_string(name.as_ptr(), name.count_bytes(), wants_original);
-        if text.is_null() { Vec::new() } else { CStr::from_ptr(text).to_bytes().to_vec() }
+        read(if text.is_null() { &[] } else { CStr::from_ptr(text).to_bytes() })
     }
 }
