@@ -50,6 +50,7 @@ pub struct Receipt {
     pub source: Source,
     pub amount: u64,
     pub stamp: Micros,
+    pub charged_at: Micros,
     pub generation: u16,
 }
 

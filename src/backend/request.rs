@@ -238,9 +238,9 @@ impl Answer {
     };
 
     pub fn receipt(&self) -> Receipt {
-        let Reading { state, elsewhere, generation, .. } = self.reading;
+        let Reading { now, state, elsewhere, generation, .. } = self.reading;
         let stamp = if self.source == Source::Spill { elsewhere.until } else { state.stamp };
-        Receipt { source: self.source, amount: self.charged, stamp, generation }
+        Receipt { source: self.source, amount: self.charged, stamp, charged_at: now, generation }
     }
 
     /// Shows the key without this call's charge, which has been given back.

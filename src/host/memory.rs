@@ -16,7 +16,7 @@ use crate::time::{self, Micros, SECOND};
 pub const RECORD_WORDS: usize = 14;
 pub type Words = [u64; RECORD_WORDS];
 
-const SHARDS: usize = 32;
+pub const SHARDS: usize = 32;
 const WAYS: usize = 16;
 /// Its records' tags, their ranks, and the records.
 const SET_WORDS: usize = WAYS * (2 + RECORD_WORDS);
@@ -168,13 +168,6 @@ impl LockedShard<'_> {
     #[inline]
     pub fn get(&self, page: u64) -> Option<(Position, Words)> {
         self.shard.find(page).map(|position| (position, load(self.shard.record(position))))
-    }
-
-    /// Unlike `get`, it passes over a record whose time is up.
-    #[inline]
-    pub fn get_live(&self, page: u64, second: u64) -> Option<(Position, Words)> {
-        let is_live = |&position: &Position| Rank::of(self.shard.tag_and_rank(position)[1]).until >= second;
-        self.shard.find(page).filter(is_live).map(|position| (position, load(self.shard.record(position))))
     }
 
     /// `position` is where `get` found it, provided that no other record has been added since.

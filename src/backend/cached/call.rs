@@ -1,14 +1,14 @@
-//! One round trip to Redis for some requests: pay what their keys owe, ask, and remember the reply.
+//! One round trip to Redis for some requests: it carries what their keys owe, and its reply is remembered.
 
 use std::ops::Range;
 use std::slice;
 
 use smallvec::SmallVec;
 
+use super::known::Known;
+use super::payment::{Account, MOST_UPDATES_AT_ONCE, Payment};
 use super::record::{Progress, Record};
 use super::replies::{Departure, Reply};
-use super::upgrade::EARLIER_RECORD_PAGE;
-use super::write_back::Account;
 use super::{Cached, LEASE_PAGE, Purpose, RECORD_PAGE};
 use crate::algorithm::Elsewhere;
 use crate::backend::redis::{Budget, Extra, Invocation, Outcome, Replies, Update};
@@ -21,6 +21,33 @@ struct Call<'a, 'r> {
     action: Action,
     purpose: Purpose,
     departures: SmallVec<[Departure; 3]>,
+    /// None unless one of its keys owes something.
+    load: Option<Box<Load>>,
+}
+
+/// The debts that a call carries.
+struct Load {
+    /// Each with the index of its request.
+    payments: Vec<(usize, Payment)>,
+    /// Whether the call would go wrong if Redis ran it before them.
+    must_come_first: bool,
+    /// For the round trips that pay backlogs beforehand.
+    last_start: Micros,
+}
+
+impl Call<'_, '_> {
+    /// False if it cannot go without them.
+    #[cold]
+    fn leave_debts_behind(&mut self) -> bool {
+        if self.load.as_ref().is_some_and(|load| load.must_come_first) {
+            return false;
+        }
+        for (index, payment) in self.load.take().into_iter().flat_map(|load| load.payments) {
+            let departure = &mut self.departures[index];
+            (departure.pays_up_to, departure.unpaid) = (0, departure.unpaid + payment.cost);
+        }
+        true
+    }
 }
 
 impl Cached<'_> {
@@ -39,9 +66,10 @@ impl Cached<'_> {
         answers: &mut [Answer],
         purpose: Purpose,
     ) -> Result<(), Failure> {
-        let mut call = Call { requests, action, purpose, departures: SmallVec::new() };
-        // A silent shard must leave time for the others.
-        let (mut budget, shares) = (self.budget.clone(), if requests.len() < self.to_ask { 2 } else { 1 });
+        let mut call = Call { requests, action, purpose, departures: SmallVec::new(), load: None };
+        // A silent shard must leave time for the others, but a distant one must have enough to answer in.
+        let is_shared = requests.len() < self.to_ask && self.budget.reply.left() > 4 * self.round_trip.get();
+        let (mut budget, shares) = (self.budget.clone(), if is_shared { 2 } else { 1 });
         self.calls = self.calls.wrapping_add(1);
         let sent = budget.with_share(shares, |budget| self.send_call(&mut call, budget));
         self.budget = budget;
@@ -61,7 +89,8 @@ impl Cached<'_> {
     #[inline(always)]
     fn send_call(&self, call: &mut Call, budget: &mut Budget) -> Result<(Replies, Range<Micros>), Failure> {
         for request in call.requests {
-            let mut departure = self.depart(request, call.purpose, budget)?;
+            self.check_time(call, budget)?;
+            let mut departure = self.depart(request, call, budget)?;
             departure.refund = match call.purpose {
                 Purpose::Decision if request.limit.lease > 0 => self.hand_back_lease(request),
                 Purpose::Update(Update::Refund(refund)) => Some(refund),
@@ -72,31 +101,62 @@ impl Cached<'_> {
         let mut may_use_side_keys = true;
         loop {
             let (invocation, sent_at) = (self.invocation(call, may_use_side_keys), time::unix_now());
-            return match self.route.invoke(&invocation, budget) {
-                Ok(Outcome::Replies(replies)) => Ok((replies, sent_at..time::unix_now())),
-                Ok(Outcome::Foreign(index)) => Err(self.foreign_data(call.requests, index)),
-                Ok(Outcome::SendAgain) => Err(self.route.unexpected_reply()),
+            match self.invoke(&invocation, budget) {
+                Ok(Outcome::Replies(replies)) => return Ok((replies, sent_at..time::unix_now())),
+                Ok(Outcome::Foreign(index)) => return Err(self.foreign_data(call.requests, index)),
+                // Redis has made only some of the numbered updates, and nothing that follows them.
+                Ok(Outcome::SendAgain) if call.load.is_some() => {}
+                Ok(Outcome::SendAgain) => return Err(self.route.unexpected_reply()),
                 // While a Cluster moves a slot, it refuses a script whose keys don't all exist on one node.
                 Err(failure)
-                    if failure.reach == Reach::Together && !failure.is_in_doubt && invocation.has_side_keys() =>
+                    if failure.reach == Reach::Together
+                        && !failure.is_in_doubt
+                        && invocation.has_side_keys()
+                        && call.leave_debts_behind() =>
                 {
                     may_use_side_keys = false;
-                    continue;
                 }
-                Err(failure) => Err(failure),
-            };
+                Err(failure) => return Err(failure),
+            }
+            self.check_time(call, budget)?;
         }
+    }
+
+    /// A message that would time out is not sent, as Redis and the fallback would then both count it.
+    #[inline(always)]
+    fn check_time(&self, call: &Call, budget: &Budget) -> Result<(), Failure> {
+        if budget.reply.left() > self.round_trip.get() { Ok(()) } else { Err(self.out_of_time(call.purpose)) }
+    }
+
+    #[cold]
+    fn out_of_time(&self, purpose: Purpose) -> Failure {
+        let server = &self.route.redis.shown;
+        let failure =
+            Failure::new(format!("Redis at {server}: timed out before all of a call's round trips were made"));
+        // Anything else is owed, and so loses nothing.
+        if let Purpose::Decision = purpose { self.context.logged(failure) } else { failure }
+    }
+
+    #[inline(always)]
+    fn invoke(&self, invocation: &Invocation, budget: &mut Budget) -> Result<Outcome, Failure> {
+        let before = budget.reply.left();
+        let outcome = self.route.invoke(invocation, budget);
+        let left = budget.reply.left();
+        // A call that was turned away, or that timed out, says nothing of how far away Redis is.
+        if (1..before).contains(&left) {
+            self.round_trip.set(before - left);
+        }
+        if outcome.as_ref().is_err_and(|failure| failure.reach == Reach::All) {
+            self.has_failed.set(true);
+        }
+        outcome
     }
 
     #[inline(always)]
     fn invocation(&self, call: &Call, may_use_side_keys: bool) -> Invocation {
         let keys = call.requests.iter().map(|request| request.limit.redis_key(request.key)).collect();
         let mut invocation = Invocation::new(keys, call.action, self.context.clock);
-        for (index, (request, departure)) in call.requests.iter().zip(&call.departures).enumerate() {
-            let update = if let Purpose::Update(update) = call.purpose { Some(update) } else { None };
-            if let Some(update) = update.or(departure.refund.map(Update::Refund)) {
-                invocation.add_update(index, &request.rule, update, None);
-            }
+        for (index, request) in call.requests.iter().enumerate() {
             let extra = match self.slice_wanted(request) {
                 _ if !call.action.admits() => Extra::Nothing,
                 0 if request.rule.holds_slots() && may_use_side_keys => Extra::CancelledBy(self.call_number(request)),
@@ -105,55 +165,76 @@ impl Cached<'_> {
             };
             invocation.ask(index, request, extra);
         }
+        for (index, payment) in call.load.iter().flat_map(|load| &load.payments) {
+            payment.add_to(&mut invocation, *index, &call.requests[*index].rule);
+        }
+        for (index, (request, departure)) in call.requests.iter().zip(&call.departures).enumerate() {
+            let update = if let Purpose::Update(update) = call.purpose { Some(update) } else { None };
+            if let Some(update) = update.or(departure.refund.map(Update::Refund)) {
+                invocation.add_update(index, &request.rule, update, None);
+            }
+        }
         if let Purpose::Extension = call.purpose {
             invocation.extend_instead();
         }
         invocation
     }
 
-    /// Pays the key's debts, and notes how it stands then.
+    /// Notes how the key stands, and adds what it owes to the call.
     #[inline(always)]
-    fn depart(&self, request: &Request, purpose: Purpose, budget: &mut Budget) -> Result<Departure, Failure> {
+    fn depart(&self, request: &Request, call: &mut Call, budget: &mut Budget) -> Result<Departure, Failure> {
         let shard = match self.lock(request.id) {
             Ok(shard) => shard,
             // Redis would admit past a debt that it has not been told of.
             Err(failure) if self.queue.contains(request.id) => return Err(failure),
             Err(_) => return Ok(Departure::default()),
         };
-        let has_earlier_record = shard.get_live(EARLIER_RECORD_PAGE, self.context.host.second.get()).is_some();
         let words = shard.get(RECORD_PAGE).map(|(_, words)| words).unwrap_or_default();
-        if has_earlier_record || Record::unsent_in(&words) > 0 || self.queue.contains(request.id) {
+        if Record::owes_in(&words) || self.queue.contains(request.id) {
             drop(shard);
-            return self.pay_and_depart(request, purpose, has_earlier_record, budget);
+            return self.depart_in_debt(request, call, budget);
         }
         Ok(Departure { progress: Progress::in_words(&words), ..Departure::default() })
     }
 
     #[cold]
-    fn pay_and_depart(
-        &self,
-        request: &Request,
-        purpose: Purpose,
-        has_earlier_record: bool,
-        budget: &mut Budget,
-    ) -> Result<Departure, Failure> {
-        if has_earlier_record {
-            self.take_over(request)?;
-        }
-        let account = Account { id: request.id, key: request.limit.redis_key(request.key), rule: request.rule };
-        let paid = self.pay_for(&account, budget);
-        let known = self.open(request.id, &request.rule)?;
-        if let Err(failure) = paid {
-            // A decision can do without the payment, as the host adds what is unpaid. No other call may overtake it.
-            let is_about_a_debt = known.debts.as_ref().is_some_and(|debts| debts.mentions(request.holder));
-            let would_fail_too = budget.reply.is_spent() || failure.is_in_doubt && request.rule.holds_slots();
-            if !matches!(purpose, Purpose::Decision) || is_about_a_debt || would_fail_too {
-                // It was the payment that may have run, not this call.
-                let reach = if failure.reach == Reach::All { Reach::All } else { Reach::Together };
-                return Err(failure.in_doubt(false).reaching(reach));
+    fn depart_in_debt(&self, request: &Request, call: &mut Call, budget: &mut Budget) -> Result<Departure, Failure> {
+        let (account, index) = (Account::of(request), call.departures.len());
+        // While a debt has no number it can still shrink, so none gets one for a server that is known to be down.
+        self.route.reach(&account.key, budget).inspect_err(|_| self.has_failed.set(true))?;
+        let load = call.load.get_or_insert_with(|| {
+            Box::new(Load { payments: Vec::new(), must_come_first: false, last_start: self.last_start_of_payments() })
+        });
+        let room = MOST_UPDATES_AT_ONCE - load.payments.iter().map(|(_, payment)| payment.updates.len()).sum::<usize>();
+        let has_backlog = |known: &Known| known.debts.as_ref().is_some_and(|debts| debts.is_backlog(room));
+
+        let mut known = self.open(request.id, &request.rule)?;
+        if has_backlog(&known) {
+            drop(known);
+            let paid = self.pay_backlog(&account, load.last_start);
+            if let Some(failure) = paid.err().filter(|_| self.has_timed_out.get()) {
+                // The call would wait as long again. It was the payment that may have run, not the call.
+                self.has_failed.set(true);
+                return Err(failure.in_doubt(false));
             }
+            known = self.open(request.id, &request.rule)?;
         }
-        Ok(Departure { progress: known.record.progress, unpaid: known.unpaid(), refund: None })
+
+        // A decision can do without the payment, as the host adds what is unpaid. No other call may overtake it.
+        let is_about_a_debt = known.debts.as_ref().is_some_and(|debts| debts.mentions(request.holder));
+        let must_come_first = is_about_a_debt || known.debts.is_some() && !matches!(call.purpose, Purpose::Decision);
+        let unladen = Departure { progress: known.record.progress, unpaid: known.unpaid(), ..Departure::default() };
+        let payment = if has_backlog(&known) { None } else { self.make_out(&mut known, &account.key, room).ok() };
+        match payment {
+            Some(payment) => {
+                load.must_come_first |= must_come_first;
+                let departure = payment.departure;
+                load.payments.push((index, payment));
+                Ok(departure)
+            }
+            None if must_come_first => Err(Failure::new("the key's debts are not paid yet").reaching(Reach::Together)),
+            None => Ok(unladen),
+        }
     }
 
     /// Remembers an answer, and holds it against what Redis could not know. Returns false if there was any of that.
@@ -174,7 +255,7 @@ impl Cached<'_> {
             return true;
         };
         let is_close_to_last = now < known.record.heard_at + 2 * self.denial_life;
-        let is_latest = known.take_in(&Reply { answer, oldest, paid: 0, flight }, departure);
+        let is_latest = known.take_in(&Reply { answer, oldest, flight }, departure);
         if is_latest && !call.action.is_unconditional() && self.denial_life > 0 {
             known.record.note_verdict(request, answer, is_close_to_last);
         }
@@ -201,7 +282,6 @@ impl Cached<'_> {
 
     #[cold]
     fn owe_what_failed(&self, call: &Call, failure: &Failure) {
-        self.has_failed.set(self.has_failed.get() || failure.reach == Reach::All);
         for (index, request) in call.requests.iter().enumerate() {
             let refund = match call.purpose {
                 Purpose::Update(Update::Refund(refund)) => Some(refund),

@@ -4,7 +4,7 @@ use super::debts::Owed;
 use super::known::Known;
 use super::usage::{USAGE_WORDS, Usage};
 use super::{Cached, LEASE_PAGE};
-use crate::backend::redis::Update;
+use crate::backend::redis::{Refund, Update};
 use crate::backend::{Action, Answer, Effect, Request, Source};
 use crate::failure::Failure;
 use crate::time;
@@ -17,6 +17,8 @@ impl Cached<'_> {
             self.context.add_spilled(request, &mut reading);
         }
         let action = match action {
+            // A booking would bind every host to a moment that only this one knows of.
+            Action::Reserve(_) => Action::Admit,
             Action::Attempt if !known.may_lock_out(request) => Action::Admit,
             Action::Refuse if !known.may_lock_out(request) => Action::Peek,
             other => other,
@@ -28,7 +30,7 @@ impl Cached<'_> {
             Effect::Use if request.rule.holds_slots() => return self.hold_locally(known, request).map(|()| answer),
             Effect::Use => self.charge_locally(&mut known, request, &mut answer, action),
             Effect::LockOut => self.lock_locally(&mut known, request, &answer),
-            Effect::Removal => self.reset_locally(&mut known),
+            Effect::Removal => self.reset_locally(&mut known, request),
         }
         known.record.denial = None;
         self.save(&mut known);
@@ -41,47 +43,42 @@ impl Cached<'_> {
             Usage::Meter(state) => *state = answer.reading.state,
             Usage::Log(sketch) => sketch.add(answer.reading.state.stamp, answer.charged),
         }
-        let credit = if action == Action::Credit { request.cost } else { 0 };
-        let stamp = answer.reading.state.stamp;
-        debts.unsent_since = if debts.unsent == 0 { stamp } else { debts.unsent_since.min(stamp) };
-        debts.has_booking = answer.delay > 0 || debts.has_booking && debts.unsent > 0;
-        debts.unsent = (debts.unsent + answer.charged).saturating_sub(credit);
+        debts.unsent.add(answer.charged, answer.reading.now);
         record.progress.admitted_by_fallback += answer.charged;
-        if request.makes_earlier_charges_final(answer.delay) {
-            (record.lineage, record.generation) = (0, None);
-        }
         if record.lineage == 0 {
             record.lineage = self.context.host.unique_number() as u16 | 1;
         }
         answer.reading.generation = record.lineage;
+        // What lowers a tally by more than the unsent use is owed, as a refund is.
+        if let amount @ 1.. = debts.unsent.take(if action == Action::Credit { request.cost } else { 0 }) {
+            let (stamp, generation) = (answer.reading.state.stamp, record.generation);
+            let _ = self.queue_refund(
+                known,
+                request,
+                Refund { amount, stamp, generation, whole: 0, was_debt: true },
+                answer.reading.now,
+            );
+        }
     }
 
     /// Starts a lock-out, or lifts one.
     fn lock_locally(&self, known: &mut Known, request: &Request, answer: &Answer) {
         let until = answer.reading.locked_until;
         known.record.locked_until = until;
-        known.debts.iter_mut().for_each(|debts| debts.withdraw(|update| matches!(update, Update::LockOut { .. })));
+        let debts = self.debts_of(&mut known.debts, request);
+        debts.withdraw(|owed| matches!(owed.update, Update::LockOut { .. }));
         if answer.reading.is_locked() {
-            let _ = self.owe(self.debts_of(&mut known.debts, request), Owed::new(Update::LockOut { until }, until));
+            let _ = self.owe(debts, Owed::new(Update::LockOut { until }, until));
         }
         known.shard.remove(LEASE_PAGE);
     }
 
-    /// Redis may never hear of the reset, so it must still hear of all that is given back of what it holds.
-    fn reset_locally(&self, known: &mut Known) {
+    fn reset_locally(&self, known: &mut Known, request: &Request) {
         let record = &mut known.record;
         record.usage = Usage::from_words([0; USAGE_WORDS], &known.rule, record.now);
         (record.locked_until, record.lineage, record.generation) = (0, 0, None);
-        if let Some(debts) = &mut known.debts {
-            debts.unsent = 0;
-            let has_paid_all = debts.unpaid() == 0;
-            debts.withdraw(|update| match update {
-                Update::Release { .. } | Update::Cancel { .. } => false,
-                // Its own charge may be withdrawn here.
-                Update::Refund(refund) if refund.was_debt => !has_paid_all || refund.generation.is_none(),
-                Update::Refund(_) => false,
-                _ => true,
-            });
+        if known.debts.is_some() {
+            self.debts_of(&mut known.debts, request).reset();
         }
         known.shard.remove(LEASE_PAGE);
         self.context.host.segment.spill().of(known.id, record.now).clear(false);

@@ -1,8 +1,8 @@
 //! A key's record and debts, open under its shard's lock: where they are kept, and which keys are forgotten first.
 
-use super::debts::{Debts, Owed};
+use super::debts::{Debts, Owed, Unsent};
 use super::record::Record;
-use super::{Cached, RECORD_PAGE};
+use super::{Cached, RECORD_PAGE, entry};
 use crate::algorithm::{Reading, Rule};
 use crate::backend::redis::Update;
 use crate::backend::{Action, Request};
@@ -48,11 +48,11 @@ impl<'a> Cached<'a> {
         let mut record = Record::from_words(words.unwrap_or_default(), rule, now);
         let mut debts = entry.map(|(_, debts)| debts);
         if debts.is_none() && (record.has_updates || record.unsent > 0) {
-            debts = Some(Debts::left_in(&mut record, rule));
+            debts = Some(left_outside_the_queue(&shard, &mut record, rule));
         }
         if let Some(debts) = &mut debts {
             debts.rule = *rule;
-            debts.drop_ended(&record);
+            debts.age(&record);
         }
         Ok(Known { shard, record, debts, id, rule: *rule, position: found.map(|(position, _)| position) })
     }
@@ -100,22 +100,29 @@ impl<'a> Cached<'a> {
 
     #[cold]
     fn queue_debts(&self, known: &mut Known) -> Result<(), Failure> {
-        let Known { record, debts: Some(debts), .. } = known else { return Ok(()) };
-        (record.has_updates, record.unsent) = (!debts.updates.is_empty(), debts.unsent);
+        let (record, Some(debts)) = (&mut known.record, &known.debts) else { return Ok(()) };
+        (record.has_updates, record.unsent) = (!debts.updates.is_empty(), debts.unsent.amount);
         let queue = self.queue.lock(self.context.timeout).map_err(|failure| self.context.logged(failure))?;
-        if debts.is_empty() || debts.key.is_empty() {
+        if debts.key.is_empty() {
+            return Ok(());
+        }
+        if debts.is_empty() {
             queue.remove(known.id);
+            entry::remove_pages(&known.shard);
             return Ok(());
         }
         let worth = debts.updates.iter().map(|owed| match owed.update {
             Update::Hold { .. } | Update::Release { .. } => worth::HELD,
             Update::LockOut { .. } => worth::LOCKED_OUT,
             // A payment has to find room, even in a queue that is full of use.
-            _ => u8::from(owed.number > 0),
+            _ => u8::from(owed.number.is_some()),
         });
         let until = debts.updates.iter().map(|owed| owed.until).fold(record.usage.horizon(&debts.rule), Micros::max);
         let rank = self.rank(worth.max().unwrap_or(0), until.saturating_sub(record.now));
         let stored = queue.put(known.id, &debts.to_entry(record.to_words()), rank, self.context.host.second.get());
+        if stored.is_kept {
+            entry::remove_pages(&known.shard);
+        }
         let failure =
             (stored.has_dropped_another || !stored.is_kept).then(|| self.context.logged(Failure::new(DROPPED)));
         failure.filter(|_| !stored.is_kept).map_or(Ok(()), Err)
@@ -167,6 +174,17 @@ impl<'a> Cached<'a> {
     pub(super) fn lock(&self, id: u128) -> Result<LockedShard<'a>, Failure> {
         self.shard(id).lock(self.context.timeout).map_err(|failure| self.context.logged(failure))
     }
+}
+
+/// The debts of a key that has no entry in the queue.
+#[cold]
+fn left_outside_the_queue(shard: &LockedShard, record: &mut Record, rule: &Rule) -> Box<Debts> {
+    if record.has_updates {
+        // Redis must not be asked to refund charges that it never got.
+        record.lineage = 0;
+    }
+    let unsent = Unsent { amount: record.unsent, since: 0 };
+    Box::new(Debts { unsent, updates: entry::from_pages(shard), ..Debts::new(*rule) })
 }
 
 impl Known<'_> {

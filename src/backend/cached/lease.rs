@@ -137,7 +137,7 @@ impl Lease {
 }
 
 impl Cached<'_> {
-    /// None if the request has to go to Redis. It waits for another's renewal for up to half of the timeout.
+    /// None if the request has to go to Redis. It may wait for another's renewal, which takes none of Redis's time.
     #[inline]
     pub(super) fn spend_lease(&mut self, request: &Request) -> Option<Answer> {
         match self.look_at_lease(request, true) {
@@ -150,23 +150,14 @@ impl Cached<'_> {
 
     #[cold]
     fn wait_for_renewal(&mut self, request: &Request) -> Option<Answer> {
-        let mut budget = self.budget.clone();
-        let answer = budget.with_share(2, |share| {
-            share.reply.spend(|deadline| {
-                let mut pause = POLL;
-                while time::monotonic_now() < deadline {
-                    std::thread::sleep(pause);
-                    match self.look_at_lease(request, false) {
-                        Outlook::Spent(answer) => return Some(answer),
-                        Outlook::AskRedis => break,
-                        Outlook::BeingRenewed => pause = (pause + pause / 2).min(50 * POLL),
-                    }
-                }
-                None
-            })
-        });
-        self.budget = budget;
-        answer
+        let (deadline, mut pause) = (time::monotonic_now() + self.patience, POLL);
+        let mut outlook = Outlook::BeingRenewed;
+        while matches!(outlook, Outlook::BeingRenewed) && time::monotonic_now() < deadline {
+            std::thread::sleep(pause);
+            (outlook, pause) = (self.look_at_lease(request, false), (pause + pause / 2).min(50 * POLL));
+        }
+        self.patience = deadline.saturating_sub(time::monotonic_now());
+        if let Outlook::Spent(answer) = outlook { Some(answer) } else { None }
     }
 
     #[inline]

@@ -7,20 +7,21 @@
 //! | `denials` | repeats a denial without Redis |
 //! | `lease` | admits from a slice without Redis |
 //! | `fallback`, `slots`, `refunds` | decide and change charges while Redis is unreachable |
-//! | `debts`, `write_back` | what the host then owes, and how that reaches Redis |
-//! | `upgrade` | what Weir 0.2 left behind |
+//! | `debts`, `entry` | what the host then owes, and how that is stored |
+//! | `payment`, `write_back` | how it reaches Redis: with its key's call, or in a round trip of its own |
 
 mod call;
 mod debts;
 mod denials;
+mod entry;
 mod fallback;
 mod known;
 mod lease;
+mod payment;
 mod record;
 mod refunds;
 mod replies;
 mod slots;
-mod upgrade;
 mod usage;
 mod write_back;
 
@@ -37,7 +38,7 @@ use crate::time::Micros;
 
 pub use slots::HOLDER_BITS;
 
-// A key's pages in the host's memory. Weir 0.2 has the same lease, and its own use for the other low numbers.
+// A key's pages in the host's memory. The multiples of its record's are `entry`'s.
 const LEASE_PAGE: u64 = 1;
 const RECORD_PAGE: u64 = 1 << 16;
 
@@ -45,7 +46,14 @@ pub struct Cached<'a> {
     context: Context<'a>,
     route: Route<'a>,
     queue: DebtQueue<'a>,
+    /// What is left for the decision's own round trips.
     budget: Budget,
+    /// What each round trip on the side has.
+    whole_budget: Budget,
+    /// How much longer it may wait for others to renew leases.
+    patience: Micros,
+    /// How long Redis took to answer the last of them, or 0.
+    round_trip: Cell<Micros>,
     /// How long a denial may be repeated without asking.
     denial_life: Micros,
     /// How many of the decision's requests are for Redis.
@@ -54,6 +62,8 @@ pub struct Cached<'a> {
     calls: u8,
     /// Whether Redis has failed one of them.
     has_failed: Cell<bool>,
+    /// Whether a round trip on the side has used up its time.
+    has_timed_out: Cell<bool>,
     /// The leases that it has undertaken to renew.
     claims: SmallVec<[Claim; 1]>,
 }
@@ -97,7 +107,6 @@ impl Backend for Cached<'_> {
         if matches!(action, Action::Reset | Action::Unblock) {
             // These hold on this host even if Redis is unreachable.
             for request in requests {
-                self.take_over(request)?;
                 self.decide_locally(request, action)?;
             }
         }
@@ -126,11 +135,24 @@ impl<'a> Cached<'a> {
     #[inline]
     pub fn new(context: Context<'a>, route: Route<'a>, store: u64, budget: Budget, denial_life: Micros) -> Self {
         let queue = DebtQueue::new(context.host.segment.debts(), store);
-        let (has_failed, claims) = (Cell::new(false), SmallVec::new());
-        Self { context, route, queue, budget, denial_life, to_ask: 0, calls: 0, has_failed, claims }
+        Self {
+            context,
+            route,
+            queue,
+            whole_budget: budget.clone(),
+            budget,
+            patience: context.timeout / 2,
+            round_trip: Cell::new(0),
+            denial_life,
+            to_ask: 0,
+            calls: 0,
+            has_failed: Cell::new(false),
+            has_timed_out: Cell::new(false),
+            claims: SmallVec::new(),
+        }
     }
 
-    /// Ends a call from PHP. What time it has left goes to the store's debts, if there are any.
+    /// Ends a call from PHP, and pays some of the store's debts if there are any.
     #[inline]
     pub fn finish(&mut self) {
         while let Some(claim) = self.claims.pop() {
@@ -138,7 +160,7 @@ impl<'a> Cached<'a> {
         }
         if self.queue.has_entries() && !self.has_failed.get() && !self.route.is_down() && !self.queue.is_paused() {
             self.route.insists = false;
-            self.pay_a_batch(&mut self.budget.clone());
+            self.pay_a_batch();
         }
     }
 }

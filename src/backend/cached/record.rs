@@ -33,7 +33,7 @@ pub struct Record {
     /// The generation of the fallback's own charges: drawn with the first, and 0 again once none may be refunded.
     pub lineage: u16,
     pub progress: Progress,
-    /// Whether it was saved together with updates in the queue of debts.
+    /// Whether it was saved together with updates among its debts.
     pub has_updates: bool,
     /// A copy of its debts' `unsent`. If the queue has no room for those, the key's next call still pays this.
     pub unsent: u64,
@@ -105,9 +105,16 @@ impl Record {
     }
 
     #[inline(always)]
-    pub fn unsent_in(words: &Words) -> u64 {
+    fn unsent_in(words: &Words) -> u64 {
         let [_, unsent, _, _, _, _, small, ..] = *words;
         if small & HAS_UNSENT != 0 { unsent } else { 0 }
+    }
+
+    /// Whether it was saved with debts.
+    #[inline(always)]
+    pub fn owes_in(words: &Words) -> bool {
+        let [_, _, _, _, _, _, small, ..] = *words;
+        small & (HAS_UPDATES | HAS_UNSENT) != 0
     }
 
     #[inline]

@@ -1,19 +1,23 @@
 //! Gives a charge back. A refund that Redis has surely not made is owed; one that it may have made is left at that.
 
-use super::debts::Owed;
+use super::debts::{Owed, Place};
 use super::known::Known;
 use super::usage::Usage;
 use super::{Cached, Purpose};
 use crate::backend::redis::{Refund, Update};
 use crate::backend::{Receipt, Request, Source};
 use crate::failure::Failure;
+use crate::time::Micros;
 
 impl Cached<'_> {
     pub(super) fn refund(&mut self, request: &Request, receipt: &Receipt, amount: u64) -> Result<bool, Failure> {
+        let refund = Refund::of(receipt, amount);
         match receipt.source {
             Source::Fallback => self.refund_debt(request, receipt, amount),
             Source::Lease if self.refund_to_lease(request, receipt, amount) => Ok(true),
-            _ => self.call_for(request, Purpose::Update(Update::Refund(Refund::of(receipt, amount)))).map(|_| true),
+            // It takes its turn among the key's debts, and with a number it outlasts a timeout.
+            _ if self.queue.contains(request.id) && self.owe_refund(request, refund).is_ok() => Ok(true),
+            _ => self.call_for(request, Purpose::Update(Update::Refund(refund))).map(|_| true),
         }
     }
 
@@ -25,44 +29,52 @@ impl Cached<'_> {
             let in_redis = known.record.usage.most_charged(&request.rule).saturating_sub(known.unpaid());
             known.record.usage.refund(&request.rule, refund.stamp, refund.amount.min(in_redis));
         }
-        self.queue_refund(known, request, refund)
+        self.queue_refund(&mut known, request, refund, 0)?;
+        self.save_whole(&mut known)
     }
 
-    /// For a charge of the fallback's. It comes off what is unsent as far as it can, as a meter's costs are all alike.
+    /// For a charge of the fallback's.
     fn refund_debt(&self, request: &Request, receipt: &Receipt, amount: u64) -> Result<bool, Failure> {
         let (mut known, rule) = (self.open(request.id, &request.rule)?, &request.rule);
         if known.record.lineage != receipt.generation {
             return Ok(false);
         }
         let (usage, debts) = (&mut known.record.usage, self.debts_of(&mut known.debts, request));
-        let receipt = &Receipt { stamp: usage.stamp_of_debt(rule, receipt.stamp), ..*receipt };
-        // A log's costs differ: a later charge's refund would not find its cost in an earlier entry.
-        let is_an_entry = matches!(usage, Usage::Log(_)) && (debts.unsent == 0 || receipt.stamp < debts.unsent_since);
-        let dated = usage.date_newest(rule, if is_an_entry { 0 } else { debts.unsent });
-        let unsent = dated.iter().rfind(|part| part.date >= receipt.stamp).map_or(0, |part| part.cost);
-        // A booking's debt is all that tells Redis that the windows before it are spent.
-        let keeps_one = unsent > 0 && usage.is_booked(rule);
-        let counted = usage.refund(rule, receipt.stamp, if keeps_one { amount.min(unsent - 1) } else { amount });
-        let amount = if is_an_entry { amount } else { counted };
-        debts.unsent -= amount.min(unsent);
+        let (stamp, is_log) = (usage.stamp_of_debt(rule, receipt.stamp), matches!(usage, Usage::Log(_)));
+        let comes_off_unsent = match debts.place_of(receipt.charged_at) {
+            Place::Unsent => true,
+            // A meter's costs are all alike. In a log, a later charge's refund would not find its cost in this entry.
+            Place::Numbered => !is_log,
+            Place::Confirmed => false,
+        };
+        let dated = usage.date_newest(rule, if comes_off_unsent { debts.unsent.amount } else { 0 });
+        let unsent = dated.iter().rfind(|part| part.date >= stamp).map_or(0, |part| part.cost);
+        let counted = usage.refund(rule, stamp, amount);
+        // The sketch may have an entry's cost in another cell than its time's.
+        let amount = if is_log && !comes_off_unsent { amount } else { counted };
+        debts.unsent.take(amount.min(unsent));
         if amount <= unsent {
             self.save(&mut known);
             return Ok(true);
         }
+        // It must not overtake its own charge, and in a bucket it takes from later ones too.
+        debts.itemize(&known.record);
         let generation = known.record.generation;
-        let refund = Refund { generation, was_debt: true, ..Refund::of(receipt, amount - unsent) };
-        self.queue_refund(known, request, refund).map(|()| true)
+        let refund = Refund { amount: amount - unsent, stamp, generation, whole: 0, was_debt: true };
+        self.queue_refund(&mut known, request, refund, receipt.charged_at)?;
+        self.save_whole(&mut known).map(|()| true)
     }
 
-    fn queue_refund(&self, mut known: Known, request: &Request, refund: Refund) -> Result<(), Failure> {
-        let (record, debts) = (&mut known.record, self.debts_of(&mut known.debts, request));
-        // It must not overtake its own charge, or a booking that has made that charge final.
-        if refund.was_debt || debts.owes_booking(&record.usage) {
-            debts.itemize(record);
-        }
-        let until = record.now.max(refund.stamp) + 2 * request.rule.span();
-        self.owe(debts, Owed::new(Update::Refund(refund), until))?;
-        record.denial = None;
-        self.save_whole(&mut known)
+    pub(super) fn queue_refund(
+        &self,
+        known: &mut Known,
+        request: &Request,
+        refund: Refund,
+        charged_at: Micros,
+    ) -> Result<(), Failure> {
+        known.record.denial = None;
+        let until = known.record.now.max(refund.stamp) + 2 * request.rule.span();
+        let owed = Owed { charged_at, ..Owed::new(Update::Refund(refund), until) };
+        self.owe(self.debts_of(&mut known.debts, request), owed)
     }
 }

@@ -14,7 +14,9 @@ use crate::time::Micros;
 #[derive(Clone, Copy, Default)]
 pub struct Departure {
     pub progress: Progress,
-    /// Use that the host owed, and could not pay first.
+    /// The number of the last update that the call carries, or 0.
+    pub pays_up_to: u64,
+    /// Use that the host owed, and that the call does not carry.
     pub unpaid: u64,
     /// What the call gives back.
     pub refund: Option<Refund>,
@@ -24,16 +26,16 @@ pub struct Reply<'a> {
     pub answer: &'a Answer,
     /// The time of a log's oldest entry.
     pub oldest: Micros,
-    /// Use that the call paid, which the record had counted already.
-    pub paid: u64,
     /// From the sending of the call to its reply, on this host's clock.
     pub flight: &'a Range<Micros>,
 }
 
 impl Known<'_> {
-    /// Returns false if the record has a later reading already.
+    /// Confirms what the call paid. Returns false if the record has a later reading already.
     #[inline(always)]
     pub fn take_in(&mut self, reply: &Reply, departure: &Departure) -> bool {
+        // The record has counted this use already.
+        let paid = self.debts.as_mut().map_or(0, |debts| debts.confirm(departure.pays_up_to));
         let (unpaid, rule, reading) = (self.unpaid(), &self.rule, &reply.answer.reading);
         let record = &mut self.record;
         let is_outdated = record.progress.replies != departure.progress.replies && reading.now < record.heard_at;
@@ -42,11 +44,15 @@ impl Known<'_> {
             return false;
         }
 
+        if let (Some(debts), Usage::Log(_)) = (&mut self.debts, &record.usage) {
+            // Unsent use takes the dates of the sketch's newest costs, and this reading may bring newer ones.
+            debts.itemize(record);
+        }
         match &mut record.usage {
             Usage::Log(sketch) => {
                 // Otherwise the oldest costs would make way, and the rest would count for too long.
                 departure.refund.inspect(|refund| sketch.expect_refund(refund.stamp, refund.amount));
-                sketch.reconcile(reading.state.into(), reply.oldest, reply.answer.charged, reply.paid, unpaid);
+                sketch.reconcile(reading.state.into(), reply.oldest, reply.answer.charged, paid, unpaid);
             }
             Usage::Meter(state) if rule.holds_slots() || unpaid == 0 => *state = reading.state,
             // The reading of a key that has just been reset is all zeros.

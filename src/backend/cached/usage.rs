@@ -116,15 +116,6 @@ impl Usage {
         }
     }
 
-    pub fn add(&mut self, rule: &Rule, now: Micros, cost: u64) {
-        match self {
-            Self::Meter(state) => {
-                *state = rule.charge(*state, now, cost.min(rule.ceiling().saturating_sub(state.used)))
-            }
-            Self::Log(sketch) => sketch.add(now, cost),
-        }
-    }
-
     /// Returns how much of it still counted.
     pub fn refund(&mut self, rule: &Rule, stamp: Micros, amount: u64) -> u64 {
         let total = |usage: &Self| match *usage {

@@ -18,7 +18,7 @@ pub trait Call {
     fn exchange(&self, send: Send) -> Result<Value, Fault>;
 }
 
-/// A script of one line on one key, which changes nothing.
+/// A short script on one key, which changes nothing.
 pub struct Question<'a> {
     script: &'static str,
     key: &'a [u8],
@@ -27,7 +27,9 @@ pub struct Question<'a> {
 impl<'a> Question<'a> {
     /// Fails on a replica and on a full server. A frozen server runs it late, so it must carry nothing.
     pub fn does_it_take_writes(key: &'a [u8]) -> Self {
-        Self { script: "return redis.pcall('SETRANGE', KEYS[1], '0', '')", key }
+        let script = "local reply = redis.pcall('SETRANGE', KEYS[1], '0', '') \
+            return type(reply) == 'table' and string.find(reply.err, 'WRONGTYPE') and 0 or reply";
+        Self { script, key }
     }
 
     pub fn number_at(key: &'a [u8]) -> Self {

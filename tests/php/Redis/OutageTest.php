@@ -21,6 +21,7 @@ use Weir\Tests\Support\Http;
 use Weir\Tests\Support\OutageTestCase;
 use Weir\Tests\Support\Scratch;
 use Weir\Tests\Support\Site;
+use Weir\TokenBucketLimiter;
 
 /** Charges, bookings, slots, shadows and long combinations while Redis is away. */
 final class OutageTest extends OutageTestCase
@@ -204,26 +205,26 @@ final class OutageTest extends OutageTestCase
         ));
     }
 
-    public function testRefundingABookingDoesNotOpenTheSpentWindowAgain(): void
+    #[TestWith(['sliding'])]
+    #[TestWith(['fixed'])]
+    #[TestWith(['bucket'])]
+    public function testTheFallbackBooksNothing(string $algorithm): void
     {
-        $limiter = new FixedWindowLimiter($store = $this->storeOn(), 10, 3600);
-        $limiter->allow('key');
+        $limiter = self::limiter($algorithm, $store = $this->storeOn(), 10, 60);
         $this->breakRedis();
-        self::assertSame(9, self::admitted($limiter, 12));
-        $limiter->reserve('key', 7200)->refund();
+        [$now, $later] = [$limiter->reserve('key', 3600, 10), $limiter->reserve('key', 3600, 10)];
+        self::assertSame([true, 0.0], [$now->allowed, $now->delay]);
+        self::assertSame([false, 60.0], [$later->allowed, $later->retryAfter]);
         $this->mendRedis($store);
-        self::assertSame(0, self::admitted($limiter, 12));
+        self::assertSame(10, self::used($limiter));
     }
 
-    public function testABucketsBookingMakesEarlierChargesFinal(): void
+    public function testWaitTriesTheFallbackAgain(): void
     {
-        $limiter = self::limiter('bucket', $store = $this->storeOn(), 10, 10);
-        $first = $limiter->attempt('key', 10);
+        $limiter = new TokenBucketLimiter($this->storeOn(clock: null), 1, 20);
         $this->breakRedis();
-        self::assertSame(10.0, $limiter->reserve('key', 60, 10)->delay);
-        $this->mendRedis($store);
-        $first->refund();
-        self::assertSame(20.0, $limiter->reserve('key', 60, 10)->delay);
+        [$first, $second] = [$limiter->wait('key', 30), $limiter->wait('key', 30)];
+        self::assertSame([true, true, true], [$first->allowed, $second->allowed, $second->degraded]);
     }
 
     public function testATallyBelowZeroOwesItsHitsToo(): void

@@ -9,7 +9,6 @@ use PHPUnit\Framework\Attributes\TestWith;
 use Weir\StoreException;
 use Weir\TallyLimiter;
 use Weir\Tests\Support\OutageTestCase;
-use Weir\TokenBucketLimiter;
 
 /** A refund gives back the same with an outage as without, whatever else happens to its key meanwhile. */
 final class OwedRefundTest extends OutageTestCase
@@ -74,15 +73,42 @@ final class OwedRefundTest extends OutageTestCase
         self::assertSame(4, self::used($tally));
     }
 
-    public function testABookingThatCameDueInTheOutageStillMakesEarlierChargesFinal(): void
+    #[DataProvider('metered')]
+    public function testAResetKeepsTheRefundOfAPaidDebtBesideUseThatIsOwed(string $algorithm): void
     {
-        $bucket = new TokenBucketLimiter($store = $this->storeOn(), 10, 1.0);
-        $earlier = $bucket->attempt('key', 10);
+        $limiter = self::limiter($algorithm, $store = $this->storeOn(), 1000, 3600);
         $this->breakRedis();
-        $this->now += $bucket->reserve('key', 60, 10)->delay;
+        $estimate = $limiter->attempt('key', 500);
         $this->mendRedis($store);
         self::serveOtherKeys($store);
-        $earlier->refund();
-        self::assertSame(10, self::used($bucket));
+        $this->now = 0.01;
+        $this->breakRedis();
+        $limiter->allow('key', 300);
+        $estimate->settle(10);
+        self::assertSame(310, self::used($limiter));
+        self::assertThrows(StoreException::class, 'Redis', static fn() => $limiter->reset('key'));
+        $this->mendRedis($store);
+        self::assertSame(10, self::used($limiter));
+    }
+
+    #[DataProvider('metered')]
+    public function testARefundThatTheAclForbidsIsMadeOnceItIsAllowed(string $algorithm): void
+    {
+        $limiter = self::limiter($algorithm, $this->storeOn(), 1000, 3600);
+        $estimate = $limiter->attempt('key', 500);
+        $this->redis->call('ACL', 'SETUSER', 'default', '-eval', '-evalsha');
+        $estimate->settle(10);
+        $this->redis->call('ACL', 'SETUSER', 'default', '+@all');
+        self::assertSame(10, self::used($limiter));
+    }
+
+    public function testATallyIsLoweredByMoreThanTheFallbackAdded(): void
+    {
+        $tally = new TallyLimiter($store = $this->storeOn(), 100, 60);
+        $tally->add('key', 30);
+        $this->breakRedis();
+        self::assertSame([32, 12, 13], array_map(static fn($step) => $tally->add('key', $step)->used(), [2, -20, 1]));
+        $this->mendRedis($store);
+        self::assertSame(13, self::used($tally));
     }
 }

@@ -88,7 +88,6 @@ final class RecoveryTest extends OutageTestCase
         self::assertSame([true, 0], [$held->allowed, self::used($there)]);
     }
 
-    /** No breaker opens for this, nor for a dead shard behind a proxy, so every call tries to pay. */
     #[TestWith(['extend'])]
     #[TestWith(['release'])]
     public function testAHoldThatWasFoundLostChangesNothingInAnOutage(string $change): void
@@ -141,18 +140,6 @@ final class RecoveryTest extends OutageTestCase
         self::assertFalse($limiter->peek('key')->degraded);
         $this->now = 71;
         self::assertSame($usedLater, self::used($limiter));
-    }
-
-    public function testABookingBehindAnUnconfirmedPaymentKeepsItsWindow(): void
-    {
-        $limiter = new FixedWindowLimiter($this->storeOn(), 10, 60);
-        $this->redis->call('ACL', 'SETUSER', 'default', '-eval', '-evalsha');
-        $limiter->allow('key', 3);
-        self::assertSame(60.0, $limiter->reserve('key', 60, 8)->delay);
-        $this->redis->call('ACL', 'SETUSER', 'default', '+@all');
-        self::assertFalse($limiter->peek('key')->degraded);
-        $this->now = 60;
-        self::assertSame(8, self::used($limiter));
     }
 
     public function testABlockThatRedisRefusesForOneKeyHoldsOnThisHost(): void

@@ -26,6 +26,19 @@ final class RoundTripTest extends OutageTestCase
         self::assertSame(array_fill(0, count($limiters), 2), array_map(self::used(...), $limiters));
     }
 
+    public function testWhatACallsKeysOweTravelsWithIt(): void
+    {
+        $store = $this->storeOn();
+        $limiters = array_map(static fn($kind) => self::limiter($kind, $store, 5, 3600), self::KINDS);
+        $all = self::combine(...$limiters);
+        $held = [$all->attempt()];
+        $this->breakRedis();
+        $held[] = $all->attempt();
+        $this->mendRedis($store);
+        self::assertSame(1, $this->scriptsRunBy(static fn() => self::assertFalse($all->attempt()->degraded)));
+        self::assertSame(array_fill(0, count($limiters), 3), array_map(self::used(...), $limiters));
+    }
+
     public function testTakingAndReleasingASlotAreOneCallEachAmongAThousandHolders(): void
     {
         $limiter = new ConcurrencyLimiter($this->storeOn(), 2000, 60);
