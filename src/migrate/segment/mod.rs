@@ -4,6 +4,7 @@
 //! places are known here.
 
 pub mod overflow;
+mod records;
 mod table;
 
 use std::fs::File;
@@ -48,6 +49,8 @@ pub fn read(table: &File, open_beside: impl Fn(&str) -> Option<File>) -> io::Res
     if let Some(annex) = annex.and_then(|annex| read_whole(&annex, b"weir.anx", 1 << 20).ok()) {
         spill_needed_until = spill_needed_until.max(annex[SPILL_NEEDED_UNTIL]);
         read_annex(&annex, &mut contents, annex[SPILL_NEEDED_UNTIL] > now);
+    } else {
+        contents.memory = records::of_the_table(&contents);
     }
     if let Some(lists) = lists.and_then(|lists| read_whole(&lists, b"weir.lst", 512 << 10).ok()) {
         read_lists(&lists, &mut contents);
@@ -66,7 +69,8 @@ fn read_annex(annex: &[u64], contents: &mut Contents, has_spilled: bool) {
     let memory = SHARDS.end..SHARDS.end + (annex.len() - SHARDS.end) / 2;
     contents.fixed.push((layout::LIMIT_COUNTS.start, annex[LIMIT_COUNTS].to_vec()));
     contents.fixed.push((layout::REPORTS.start, annex[REPORTS].to_vec()));
-    contents.memory = memory::records(&annex[SHARDS], &annex[memory.clone()]);
+    contents.memory =
+        memory::records(&annex[SHARDS], &annex[memory.clone()]).into_iter().map(records::of_the_annex).collect();
     if has_spilled {
         contents.areas.push((Area::Spill, with_bucket_times(annex[memory.end.next_multiple_of(8)..].to_vec())));
     }

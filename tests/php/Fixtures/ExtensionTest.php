@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace Weir\Tests\Fixtures;
 
 use PHPUnit\Framework\Attributes\DataProvider;
+use Weir\Tests\Support\Build;
 
 /** What each release's extension stored, in Redis and in a segment. */
 final class ExtensionTest extends FixtureTestCase
@@ -12,7 +13,7 @@ final class ExtensionTest extends FixtureTestCase
     public static function fixtures(): iterable
     {
         foreach (['limits-*', 'overflow', 'reports', 'outage', 'debts*', 'leases'] as $scenes) {
-            yield from Fixture::matching($scenes);
+            yield from array_diff_key([...Fixture::matching($scenes)], ['0.2 debts-in-doubt' => true]);
         }
     }
 
@@ -20,6 +21,18 @@ final class ExtensionTest extends FixtureTestCase
     public function testItOpensWhole(Fixture $fixture): void
     {
         self::assertAnswersAsItsReleaseDid($fixture);
+    }
+
+    /** Like any call that timed out, the one payment of 30 whose reply 0.2 never got counts twice. */
+    public function testAPaymentThatWasInDoubtIsMadeAgain(): void
+    {
+        $fixture = new Fixture('0.2', 'debts-in-doubt');
+        $twice = ['on the host: fixed, known' => [120, false], 'on another host: fixed, known' => [120, false]];
+
+        self::assertSame(
+            array_replace($fixture->answers(), $twice),
+            Scene::all()[$fixture->scene]->ask(Build::current(), $fixture),
+        );
     }
 
     public function testEachReleaseHasAllOfItsScenes(): void
