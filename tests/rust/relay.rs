@@ -104,10 +104,10 @@ fn serve(mut client: UnixStream, server: &Path, state: &Mutex<State>) -> Option<
 
 impl Service {
     fn exchange(self, server: &mut UnixStream, call: &[u8]) -> Vec<u8> {
-        if self == Self::Redis {
+        let mut words: Vec<Vec<u8>> = redis::from_redis_value(redis::parse_redis_value(call).unwrap()).unwrap();
+        if self == Self::Redis || !words[0].starts_with(b"EVAL") {
             return exchange(server, call);
         }
-        let mut words: Vec<Vec<u8>> = redis::from_redis_value(redis::parse_redis_value(call).unwrap()).unwrap();
         let key_count: usize = str::from_utf8(&words[2]).unwrap().parse().unwrap();
         let tag = |key: &[u8]| {
             let end = key.iter().rposition(|&byte| byte == b'}').unwrap();

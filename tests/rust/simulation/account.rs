@@ -1,15 +1,21 @@
-//! What was really used of one limit, and so the least and the most that Redis may hold in the end.
+//! What was really used of one limit, and so the least and the most that Redis may hold.
 
 use std::collections::HashMap;
 
-use super::worker::{Definition, Outcome};
+use weir::algorithm::Algorithm;
+use weir::time::Micros;
+
+use super::ageing::{self, Dated, HOUR};
+use super::clock::Clock;
+use super::worker::{Definition, LOCKOUT, Outcome, TIMEOUT};
 
 pub struct Account {
     pub definition: Definition,
+    clock: &'static Clock,
     /// By ticket, from the start of its attempt.
     charges: HashMap<usize, Charge>,
     /// What the calls that timed out may have added: a charge made twice, a lost refund or a lost slice.
-    slack: u64,
+    slack: Vec<Slack>,
     asked_in_all: u64,
     /// By host. Another host may not have heard of it, and Redis may not have either.
     given_back: HashMap<usize, u64>,
@@ -17,8 +23,8 @@ pub struct Account {
     pub activity: u64,
     /// The most activity during one message's flight. A host cannot tell how much of that the reply has counted.
     overlap: u64,
-    /// Whether use, calls under way and slack together have ever passed the limit, as far as one host could tell.
-    has_passed_limit: bool,
+    /// Use, calls under way and slack together have passed the limit, and a host may go by that until then.
+    over_limit_until: Micros,
 }
 
 struct Charge {
@@ -28,30 +34,33 @@ struct Charge {
     most: u64,
     /// The part of `least` that had to fit in the limit.
     admitted: u64,
+    /// All of it was charged between these times.
+    earliest: Micros,
+    latest: Micros,
     is_degraded: bool,
     is_reset: bool,
 }
 
+struct Slack {
+    ticket: Option<usize>,
+    charge: Dated,
+}
+
 impl Account {
-    pub fn new(definition: Definition) -> Self {
-        let (charges, given_back) = Default::default();
-        Self {
-            definition,
-            charges,
-            slack: 0,
-            asked_in_all: 0,
-            given_back,
-            activity: 0,
-            overlap: 0,
-            has_passed_limit: false,
-        }
+    pub fn new(definition: Definition, clock: &'static Clock) -> Self {
+        let (charges, slack, given_back) = Default::default();
+        let (asked_in_all, activity, overlap, over_limit_until) = Default::default();
+        Self { definition, clock, charges, slack, asked_in_all, given_back, activity, overlap, over_limit_until }
     }
 
-    pub fn begin_attempt(&mut self, ticket: usize, host: usize, cost: u64) {
-        let charge = Charge { host, least: 0, most: cost, admitted: 0, is_degraded: false, is_reset: false };
+    pub fn begin_attempt(&mut self, ticket: usize, host: usize, most: u64) {
+        // A host knows Redis's clock to within a round trip.
+        let (earliest, latest) = (self.clock.now() - TIMEOUT, Micros::MAX);
+        let charge =
+            Charge { host, least: 0, most, admitted: 0, earliest, latest, is_degraded: false, is_reset: false };
         self.charges.insert(ticket, charge);
-        self.asked_in_all += cost;
-        self.activity += cost;
+        self.asked_in_all += most;
+        self.activity += most;
         self.given_back.entry(host).or_default();
         self.note_peak();
     }
@@ -60,14 +69,15 @@ impl Account {
     pub fn end_attempt(&mut self, ticket: usize, outcome: Outcome) -> Result<(), String> {
         let charge = self.charges.get_mut(&ticket).unwrap();
         self.activity += charge.most;
+        charge.latest = self.clock.now();
         if !outcome.is_allowed {
             charge.most = 0;
             return Ok(());
         }
         (charge.least, charge.admitted, charge.is_degraded) = (charge.most, charge.most, outcome.is_degraded);
         let (host, limit) = (charge.host, self.definition.rule.limit);
-        let by_host = self.sum(|charge| if charge.host == host { charge.admitted } else { 0 });
-        let by_redis = self.sum(|charge| if charge.is_degraded { 0 } else { charge.admitted });
+        let by_host = self.least(|charge| if charge.host == host { charge.admitted } else { 0 });
+        let by_redis = self.least(|charge| if charge.is_degraded { 0 } else { charge.admitted });
         if by_host.max(by_redis) > limit {
             return Err(format!("one too many: {by_host} by one host and {by_redis} by Redis, of {limit}"));
         }
@@ -76,6 +86,9 @@ impl Account {
 
     pub fn begin_change(&mut self, ticket: usize, cost: u64) {
         let charge = self.charges.get_mut(&ticket).unwrap();
+        if cost > charge.most {
+            charge.latest = Micros::MAX;
+        }
         (charge.least, charge.most) = (charge.least.min(cost), charge.most.max(cost));
         charge.admitted = charge.admitted.min(cost);
         self.activity += charge.most - charge.least;
@@ -86,7 +99,7 @@ impl Account {
         let charge = self.charges.get_mut(&ticket).unwrap();
         self.activity += charge.most - charge.least;
         *self.given_back.get_mut(&charge.host).unwrap() += charge.most - cost;
-        (charge.least, charge.most) = (cost, cost);
+        (charge.least, charge.most, charge.latest) = (cost, cost, charge.latest.min(self.clock.now()));
     }
 
     pub fn end_flight(&mut self, activity_before: u64) {
@@ -97,14 +110,21 @@ impl Account {
     /// A message of a call about this ticket has timed out. A slot is never lost that way.
     pub fn doubt(&mut self, ticket: usize) {
         if !self.definition.rule.holds_slots() {
-            self.slack += self.charges[&ticket].most - self.charges[&ticket].least;
+            self.add_slack(Some(ticket), self.charges[&ticket].most - self.charges[&ticket].least);
         }
-        self.doubt_slice();
+        self.doubt_slice(Some(ticket));
     }
 
     /// A slice is at most twice what was asked for since the last.
-    pub fn doubt_slice(&mut self) {
-        self.slack += if self.definition.is_leased { 2 * self.asked_in_all } else { 0 };
+    pub fn doubt_slice(&mut self, ticket: Option<usize>) {
+        self.add_slack(ticket, if self.definition.is_leased { 2 * self.asked_in_all } else { 0 });
+    }
+
+    /// Redis runs such a message only now.
+    pub fn run_late(&mut self, ticket: usize) {
+        for slack in self.slack.iter_mut().filter(|slack| slack.ticket == Some(ticket)) {
+            slack.charge.time = self.clock.now();
+        }
         self.note_peak();
     }
 
@@ -112,38 +132,59 @@ impl Account {
     pub fn reset(&mut self) {
         self.charges.values_mut().for_each(|charge| charge.is_reset = true);
         // A refund of use from before it may be lost.
-        self.slack += self.charges.values().map(|charge| charge.most).sum::<u64>();
-        self.note_peak();
+        self.add_slack(None, self.charges.values().map(|charge| charge.most).sum());
     }
 
     /// Slots come and go, and a leased limit has room set aside, so these may deny at other times too.
     pub fn may_deny(&self) -> bool {
-        self.has_passed_limit || self.definition.rule.holds_slots() || self.definition.is_leased
+        self.was_over_limit() || self.definition.rule.holds_slots() || self.definition.is_leased
     }
 
-    pub fn check_end(&self, used: u64, is_locked_out: bool) -> Result<(), String> {
-        let (least, most) = (self.sum(|charge| charge.least), self.most());
+    /// For what Redis holds once every debt is paid.
+    pub fn check(&self, used: u64, is_locked_out: bool) -> Result<(), String> {
+        let (least, most) = (self.least(|charge| charge.least), self.most());
         // A bucket counts slices as held for as long as their lease lasts.
         let is_leased_bucket = self.definition.is_leased && self.definition.rule.is_bucket();
         if used < least || used > most && !is_leased_bucket {
             return Err(format!("Redis holds {used}, not {least} to {most}"));
         }
-        if is_locked_out && !self.has_passed_limit {
+        if is_locked_out && !self.was_over_limit() {
             return Err(format!("it is locked out at {used} of {}", self.definition.rule.limit));
         }
         Ok(())
     }
 
+    fn least(&self, amount: impl Fn(&Charge) -> u64) -> u64 {
+        let charges = self.charges.values().filter(|charge| !charge.is_reset);
+        let dated = charges.map(|charge| Dated { time: charge.earliest, amount: amount(charge) });
+        ageing::least(&self.definition.rule, self.clock.now(), dated)
+    }
+
     fn most(&self) -> u64 {
-        self.charges.values().map(|charge| charge.most).sum::<u64>() + self.slack
+        let rule = &self.definition.rule;
+        // A bucket's debt is paid in whole tokens.
+        let rounds_up = matches!(rule.algorithm, Algorithm::TokenBucket { .. } if rule.span() < HOUR);
+        let dated = |charge: &Charge| Dated {
+            time: charge.latest,
+            amount: charge.most + u64::from(rounds_up && charge.is_degraded),
+        };
+        let slack = self.slack.iter().map(|slack| slack.charge);
+        ageing::most(rule, self.clock.now(), self.charges.values().map(dated).chain(slack))
+    }
+
+    fn add_slack(&mut self, ticket: Option<usize>, amount: u64) {
+        self.slack.push(Slack { ticket, charge: Dated { time: self.clock.now() + TIMEOUT, amount } });
+        self.note_peak();
+    }
+
+    fn was_over_limit(&self) -> bool {
+        self.clock.now() < self.over_limit_until
     }
 
     fn note_peak(&mut self) {
         let by_other_hosts = self.given_back.values().sum::<u64>() - self.given_back.values().min().unwrap_or(&0);
-        self.has_passed_limit |= self.most() + by_other_hosts + self.overlap > self.definition.rule.limit;
-    }
-
-    fn sum(&self, amount: impl Fn(&Charge) -> u64) -> u64 {
-        self.charges.values().filter(|charge| !charge.is_reset).map(amount).sum()
+        if self.most() + by_other_hosts + self.overlap > self.definition.rule.limit {
+            self.over_limit_until = self.clock.now() + self.definition.rule.span() + LOCKOUT;
+        }
     }
 }

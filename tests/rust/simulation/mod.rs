@@ -1,17 +1,26 @@
 //! Several workers on one or three hosts, on a real Redis, while a seeded network delays, reorders and drops their
 //! messages. One worker runs at a time, until it sends a message or ends its call, and the seed picks what comes next.
+//! Time is simulated, so windows end, and a round trip can take most of the timeout.
 //!
-//! `account` holds the outcome to both directions of the guarantees. WEIR_SEEDS sets how many seeds are played.
+//! `account` holds the outcome to both directions of the guarantees. `world` checks that no message is sent with too
+//! little time, and that no call is degraded for long once Redis answers. WEIR_SEEDS sets how many seeds are played.
 
 mod account;
+mod ageing;
+mod clock;
 mod network;
+mod scenes;
+mod server;
+mod storm;
 mod worker;
 mod world;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use weir::time::{MILLISECOND, SECOND, TEN_YEARS};
+
 use self::network::Mishap;
-use self::world::World;
+use self::world::{Setup, World};
 use crate::server::RedisServer;
 
 const IN_DOUBT: &[Mishap] = &[Mishap::Refused, Mishap::Dropped, Mishap::Delayed, Mishap::ReplyDropped];
@@ -19,10 +28,14 @@ const IN_DOUBT: &[Mishap] = &[Mishap::Refused, Mishap::Dropped, Mishap::Delayed,
 /// Plays every seed, so that a failure lists all that went wrong.
 fn play(hosts: usize, mishaps: &'static [Mishap], kills: bool) {
     let redis = RedisServer::start();
-    let seeds = std::env::var("WEIR_SEEDS").map_or(4, |count| count.parse().unwrap());
+    let seeds = std::env::var("WEIR_SEEDS").map_or(6, |count| count.parse().unwrap());
     let fails = |&seed: &u64| {
+        // Nothing ages out of ten years, so there a charge that is lost or made twice shows for good.
+        let window = if seed % 3 == 0 { TEN_YEARS } else { 60 * SECOND };
+        let round_trip = [0, 140, 0, 70, 200][seed as usize % 5] * MILLISECOND;
         let name = format!("seed {seed}, {hosts} hosts, {mishaps:?}");
-        catch_unwind(AssertUnwindSafe(|| World::new(&redis, name, seed, hosts, mishaps, kills).run(1500))).is_err()
+        let setup = Setup { name, seed, hosts, round_trip, mishaps, definitions: storm::definitions(seed, window) };
+        catch_unwind(AssertUnwindSafe(|| World::new(&redis, setup).weather_storms(kills))).is_err()
     };
     assert_eq!((0..seeds).filter(fails).collect::<Vec<_>>(), [0; 0], "these seeds failed");
 }
@@ -45,19 +58,4 @@ fn one_host_whose_messages_and_workers_are_lost() {
 #[test]
 fn three_hosts_whose_messages_and_workers_are_lost() {
     play(3, IN_DOUBT, true);
-}
-
-#[test]
-fn a_release_whose_reply_is_late_frees_no_other_holders_slot() {
-    World::new(&RedisServer::start(), "late".into(), 0, 1, &[Mishap::Refused], false)
-        .release_a_slot_with_a_late_reply();
-}
-
-#[test]
-fn a_late_reply_does_not_undo_a_refund_that_is_owed() {
-    let redis = RedisServer::start();
-    // The seed picks the algorithm.
-    for seed in 0..12 {
-        World::new(&redis, format!("seed {seed}"), seed, 1, &[Mishap::Refused], false).refund_before_a_late_reply();
-    }
 }

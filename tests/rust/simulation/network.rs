@@ -36,7 +36,7 @@ impl Message {
     }
 }
 
-/// In place of a timeout, which would take real time. The first leaves the breaker closed, as a first timeout does.
+/// What a message that is lost may get before its timeout. The first leaves the breaker closed.
 pub const LOST: [&[u8]; 2] = [b"-ERR the proxy timed out\r\n", b"no reply\r\n"];
 pub const REFUSAL: &[u8] = b"-READONLY You can't write against a read only replica.\r\n";
 

@@ -2,16 +2,21 @@
 
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
 use std::sync::mpsc::{Sender, channel};
 
-use weir::algorithm::Rule;
+use weir::algorithm::{Algorithm, Calendar, Period, Rule, Zone};
 use weir::backend::{Action, Options};
 use weir::host::Place;
 use weir::limiter::{self, Decision, Limiter, OnFailure, Part, Settings, Store};
+use weir::time::{MILLISECOND, Micros, SECOND, seconds};
 
+use super::clock::Clock;
 use super::network::Event;
+
+pub const TIMEOUT: Micros = 250 * MILLISECOND;
+pub const LOCKOUT: Micros = 20 * SECOND;
 
 /// One limit, on a key of its own.
 #[derive(Clone, Copy, Debug)]
@@ -20,6 +25,12 @@ pub struct Definition {
     pub rule: Rule,
     pub locks_out: bool,
     pub is_leased: bool,
+}
+
+impl Definition {
+    pub fn plain(name: &'static str, rule: Result<Rule, impl std::fmt::Debug>) -> Self {
+        Self { name, rule: rule.unwrap(), locks_out: false, is_leased: false }
+    }
 }
 
 /// Limits go by their place among the definitions, and admissions by a ticket.
@@ -46,9 +57,15 @@ pub enum Call {
     Reset {
         limit: usize,
     },
-    /// Tries Redis past an open breaker, which would otherwise wait a real second.
+    /// Tries Redis past an open breaker.
     Unblock {
         limit: usize,
+    },
+    /// An attempt on another key, which no account follows.
+    Visit {
+        limit: usize,
+        key: usize,
+        cost: u64,
     },
 }
 
@@ -56,19 +73,28 @@ pub enum Call {
 pub struct Outcome {
     pub is_allowed: bool,
     pub is_degraded: bool,
+    pub used: u64,
 }
 
-pub fn limiters(folder: &Path, url: &str, prefix: &str, definitions: &[Definition]) -> Vec<Rc<Limiter>> {
+impl Outcome {
+    fn of(decision: &Decision) -> Self {
+        let used = decision.verdict().used as u64;
+        Self { is_allowed: decision.is_allowed(), is_degraded: decision.is_degraded(), used }
+    }
+}
+
+fn limiters(folder: &Path, url: &str, prefix: &str, definitions: &[Definition]) -> Vec<Rc<Limiter>> {
     let place = Place::parse(folder.to_str().unwrap().as_bytes(), b"1M").unwrap();
     let (url, prefix) = (url.as_bytes(), prefix.as_bytes());
-    let settings = Settings { url, prefix, timeout_seconds: 3600.0, place, ..Settings::default() };
+    let settings = Settings { url, prefix, timeout_seconds: seconds(TIMEOUT), place, ..Settings::default() };
     let store = Store::new(settings).unwrap();
-    let hour_if = |is_set| if is_set { 3600.0 } else { 0.0 };
     let limiter = |definition: &Definition| {
+        let is_calendar = matches!(definition.rule.algorithm, Algorithm::Calendar { .. });
         let options = Options {
             name: Some(definition.name.as_bytes()),
-            lockout_seconds: hour_if(definition.locks_out),
-            lease_seconds: hour_if(definition.is_leased),
+            lockout_seconds: if definition.locks_out { seconds(LOCKOUT) } else { 0.0 },
+            lease_seconds: if definition.is_leased { 3600.0 } else { 0.0 },
+            calendar: is_calendar.then(|| Calendar::new(Period::Hour, Zone::at_offset(0).unwrap(), None).unwrap()),
             ..Options::default()
         };
         Limiter::new(store.clone(), definition.rule, OnFailure::Local, options).unwrap()
@@ -76,37 +102,42 @@ pub fn limiters(folder: &Path, url: &str, prefix: &str, definitions: &[Definitio
     definitions.iter().map(limiter).collect()
 }
 
-pub fn decide(limiters: &[Rc<Limiter>], limits: &[usize], cost: u64, action: Action) -> Decision {
-    let parts: Vec<_> = limits.iter().map(|&limit| Part::new(&limiters[limit], b"key", cost)).collect();
-    limiter::decide(&parts, action, None).unwrap()
-}
-
 pub fn start(
-    folder: PathBuf,
-    url: String,
-    prefix: String,
-    definitions: Vec<Definition>,
+    folder: &Path,
+    url: &str,
+    prefix: &str,
+    definitions: &[Definition],
+    clock: &'static Clock,
     events: Sender<Event>,
 ) -> Sender<Call> {
+    let (folder, url, prefix, definitions) =
+        (folder.to_owned(), url.to_owned(), prefix.to_owned(), definitions.to_vec());
     let (sender, calls) = channel();
     let last_words = events.clone();
     let work = move || {
+        clock.follow();
         let limiters = limiters(&folder, &url, &prefix, &definitions);
+        let decide = |limits: &[usize], key: &[u8], cost, action| {
+            let parts: Vec<_> = limits.iter().map(|&limit| Part::new(&limiters[limit], key, cost)).collect();
+            limiter::decide(&parts, action, None).unwrap()
+        };
         let mut decisions = HashMap::<usize, Decision>::new();
         for call in calls {
             let mut outcome = Outcome::default();
             match call {
                 Call::Attempt { ticket, limits, cost } => {
-                    let decision = decide(&limiters, &limits, cost, Action::Attempt);
-                    outcome = Outcome { is_allowed: decision.is_allowed(), is_degraded: decision.is_degraded() };
-                    decisions.insert(ticket, decision);
+                    let decision = decide(&limits, b"key", cost, Action::Attempt);
+                    outcome = Outcome::of(decisions.entry(ticket).or_insert(decision));
                 }
                 Call::Settle { ticket, cost } => decisions[&ticket].settle(cost, None).unwrap(),
                 Call::Refund { ticket } => decisions[&ticket].refund(),
                 Call::Extend { ticket } => outcome.is_allowed = decisions[&ticket].extend(None),
-                Call::Peek { limit } => drop(decide(&limiters, &[limit], 0, Action::Peek)),
+                Call::Peek { limit } => outcome = Outcome::of(&decide(&[limit], b"key", 0, Action::Peek)),
                 Call::Reset { limit } => drop(limiters[limit].administer(b"key", Action::Reset, None)),
                 Call::Unblock { limit } => drop(limiters[limit].administer(b"key", Action::Unblock, None)),
+                Call::Visit { limit, key, cost } => {
+                    outcome = Outcome::of(&decide(&[limit], key.to_string().as_bytes(), cost, Action::Attempt));
+                }
             }
             if events.send(Event::Finished(outcome)).is_err() {
                 return;

@@ -1,263 +1,144 @@
-//! One seed's hosts, workers and messages, and the choice of what happens next.
+//! One seed's hosts, workers and messages: how a call runs, and what is checked as it does.
 
-use std::os::unix::net::UnixStream;
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use fastrand::Rng;
-use weir::algorithm::Rule;
-use weir::backend::Action;
-use weir::time::{TEN_YEARS, seconds};
+use weir::time::{MILLISECOND, Micros, SECOND};
 
 use super::account::Account;
+use super::ageing::HOUR;
+use super::clock::Clock;
 use super::network::{self, Event, LOST, Message, Mishap, REFUSAL};
+use super::server::Server;
 use super::worker::{self, Call, Definition, Outcome};
+use crate::bound::START;
 use crate::host::Host;
-use crate::relay::exchange;
 use crate::server::RedisServer;
 
-const WORKERS_ON_A_HOST: usize = 4;
+pub const WORKERS_ON_A_HOST: usize = 4;
+/// A host probes once in this time, and has as long again to be rid of its fallback.
+const RECOVERY: Micros = SECOND;
 
-// The places of the limits among the definitions.
-const AMPLE: usize = 0;
-const TIGHT: usize = 1;
-const LOGIN: usize = 2;
-const LEASED: usize = 3;
-const SLOTS: usize = 4;
-const OTHER_TRAFFIC: usize = 5;
+pub struct Setup {
+    pub name: String,
+    pub seed: u64,
+    pub hosts: usize,
+    pub round_trip: Micros,
+    pub mishaps: &'static [Mishap],
+    pub definitions: Vec<Definition>,
+}
 
-pub struct World<'a> {
-    name: String,
-    random: Rng,
-    mishaps: &'static [Mishap],
-    kills: bool,
-    redis: &'a RedisServer,
-    to_redis: UnixStream,
-    events: Receiver<Event>,
-    hosts: Vec<Host>,
-    /// For each host, how many of a hundred messages meet a mishap.
-    loss: Vec<u8>,
-    workers: Vec<Worker>,
-    accounts: Vec<Account>,
+pub struct World {
+    pub name: String,
+    pub random: Rng,
+    pub clock: &'static Clock,
+    pub mishaps: &'static [Mishap],
+    /// The last only watches, and is next to Redis.
+    pub sites: Vec<Site>,
+    pub workers: Vec<Worker>,
+    pub accounts: Vec<Account>,
     /// Each ticket's limits.
-    tickets: Vec<Vec<usize>>,
-    delayed: Vec<Delayed>,
+    pub tickets: Vec<Vec<usize>>,
+    pub delayed: Vec<Delayed>,
+    server: Server,
+    events: Receiver<Event>,
+    deadlines: Receiver<Micros>,
 }
 
-struct Worker {
-    host: usize,
-    calls: Sender<Call>,
-    call: Option<Call>,
-    /// The message that it waits on, and the reply if Redis has run it.
-    message: Option<Message>,
-    reply: Option<Vec<u8>>,
-    /// Each account's, when it sent that message.
-    activity: Vec<u64>,
+/// A host, and its way to Redis.
+pub struct Site {
+    /// How many of a hundred messages meet a mishap.
+    pub loss: u8,
+    host: Host,
+    round_trip: Micros,
+    last_mishap: Micros,
+    /// When it first sent a message once a probe was due after that.
+    healed_at: Option<Micros>,
+}
+
+pub struct Worker {
+    pub host: usize,
+    pub call: Option<Call>,
+    pub flight: Option<Flight>,
     /// The admissions that it may still change.
-    tickets: Vec<usize>,
-    is_dead: bool,
+    pub tickets: Vec<usize>,
+    pub is_dead: bool,
+    calls: Sender<Call>,
+    began_at: Micros,
+    outcome: Outcome,
 }
 
-struct Delayed {
+/// The message that a worker waits on.
+pub struct Flight {
+    /// Once its fate is settled.
+    pub reply: Option<Vec<u8>>,
+    message: Message,
+    answered_at: Micros,
+    deadline: Micros,
+    has_met_mishap: bool,
+    /// Each account's, when it was sent.
+    activity: Vec<u64>,
+}
+
+pub struct Delayed {
     command: Vec<u8>,
     of: Call,
 }
 
-/// Nothing ages out in a run, so the accounts need no clock.
-fn definitions(random: &mut Rng) -> Vec<Definition> {
-    let window = seconds(TEN_YEARS);
-    let mut any_rule = |limit: i64| match random.u8(..4) {
-        0 => Rule::sliding_log(limit, window),
-        1 => Rule::sliding_counter(limit, window),
-        2 => Rule::fixed_window(limit, window, true),
-        _ => Rule::token_bucket(limit, limit as f64 / window * 10.0),
-    };
-    let plain = |name, rule: Result<_, _>| Definition { name, rule: rule.unwrap(), locks_out: false, is_leased: false };
-    vec![
-        Definition { locks_out: true, ..plain("ample", any_rule(20_000)) },
-        Definition { locks_out: true, ..plain("tight", any_rule(150)) },
-        Definition { locks_out: true, ..plain("login", any_rule(8)) },
-        Definition { is_leased: true, ..plain("leased", any_rule(400)) },
-        plain("slots", Rule::slots(3, 3600.0)),
-        plain("other", any_rule(1)),
-    ]
-}
-
-impl<'a> World<'a> {
-    pub fn new(
-        redis: &'a RedisServer,
-        name: String,
-        seed: u64,
-        host_count: usize,
-        mishaps: &'static [Mishap],
-        kills: bool,
-    ) -> Self {
+impl World {
+    pub fn new(redis: &RedisServer, setup: Setup) -> Self {
+        let Setup { name, seed, hosts, round_trip, mishaps, definitions } = setup;
         let (mut random, (sender, events)) = (Rng::with_seed(seed), channel());
-        let (definitions, hosts) = (definitions(&mut random), Vec::from_iter((0..host_count).map(|_| Host::new())));
-        let mut workers = Vec::new();
-        for (host, Host(folder)) in hosts.iter().enumerate() {
-            let url = network::listen(folder, sender.clone());
-            workers.extend((0..WORKERS_ON_A_HOST).map(|_| Worker {
-                host,
-                calls: worker::start(folder.clone(), url.clone(), name.clone(), definitions.clone(), sender.clone()),
+        // A calendar's period ends early in the run.
+        let (clock, deadlines) = Clock::new(START.next_multiple_of(HOUR) - random.u64(30 * SECOND..150 * SECOND));
+        let (mut sites, mut workers) = (Vec::new(), Vec::new());
+        for index in 0..=hosts {
+            let (round_trip, count) = if index < hosts { (round_trip, WORKERS_ON_A_HOST) } else { (0, 1) };
+            let site = Site { loss: 0, host: Host::new(), round_trip, last_mishap: 0, healed_at: None };
+            let url = network::listen(&site.host.0, sender.clone());
+            workers.extend((0..count).map(|_| Worker {
+                host: index,
                 call: None,
-                message: None,
-                reply: None,
-                activity: Vec::new(),
+                flight: None,
                 tickets: Vec::new(),
                 is_dead: false,
+                calls: worker::start(&site.host.0, &url, &name, &definitions, clock, sender.clone()),
+                began_at: 0,
+                outcome: Outcome::default(),
             }));
+            sites.push(site);
         }
-        Self {
-            name,
-            random,
-            mishaps,
-            kills,
-            redis,
-            to_redis: UnixStream::connect(&redis.socket).unwrap(),
-            events,
-            loss: vec![0; host_count],
-            hosts,
-            workers,
-            accounts: definitions.into_iter().map(Account::new).collect(),
-            tickets: Vec::new(),
-            delayed: Vec::new(),
-        }
+        let accounts = definitions.into_iter().map(|definition| Account::new(definition, clock)).collect();
+        let (server, tickets, delayed) = (Server::new(redis, clock), Vec::new(), Vec::new());
+        Self { name, random, clock, mishaps, sites, workers, accounts, tickets, delayed, server, events, deadlines }
     }
 
-    pub fn run(mut self, steps: usize) {
-        (0..steps * self.hosts.len()).for_each(|_| self.step());
-        self.loss.fill(0);
-        for worker in self.living() {
-            self.finish(worker);
-            while let Some(ticket) = self.workers[worker].tickets.pop() {
-                if self.tickets[ticket].contains(&SLOTS) {
-                    self.make(worker, Call::Refund { ticket });
-                }
-            }
-        }
-        self.on_each_host(Call::Unblock { limit: OTHER_TRAFFIC });
-        self.on_each_host(Call::Peek { limit: LEASED });
-        self.await_the_truth();
-        while !self.delayed.is_empty() {
-            self.deliver_a_delayed_message();
-        }
-        self.await_the_truth();
-        self.hosts.iter().for_each(|host| network::stop_listening(&host.0));
+    pub fn hosts(&self) -> usize {
+        self.sites.len() - 1
     }
 
-    /// Every slot is taken. One is released, and another worker takes it while the release's reply is on its way. Then
-    /// that reply is lost, and Redis with it.
-    pub fn release_a_slot_with_a_late_reply(mut self) {
-        let take_a_slot = |world: &mut Self, worker| {
-            world.tickets.push(vec![SLOTS]);
-            world.make(worker, Call::Attempt { ticket: world.tickets.len() - 1, limits: vec![SLOTS], cost: 1 });
-        };
-        (0..3).for_each(|_| take_a_slot(&mut self, 0));
-        self.begin(0, Call::Refund { ticket: 0 });
-        self.move_message(0);
-        take_a_slot(&mut self, 1);
-        self.workers[0].reply = Some(LOST[1].to_vec());
-        self.loss.fill(100);
-        self.finish(0);
-        take_a_slot(&mut self, 2);
-        assert_eq!([1, 2].map(|worker| self.workers[worker].tickets.len()), [1, 0]);
-        network::stop_listening(&self.hosts[0].0);
+    pub fn set_loss(&mut self, loss: u8) {
+        let hosts = self.hosts();
+        self.sites[..hosts].iter_mut().for_each(|site| site.loss = loss);
     }
 
-    /// A refund finds Redis gone while a reply that still has its charge is on its way.
-    pub fn refund_before_a_late_reply(mut self) {
-        let attempt = |world: &mut Self, worker, cost| {
-            world.tickets.push(vec![TIGHT]);
-            world.begin(worker, Call::Attempt { ticket: world.tickets.len() - 1, limits: vec![TIGHT], cost });
-        };
-        attempt(&mut self, 0, 100);
-        self.finish(0);
-        attempt(&mut self, 1, 10);
-        self.move_message(1);
-        self.loss.fill(100);
-        self.make(0, Call::Refund { ticket: 0 });
-        self.finish(1);
-        for (worker, cost) in [(2, 140), (3, 1)] {
-            attempt(&mut self, worker, cost);
-            self.finish(worker);
-        }
-        assert_eq!([2, 3].map(|worker| self.workers[worker].tickets.len()), [1, 0], "{}", self.name);
-        network::stop_listening(&self.hosts[0].0);
+    pub fn attempt(&mut self, limits: &[usize], cost: u64) -> Call {
+        self.tickets.push(limits.to_vec());
+        Call::Attempt { ticket: self.tickets.len() - 1, limits: limits.to_vec(), cost }
     }
 
-    /// The hosts serve only another key, until Redis holds what the accounts say.
-    fn await_the_truth(&mut self) {
-        let (observer, deadline) = (Host::new(), Instant::now() + Duration::from_secs(5));
-        let definitions: Vec<_> = self.accounts.iter().map(|account| account.definition).collect();
-        let limiters = worker::limiters(&observer.0, &self.redis.url(), &self.name, &definitions);
-        loop {
-            self.on_each_host(Call::Peek { limit: OTHER_TRAFFIC });
-            let problem = |(limit, account): (usize, &Account)| {
-                let decision = worker::decide(&limiters, &[limit], 0, Action::Peek);
-                let problem = account.check_end(decision.verdict().used as u64, !decision.is_allowed()).err()?;
-                Some(format!("{:?}: {problem}", account.definition))
-            };
-            let problems: Vec<_> = self.accounts.iter().enumerate().filter_map(problem).collect();
-            if problems.is_empty() {
-                return;
-            }
-            assert!(Instant::now() < deadline, "{}: {problems:#?}", self.name);
-            std::thread::sleep(Duration::from_millis(20));
-        }
+    pub fn make(&mut self, worker: usize, call: Call) -> Outcome {
+        self.begin(worker, call);
+        self.finish(worker)
     }
 
-    fn step(&mut self) {
-        let living = self.living();
-        let worker = living[self.random.usize(..living.len())];
-        let host = self.workers[worker].host;
-        match self.random.u16(..600) {
-            0..10 => self.loss[host] = *self.random.choice(&[0, 0, 0, 15, 50, 100]).unwrap(),
-            10..25 if !self.delayed.is_empty() => self.deliver_a_delayed_message(),
-            25 if self.may_kill(worker) => {
-                self.meet(worker, Mishap::Delayed);
-                self.workers[worker].is_dead = true;
-            }
-            _ if self.workers[worker].call.is_some() => self.move_message(worker),
-            _ => {
-                let call = self.choose_call(worker);
-                self.begin(worker, call);
-            }
-        }
+    /// Makes a call from a host that knows nothing but what Redis holds.
+    pub fn watch(&mut self, call: Call) -> Outcome {
+        self.make(self.workers.len() - 1, call)
     }
 
-    fn choose_call(&mut self, worker: usize) -> Call {
-        let (host, tickets) = (self.workers[worker].host, &self.workers[worker].tickets);
-        if !tickets.is_empty() && self.random.bool() {
-            let index = self.random.usize(..tickets.len());
-            let (ticket, choice) = (tickets[index], self.random.u8(..6));
-            if choice == 0 && self.tickets[ticket].contains(&SLOTS) {
-                return Call::Extend { ticket };
-            }
-            self.workers[worker].tickets.swap_remove(index);
-            return match self.tickets[ticket][..] {
-                [AMPLE | TIGHT] if choice > 1 => Call::Settle { ticket, cost: self.random.u64(..12) },
-                _ => Call::Refund { ticket },
-            };
-        }
-        let (limits, cost) = match self.random.u8(..24) {
-            0..2 => return Call::Unblock { limit: *self.random.choice(&[AMPLE, SLOTS, OTHER_TRAFFIC]).unwrap() },
-            2 => return Call::Reset { limit: LOGIN },
-            3 => return Call::Peek { limit: self.random.usize(..OTHER_TRAFFIC) },
-            4..6 => (vec![LOGIN], 1),
-            6..8 => (vec![TIGHT], self.random.u64(1..10)),
-            8..11 => (vec![SLOTS], 1),
-            11 => (vec![AMPLE, SLOTS], 1),
-            12 => (vec![AMPLE, TIGHT], self.random.u64(1..10)),
-            // A second worker could wait for the first's renewal, and so neither send nor finish.
-            16.. if !self.workers.iter().any(|other| other.host == host && self.may_renew(other)) => (vec![LEASED], 1),
-            _ => (vec![AMPLE], self.random.u64(1..40)),
-        };
-        self.tickets.push(limits.clone());
-        Call::Attempt { ticket: self.tickets.len() - 1, limits, cost }
-    }
-
-    fn begin(&mut self, worker: usize, call: Call) {
+    pub fn begin(&mut self, worker: usize, call: Call) {
         let host = self.workers[worker].host;
         match call {
             Call::Attempt { ticket, cost, .. } => {
@@ -268,12 +149,141 @@ impl<'a> World<'a> {
             _ => self.note_reset(&call),
         }
         self.workers[worker].calls.send(call.clone()).unwrap();
-        self.workers[worker].call = Some(call);
+        (self.workers[worker].call, self.workers[worker].began_at) = (Some(call), self.clock.now());
         self.let_run(worker);
     }
 
-    fn end(&mut self, worker: usize, outcome: Outcome) {
-        let (call, name) = (self.workers[worker].call.take().unwrap(), self.name.clone());
+    pub fn finish(&mut self, worker: usize) -> Outcome {
+        while self.workers[worker].call.is_some() {
+            self.move_message(worker);
+        }
+        self.workers[worker].outcome
+    }
+
+    pub fn pass_time(&mut self, span: Micros) {
+        self.pass_until(self.clock.now() + span);
+    }
+
+    /// The messages that are due meanwhile are answered at their times.
+    fn pass_until(&mut self, end: Micros) {
+        loop {
+            let due = |index: usize| Some((self.workers[index].flight.as_ref()?.answered_at, index));
+            match self.living().into_iter().filter_map(due).min() {
+                Some((time, worker)) if time < end => self.move_message(worker),
+                _ => return self.clock.advance_to(end),
+            }
+        }
+    }
+
+    /// Takes a worker's message to Redis unless it meets a mishap, or else brings the reply back.
+    pub fn move_message(&mut self, index: usize) {
+        let worker = &self.workers[index];
+        let (flight, host) = (worker.flight.as_ref().unwrap(), worker.host);
+        if flight.reply.is_some() {
+            if flight.answered_at > self.clock.now() {
+                self.pass_until(flight.answered_at);
+            }
+            self.answer(index);
+        } else if self.random.u8(..100) < self.sites[host].loss {
+            let mishap = *self.random.choice(self.mishaps).unwrap();
+            self.meet(index, mishap);
+        } else {
+            let (reply, call) = (self.server.run(&flight.message.command), worker.call.clone());
+            self.workers[index].flight.as_mut().unwrap().reply = Some(reply);
+            self.note_reset(&call.unwrap());
+        }
+    }
+
+    /// For a message that Redis has run, only its reply can be lost.
+    pub fn meet(&mut self, index: usize, mishap: Mishap) {
+        let worker = &mut self.workers[index];
+        let (flight, call) = (worker.flight.as_mut().unwrap(), worker.call.clone().unwrap());
+        let command = flight.message.command.clone();
+        match mishap {
+            _ if flight.reply.is_some() => {}
+            Mishap::Delayed => self.delayed.push(Delayed { command, of: call.clone() }),
+            Mishap::ReplyDropped => drop(self.server.run(&command)),
+            Mishap::Refused | Mishap::Dropped => {}
+        }
+        flight.has_met_mishap = true;
+        self.sites[worker.host].note_mishap(self.clock.now());
+        if mishap == Mishap::Refused {
+            flight.reply = Some(REFUSAL.to_vec());
+            return;
+        }
+        flight.reply = Some(self.random.choice(LOST).unwrap().to_vec());
+        if self.mishaps.len() == 1 || self.random.bool() {
+            flight.answered_at = flight.deadline;
+        }
+        match call {
+            Call::Attempt { ticket, .. } | Call::Settle { ticket, .. } | Call::Refund { ticket } => {
+                self.book(ticket, |account| account.doubt(ticket));
+            }
+            Call::Peek { limit } => self.accounts[limit].doubt_slice(None),
+            _ => self.note_reset(&call),
+        }
+    }
+
+    pub fn deliver_a_delayed_message(&mut self) {
+        let message = self.delayed.swap_remove(self.random.usize(..self.delayed.len()));
+        self.server.run(&message.command);
+        match message.of {
+            Call::Attempt { ticket, .. } | Call::Settle { ticket, .. } => {
+                self.book(ticket, |account| account.run_late(ticket));
+            }
+            call => self.note_reset(&call),
+        }
+    }
+
+    /// Without the one that watches.
+    pub fn living(&self) -> Vec<usize> {
+        (0..self.workers.len() - 1).filter(|&index| !self.workers[index].is_dead).collect()
+    }
+
+    fn answer(&mut self, index: usize) {
+        let flight = self.workers[index].flight.take().unwrap();
+        for (account, &activity) in self.accounts.iter_mut().zip(&flight.activity) {
+            account.end_flight(activity);
+        }
+        if flight.has_met_mishap {
+            self.sites[self.workers[index].host].note_mishap(self.clock.now());
+        }
+        flight.message.answer(&flight.reply.unwrap());
+        self.let_run(index);
+    }
+
+    fn let_run(&mut self, worker: usize) {
+        const PATIENCE: Duration = Duration::from_secs(60);
+        match self.events.recv_timeout(PATIENCE).expect("the worker is stuck") {
+            Event::Sent(message) => {
+                let deadline = self.deadlines.recv_timeout(PATIENCE).expect("the worker waits for no reply");
+                self.take_off(worker, message, deadline);
+            }
+            Event::Finished(outcome) => self.end(worker, outcome),
+            Event::Panicked => panic!("{}: a worker has panicked", self.name),
+        }
+    }
+
+    fn take_off(&mut self, index: usize, message: Message, deadline: Micros) {
+        let (worker, now) = (&mut self.workers[index], self.clock.now());
+        let site = &mut self.sites[worker.host];
+        let (answered_at, left) = (now + site.round_trip, (deadline - now) / MILLISECOND);
+        // A PING only looks into an error that has failed the call already.
+        let is_ping = message.command.ends_with(b"\nPING\r\n");
+        assert!(answered_at < deadline || is_ping, "{}: {:?} sends with {left} ms left", self.name, worker.call);
+        if now >= site.last_mishap + RECOVERY {
+            site.healed_at.get_or_insert(now);
+        }
+        let activity = self.accounts.iter().map(|account| account.activity).collect();
+        worker.flight = Some(Flight { reply: None, message, answered_at, deadline, has_met_mishap: is_ping, activity });
+    }
+
+    fn end(&mut self, index: usize, outcome: Outcome) {
+        let (worker, name) = (&mut self.workers[index], self.name.clone());
+        let call = worker.call.take().unwrap();
+        worker.outcome = outcome;
+        let has_recovered = self.sites[worker.host].healed_at.is_some_and(|time| time + RECOVERY < worker.began_at);
+        assert!(!(outcome.is_degraded && has_recovered), "{name}: {call:?} is degraded long after the last mishap");
         match call {
             Call::Attempt { ticket, ref limits, .. } => {
                 let may_deny = limits.iter().any(|&limit| self.accounts[limit].may_deny());
@@ -283,88 +293,14 @@ impl<'a> World<'a> {
                     assert_eq!(problem, None, "{name}: {:?}", account.definition);
                 });
                 // Most leased calls are never changed, so that slices run out.
-                let is_kept = outcome.is_allowed && (limits[0] != LEASED || self.random.u8(..8) == 0);
-                self.workers[worker].tickets.extend(is_kept.then_some(ticket));
+                let is_kept = !self.accounts[limits[0]].definition.is_leased || self.random.u8(..8) == 0;
+                self.workers[index].tickets.extend((outcome.is_allowed && is_kept).then_some(ticket));
             }
             Call::Settle { ticket, cost } => self.book(ticket, |account| account.end_change(ticket, cost)),
             Call::Refund { ticket } => self.book(ticket, |account| account.end_change(ticket, 0)),
             Call::Extend { .. } => assert!(outcome.is_allowed, "{name}: a hold was lost"),
             _ => self.note_reset(&call),
         }
-    }
-
-    /// Takes a worker's message to Redis, or the reply back, unless it meets a mishap.
-    fn move_message(&mut self, index: usize) {
-        let is_lost = self.random.u8(..100) < self.loss[self.workers[index].host];
-        let worker = &mut self.workers[index];
-        let reply = match worker.reply.take() {
-            Some(reply) => reply,
-            None if is_lost => {
-                let mishap = *self.random.choice(self.mishaps).unwrap();
-                self.meet(index, mishap);
-                if mishap == Mishap::Refused { REFUSAL } else { LOST[usize::from(self.random.bool())] }.to_vec()
-            }
-            None => {
-                worker.reply = Some(exchange(&mut self.to_redis, &worker.message.as_ref().unwrap().command));
-                let call = worker.call.clone().unwrap();
-                return self.note_reset(&call);
-            }
-        };
-        for (account, &activity) in self.accounts.iter_mut().zip(&self.workers[index].activity) {
-            account.end_flight(activity);
-        }
-        self.workers[index].message.take().unwrap().answer(&reply);
-        self.let_run(index);
-    }
-
-    fn meet(&mut self, index: usize, mishap: Mishap) {
-        let worker = &self.workers[index];
-        let (command, call) = (worker.message.as_ref().unwrap().command.clone(), worker.call.clone().unwrap());
-        match mishap {
-            Mishap::Refused => return,
-            Mishap::Delayed if worker.reply.is_none() => self.delayed.push(Delayed { command, of: call.clone() }),
-            Mishap::ReplyDropped => drop(exchange(&mut self.to_redis, &command)),
-            _ => {}
-        }
-        match call {
-            Call::Attempt { ticket, .. } | Call::Settle { ticket, .. } | Call::Refund { ticket } => {
-                self.book(ticket, |account| account.doubt(ticket));
-            }
-            Call::Peek { limit } => self.accounts[limit].doubt_slice(),
-            _ => self.note_reset(&call),
-        }
-    }
-
-    fn deliver_a_delayed_message(&mut self) {
-        let message = self.delayed.swap_remove(self.random.usize(..self.delayed.len()));
-        exchange(&mut self.to_redis, &message.command);
-        self.note_reset(&message.of);
-    }
-
-    fn let_run(&mut self, worker: usize) {
-        match self.events.recv_timeout(Duration::from_secs(60)).expect("the worker is stuck") {
-            Event::Sent(message) => {
-                self.workers[worker].activity = self.accounts.iter().map(|account| account.activity).collect();
-                self.workers[worker].message = Some(message);
-            }
-            Event::Finished(outcome) => self.end(worker, outcome),
-            Event::Panicked => panic!("{}: a worker has panicked", self.name),
-        }
-    }
-
-    fn make(&mut self, worker: usize, call: Call) {
-        self.begin(worker, call);
-        self.finish(worker);
-    }
-
-    fn finish(&mut self, worker: usize) {
-        while self.workers[worker].call.is_some() {
-            self.move_message(worker);
-        }
-    }
-
-    fn on_each_host(&mut self, call: Call) {
-        (0..self.hosts.len()).for_each(|host| self.make(host * WORKERS_ON_A_HOST, call.clone()));
     }
 
     fn note_reset(&mut self, call: &Call) {
@@ -376,18 +312,16 @@ impl<'a> World<'a> {
     fn book(&mut self, ticket: usize, mut entry: impl FnMut(&mut Account)) {
         self.tickets[ticket].iter().for_each(|&limit| entry(&mut self.accounts[limit]));
     }
+}
 
-    /// It dies in mid-call. Each host's first worker lives on.
-    fn may_kill(&self, index: usize) -> bool {
-        let worker = &self.workers[index];
-        self.kills && !index.is_multiple_of(WORKERS_ON_A_HOST) && worker.call.is_some() && !self.may_renew(worker)
+impl Site {
+    fn note_mishap(&mut self, now: Micros) {
+        (self.last_mishap, self.healed_at) = (now, None);
     }
+}
 
-    fn may_renew(&self, worker: &Worker) -> bool {
-        matches!(&worker.call, Some(Call::Attempt { limits, .. }) if limits[0] == LEASED)
-    }
-
-    fn living(&self) -> Vec<usize> {
-        (0..self.workers.len()).filter(|&index| !self.workers[index].is_dead).collect()
+impl Drop for World {
+    fn drop(&mut self) {
+        self.sites.iter().for_each(|site| network::stop_listening(&site.host.0));
     }
 }

@@ -1,0 +1,115 @@
+//! Single orders of events, played on one host.
+
+use weir::algorithm::Rule;
+use weir::time::{MILLISECOND, Micros, SECOND, TEN_YEARS};
+
+use super::network::Mishap;
+use super::storm::{self, SLOTS, TIGHT};
+use super::worker::{Call, Definition};
+use super::world::{Setup, World};
+use crate::server::RedisServer;
+
+/// Its first two workers have their connections, and Redis has the script.
+fn world(redis: &RedisServer, mishap: &'static [Mishap], round_trip: Micros, definitions: Vec<Definition>) -> World {
+    let name = format!("{round_trip} us, {definitions:?}");
+    let mut world = World::new(redis, Setup { name, seed: 0, hosts: 1, round_trip, mishaps: mishap, definitions });
+    world.watch(Call::Peek { limit: 0 });
+    (0..2).for_each(|worker| _ = world.make(worker, Call::Peek { limit: 0 }));
+    world
+}
+
+fn quotas() -> Vec<Definition> {
+    ["first", "second", "third"].map(|name| Definition::plain(name, Rule::sliding_log(60, 3600.0))).to_vec()
+}
+
+fn is_admitted(world: &mut World, worker: usize, limit: usize, cost: u64) -> bool {
+    let attempt = world.attempt(&[limit], cost);
+    world.make(worker, attempt).is_allowed
+}
+
+#[test]
+fn one_late_reply_from_a_distant_redis_degrades_one_call() {
+    let redis = RedisServer::start();
+    for (round_trip, limits) in [(140, &[0][..]), (70, &[0, 1, 2]), (230, &[0, 1, 2])] {
+        let world = &mut world(&redis, &[Mishap::ReplyDropped], round_trip * MILLISECOND, quotas());
+        let mut degraded = 0;
+        for call in 0..51 {
+            let attempt = world.attempt(limits, 1);
+            world.begin(0, attempt);
+            if call == 5 {
+                world.meet(0, Mishap::ReplyDropped);
+            }
+            degraded += u64::from(world.finish(0).is_degraded);
+        }
+        assert_eq!((degraded, world.watch(Call::Peek { limit: 0 }).used), (1, 52), "{}", world.name);
+    }
+}
+
+#[test]
+fn the_debts_of_two_hundred_keys_reach_a_distant_redis() {
+    let redis = RedisServer::start();
+    for round_trip in [70 * MILLISECOND, 200 * MILLISECOND] {
+        let world = &mut world(&redis, &[Mishap::Refused], round_trip, quotas());
+        world.set_loss(100);
+        (0..200).for_each(|key| _ = world.make(0, Call::Visit { limit: 1, key, cost: 1 }));
+        world.set_loss(0);
+        world.pass_time(SECOND);
+        (0..7).for_each(|_| assert!(is_admitted(world, 0, 0, 1)));
+
+        let paid: u64 = (0..200).map(|key| world.watch(Call::Visit { limit: 1, key, cost: 0 }).used).sum();
+        let start = world.clock.now();
+        assert!(is_admitted(world, 0, 0, 1));
+        assert_eq!((paid, world.clock.now() - start), (200, round_trip));
+    }
+}
+
+#[test]
+fn a_buckets_debt_that_was_sent_in_vain_goes_on_refilling() {
+    let redis = RedisServer::start();
+    for (before, missing) in [(0, 6), (9, 15)] {
+        let bucket = Definition::plain(if before == 0 { "full" } else { "used" }, Rule::token_bucket(100, 1.0));
+        let world = &mut world(&redis, &[Mishap::Dropped], 0, vec![bucket]);
+        assert!(is_admitted(world, 0, 0, before));
+        world.set_loss(100);
+        assert!(is_admitted(world, 0, 0, 91));
+        world.make(0, Call::Peek { limit: 0 });
+        world.pass_time(85 * SECOND);
+        world.set_loss(0);
+        world.make(0, Call::Peek { limit: 0 });
+        assert_eq!(world.watch(Call::Peek { limit: 0 }).used, missing);
+    }
+}
+
+/// Every slot is taken. One is released, and another worker takes it while the release's reply is on its way. Then that
+/// reply is lost, and Redis with it.
+#[test]
+fn a_release_whose_reply_is_late_frees_no_other_holders_slot() {
+    let redis = RedisServer::start();
+    let world = &mut world(&redis, &[Mishap::Refused], 0, storm::definitions(0, TEN_YEARS));
+    (0..3).for_each(|_| assert!(is_admitted(world, 0, SLOTS, 1)));
+    world.begin(0, Call::Refund { ticket: 0 });
+    world.move_message(0);
+    assert!(is_admitted(world, 1, SLOTS, 1));
+    world.meet(0, Mishap::ReplyDropped);
+    world.set_loss(100);
+    world.finish(0);
+    assert!(!is_admitted(world, 2, SLOTS, 1));
+}
+
+/// A refund finds Redis gone while a reply that still has its charge is on its way.
+#[test]
+fn a_late_reply_does_not_undo_a_refund_that_is_owed() {
+    // The seed picks the algorithm.
+    for seed in 0..12 {
+        let redis = RedisServer::start();
+        let world = &mut world(&redis, &[Mishap::Refused], 0, storm::definitions(seed, TEN_YEARS));
+        assert!(is_admitted(world, 0, TIGHT, 100));
+        let attempt = world.attempt(&[TIGHT], 10);
+        world.begin(1, attempt);
+        world.move_message(1);
+        world.set_loss(100);
+        world.make(0, Call::Refund { ticket: 0 });
+        world.finish(1);
+        assert_eq!([140, 1].map(|cost| is_admitted(world, 2, TIGHT, cost)), [true, false], "{}", world.name);
+    }
+}
