@@ -7,6 +7,7 @@ namespace Weir\Bench;
 use Closure;
 use Weir\FixedWindowLimiter;
 use Weir\Limiter;
+use Weir\OnFailure;
 use Weir\Store;
 use Weir\Tests\Support\Host;
 use Weir\Tests\Support\Redis;
@@ -28,6 +29,61 @@ final class LocalCalls
             return Workload::store($servers[] = new Redis());
         });
         self::fullSegments($report);
+        self::keptCalls($report);
+        self::keptKeys($report);
+    }
+
+    private static function keptCalls(Report $report): void
+    {
+        [$store, $calls] = [new Store(Scratch::segment()), []];
+        foreach (['a minute' => 60, 'a day' => 86_400] as $span => $window) {
+            foreach (Workload::limiters($store, window: $window) as $name => $limiter) {
+                $calls["{$name}, {$span}"] = $limiter->allow(...);
+            }
+        }
+        $peer = static fn(string $row): string => strstr($row, ',', before_needle: true) . ', a minute';
+        $report->table('`allow` on a limit that is kept', 'µs a call', Workload::race($calls, 50), 'a minute', $peer);
+    }
+
+    private static function keptKeys(Report $report): void
+    {
+        $rows = [];
+        foreach (Sample::$isQuick ? [2000, 20_000] : [200_000, 2_000_000] as $keys) {
+            $rows[number_format($keys) . ' keys'] = self::keep($keys);
+        }
+        $units = [
+            'Keeping a new key' => 'µs a call',
+            'The longest of those calls' => 'ms',
+            'The file of kept counts' => 'bytes a key',
+            'The first call after a reboot' => 'µs a key',
+        ];
+        foreach (array_keys($units) as $column => $title) {
+            $figures = array_map(static fn(array $row): float => $row[$column], $rows);
+            $report->table($title, $units[$title], Sample::once($figures), array_key_first($rows));
+        }
+    }
+
+    /** The table grows from nothing, and the file is rewritten each time that it has doubled. */
+    private static function keep(int $keys): array
+    {
+        $url = Scratch::segment();
+        ini_set('weir.local_size', '320M');
+        $store = new Store($url);
+        ini_restore('weir.local_size');
+        $limiter = new FixedWindowLimiter($store, 1, 86_400, onFailure: OnFailure::Throw, aligned: false);
+        $store->ping();
+        for ([$key, $longest, $start] = [0, 0, $before = hrtime(true)]; $key < $keys; $key++, $before = $after) {
+            $limiter->allow($key);
+            $longest = max($longest, ($after = hrtime(true)) - $before);
+        }
+        $segment = $store->describe()['segment'];
+        $bytes = array_sum(array_map(filesize(...), glob(ini_get('weir.data_directory') . '/' . basename($segment) . '+kept*')));
+
+        unlink($segment);
+        usleep(1_050_000);
+        $restore = Workload::time($limiter->allow(...), ['0'], passes: 1, expected: false);
+
+        return [(($before - $start) / 1000) / $keys, $longest / 1e6, $bytes / $keys, $restore / $keys];
     }
 
     private static function fullSegments(Report $report): void
@@ -51,7 +107,7 @@ final class LocalCalls
     {
         $contenders = [];
         foreach (['10,000 keys' => 10_000, '100,000 keys' => 100_000] as $name => $clients) {
-            $limiter = Workload::limiters($newStore(), limit: 1000, window: 3600)['Weir counter'];
+            $limiter = Workload::limiters($newStore(), limit: 1000, window: 1800)['Weir counter'];
             $keys = Workload::keys($clients);
             Workload::time($limiter->allow(...), $keys, passes: 1);
             $contenders[$name] = static function () use ($limiter, $keys, $calls): float {

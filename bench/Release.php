@@ -32,7 +32,29 @@ final class Release
         self::time($report, 'An admitted call on Redis', $server->url(), self::ALGORITHMS, $sides);
         self::time($report, '`attempt` and `report` on Redis', $server->url(), self::REPORTED, $sides);
         self::time($report, '`attempt` and `report` on local://', 'local://', self::REPORTED, $sides);
+        self::time($report, 'An admitted call on local://', 'local://', self::ALGORITHMS, $sides);
+        self::crowd($report, $sides);
         self::instructions($report, $server, $sides);
+    }
+
+    private static function crowd(Report $report, array $sides): void
+    {
+        $code = '$limiter = new Weir\FixedWindowLimiter(new Weir\Store(timeoutSeconds: 30), 10 ** 12, 60);
+            $limiter->allow("key");
+            usleep((int) max(0, ($argv[1] - hrtime(true)) / 1000));
+            for ($call = 0; $call < 200_000; $call++) $limiter->allow("key");
+            echo hrtime(true);';
+        $race = static fn(array $environment): Closure => static function () use ($code, $environment): float {
+            $start = hrtime(true) + 400_000_000;
+            $begin = static fn(): Process => new Process([PHP_BINARY, '-r', $code, "{$start}"], $environment);
+            $end = static fn(Process $worker): int => $worker->wait() === 0
+                ? (int) $worker->output()
+                : throw new RuntimeException($worker->output());
+
+            return ((max(array_map($end, array_map($begin, range(1, 8)))) - $start) / 1000) / (8 * 200_000);
+        };
+        $samples = Sample::race(array_map($race, $sides), rounds: 9);
+        $report->table('Eight processes on one key of local://', 'µs a call', $samples, self::OLD);
     }
 
     private static function time(Report $report, string $title, string $url, array $kinds, array $sides): void

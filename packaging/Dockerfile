@@ -15,4 +15,5 @@ FROM ${PHP_IMAGE}
 # Rust's libraries need libgcc, which Alpine's images lack.
 RUN if command -v apk; then apk add --no-cache libgcc; fi
 COPY --from=build /stage/ /
-RUN php --ri weir && weir --help
+# Mount a volume here for quotas on local:// to outlast the container.
+RUN chmod 1733 /var/lib/weir && php --ri weir && weir --help

@@ -1,9 +1,11 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<phpunit cacheDirectory="../build/phpunit" defaultTestSuite="extension,redis,web,laravel,fixtures,manual"
+<phpunit cacheDirectory="../build/phpunit" defaultTestSuite="extension,host,redis,web,laravel,fixtures,manual"
          failOnWarning="true" failOnRisky="true" failOnSkipped="true" failOnIncomplete="true" failOnEmptyTestSuite="true"
          displayDetailsOnTestsThatTriggerWarnings="true" displayDetailsOnTestsThatTriggerDeprecations="true">
     <testsuites>
         <testsuite name="extension"><directory>php/Extension</directory></testsuite>
+        <!-- Needs root, for namespaces and several Unix users. -->
+        <testsuite name="host"><directory>php/Host</directory></testsuite>
         <testsuite name="redis"><directory>php/Redis</directory></testsuite>
         <!-- Needs PHP-FPM, phpredis and APCu. -->
         <testsuite name="web"><directory>php/Web</directory></testsuite>

@@ -10,7 +10,11 @@ $(phplibdir)/weir.so:
 	mkdir -p $(phplibdir)
 	cp $(WEIR_LIBRARY).dylib $@ 2>/dev/null || cp $(WEIR_LIBRARY).so $@
 
-install: install-weir-program
+install: install-weir-program install-weir-folder
+
+# For long counts. Without the right to make it, Weir keeps them in /var/tmp.
+install-weir-folder:
+	-test -d $(INSTALL_ROOT)/var/lib/weir || { mkdir -p $(INSTALL_ROOT)/var/lib && mkdir -m 1733 $(INSTALL_ROOT)/var/lib/weir; }
 
 install-weir-program:
 	mkdir -p $(INSTALL_ROOT)$(prefix)/bin

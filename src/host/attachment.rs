@@ -19,6 +19,9 @@ use super::{Place, Segment, Site, Size, file, opening};
 use crate::failure::Failure;
 use crate::time;
 
+/// Each takes a file descriptor or two.
+const MOST_MAPPED: usize = 32;
+
 thread_local! {
     static MAPPED: RefCell<Vec<(Request, Rc<Host>)>> = RefCell::default();
     /// Also those that only an attachment still holds.
@@ -155,6 +158,7 @@ impl Attachment {
         leave_at_fork(&host);
         MAPPED.with_borrow_mut(|mapped| {
             mapped.retain(|(other, known)| !self.makes(other, user) && (known.problem.is_some() || known.is_current()));
+            mapped.drain(..mapped.len().saturating_sub(MOST_MAPPED - 1));
             mapped.push((Request { name: name.to_owned(), place: self.place.clone(), user }, host.clone()));
         });
         Ok(host)

@@ -6,7 +6,7 @@
 mod format;
 mod writer;
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::fs::File;
@@ -32,6 +32,8 @@ pub const KEPT_FROM: Micros = 3600 * SECOND;
 const TIME_FOR_OTHERS: Micros = 2 * MILLISECOND;
 const LAST_ROUNDS: usize = 3;
 const SLOW: Micros = SECOND;
+const RIVAL: &str = "another container keeps its long counts in the same file, and each writes over the other's: \
+    give them one /dev/shm, or each its own weir.data_directory";
 
 #[inline(always)]
 pub fn is_kept(rule: &Rule) -> bool {
@@ -52,7 +54,7 @@ pub fn is_kept(rule: &Rule) -> bool {
 /// What one thread knows of the file.
 #[derive(Default)]
 pub struct Keeper {
-    open: RefCell<Option<OpenFile>>,
+    open: Cell<Option<OpenFile>>,
     /// The Unix second in which it last failed. It tries again in the next.
     failed_in: Cell<u64>,
 }
@@ -76,11 +78,18 @@ impl Host {
             && self.segment.has_unsaved()
             && let Some(turn) = self.segment.lock(KEPT_LOCK).try_acquire()
         {
-            if let Err(error) = writer.write_changes(&mut self.keeper.open.borrow_mut(), self.second.get()) {
-                self.keeper.failed_in.set(self.second.get());
-                self.keeper.open.take();
-                return notices
-                    .push_sparingly(self.signals(), &format!("long counts will not outlast a reboot: {error}"));
+            match writer.write_changes(self.keeper.open.take(), self.second.get()) {
+                Ok(mut open) => {
+                    if std::mem::take(&mut open.had_rival) {
+                        notices.push_sparingly(self.signals(), RIVAL);
+                    }
+                    self.keeper.open.set(Some(open));
+                }
+                Err(error) => {
+                    self.keeper.failed_in.set(self.second.get());
+                    let line = format!("long counts will not outlast a reboot: {error}");
+                    return notices.push_sparingly(self.signals(), &line);
+                }
             }
             drop(turn);
             publish_before_reading();

@@ -49,32 +49,36 @@ pub struct OpenFile {
     path: PathBuf,
     /// The Unix second in which it was seen to be there.
     second: u64,
+    /// Whether it took the place of a file that another segment had written over this one's.
+    pub had_rival: bool,
 }
 
 impl Writer<'_> {
-    pub fn write_changes(&self, open: &mut Option<OpenFile>, second: u64) -> io::Result<()> {
+    pub fn write_changes(&self, open: Option<OpenFile>, second: u64) -> io::Result<OpenFile> {
         let open = match open {
             Some(open) if open.id == self.get(FILE_ID) && open.second == second => open,
-            _ => open.insert(self.open(second)?),
+            _ => self.open(second)?,
         };
-        let written = self.append_unsaved(open).and_then(|()| match self.get(CURSOR) {
-            0 if self.get(END) >= self.get(REWRITE_AT) => self.begin_rewrite(open),
+        let written = self.append_unsaved(&open).and_then(|()| match self.get(CURSOR) {
+            0 if self.get(END) >= self.get(REWRITE_AT) => self.begin_rewrite(&open),
             0 => Ok(()),
-            cursor => self.continue_rewrite(open, cursor as usize - 1),
+            cursor => self.continue_rewrite(&open, cursor as usize - 1),
         });
-        written.map_err(|error| unwritable(&open.path, &error))
+        written.map_err(|error| unwritable(&open.path, &error))?;
+        Ok(open)
     }
 
     /// Finds the segment's file, or else writes a whole one in its place.
     pub fn open(&self, second: u64) -> io::Result<OpenFile> {
         let (path, id) = (choose_path(self.segment, self.site)?, self.get(FILE_ID));
-        let find = || {
+        let mut is_another_there = false;
+        let mut find = || {
             for path in [path.clone(), file::beside(&path, NEXT)] {
                 match super::open(&path, self.site)? {
                     Some((file, header)) if header.id == id && file.metadata()?.len() >= self.get(END) => {
                         return Ok(file);
                     }
-                    Some(_) => {}
+                    Some((_, header)) => is_another_there |= header.id != id,
                     None => break,
                 }
             }
@@ -82,7 +86,8 @@ impl Writer<'_> {
         };
         let file = find().map_err(|error| unwritable(&path, &error))?;
         self.record_folder(&path);
-        Ok(OpenFile { file, id: self.get(FILE_ID), path, second })
+        let had_rival = is_another_there && ![0, self.get(FILE_ID)].contains(&id);
+        Ok(OpenFile { file, id: self.get(FILE_ID), path, second, had_rival })
     }
 
     fn append_unsaved(&self, open: &OpenFile) -> io::Result<()> {
@@ -193,16 +198,16 @@ impl Writer<'_> {
     }
 }
 
-/// Where this process may keep the segment's counts: in the folder that the segment has recorded, or wherever its
-/// file has been moved. No path is taken from the segment, as root must not write where another user says.
+/// Where this process may keep the segment's counts: where it finds the recorded file. It may make a new one only if it
+/// sees the recorded folder, or has a better one than the last resort.
+///
+/// No path is taken from the segment, as root must not write where another user says.
 pub fn choose_path(segment: &Segment, site: &Site) -> io::Result<PathBuf> {
     let [recorded_folder, recorded_file] = [FOLDER_ID, FILE_ID].map(|offset| segment.word(offset).load(Relaxed));
-    let is_recorded = |path: &&PathBuf| {
-        let has_file =
-            |path: &Path| matches!(super::open(path, site), Ok(Some((_, header))) if header.id == recorded_file);
-        folder_id(folder_of(path)) == Some(recorded_folder) || has_file(path) || has_file(&file::beside(path, NEXT))
-    };
-    if let Some(path) = site.kept_paths.iter().find(is_recorded) {
+    let is_recorded =
+        |path: &Path| matches!(super::open(path, site), Ok(Some((_, header))) if header.id == recorded_file);
+    if let Some(path) = site.kept_paths.iter().find(|path| is_recorded(path) || is_recorded(&file::beside(path, NEXT)))
+    {
         return Ok(path.clone());
     }
     let Some(path) = site.kept_paths.iter().find(|path| site.user.can_write_in(folder_of(path))) else {
@@ -212,7 +217,8 @@ pub fn choose_path(segment: &Segment, site: &Site) -> io::Result<PathBuf> {
     };
     let recorded = String::from_utf8_lossy(&load_text(folder_text(segment))).into_owned();
     let is_better = recorded == LAST_DATA_FOLDER && folder_of(path) != Path::new(LAST_DATA_FOLDER);
-    if recorded_folder == 0 || is_better {
+    let sees_recorded = site.kept_paths.iter().any(|path| folder_id(folder_of(path)) == Some(recorded_folder));
+    if recorded_folder == 0 || sees_recorded || is_better {
         return Ok(path.clone());
     }
     Err(io::Error::other(format!(

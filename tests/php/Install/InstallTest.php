@@ -118,7 +118,7 @@ final class InstallTest extends TestCase
     /** A PHP whose php.ini is in this test's folder, as is all else that the installer writes. */
     private function onItsOwnPhp(string $commands): string
     {
-        file_put_contents("{$this->work}/php.ini", "extension_dir={$this->work}/pecl\n");
+        file_put_contents("{$this->work}/php.ini", "extension_dir={$this->work}/pecl\nweir.data_directory={$this->work}/data\n");
 
         return $this->shell('export PHPRC="$PWD" BINDIR="$PWD/bin" PHP_INI_SCAN_DIR="$PWD/conf.d"; ' . $commands);
     }
@@ -131,6 +131,7 @@ final class InstallTest extends TestCase
         self::assertStringContainsString('Weir rate limiting => enabled', $output);
         self::assertStringNotContainsString('Warning', $output);
         self::assertTheProgramRuns("{$this->work}/bin/weir");
+        self::assertSame(0o1733, fileperms("{$this->work}/data") & 0o7777);
 
         $this->onItsOwnPhp('package/install --remove');
         self::assertSame('', $this->shell('find bin conf.d pecl ! -type d'));
@@ -163,7 +164,7 @@ final class InstallTest extends TestCase
     {
         $this->unpackThePackage();
         $this->shell('mv package "a package"; umask 077; DESTDIR="$PWD/a stage" "a package/install"');
-        self::assertSame('', $this->shell('find "a stage" ! -perm -o=r'));
+        self::assertSame("1733 var/lib/weir\n", $this->shell('find "a stage" ! -perm -o=r -printf "%m %P\n"'));
         $this->shell('DESTDIR="$PWD/a stage" "a package/install" --remove');
         self::assertSame('', $this->shell('find "a stage" ! -type d'));
     }
@@ -221,6 +222,7 @@ final class InstallTest extends TestCase
             self::SCRIPT,
         ], ['PHP_INI_SCAN_DIR' => "{$this->work}/stage/etc/php/{$php}/mods-available"]));
         self::assertTheProgramRuns("{$this->work}/stage/usr/bin/weir{$php}");
+        self::assertSame(0o1733, fileperms("{$this->work}/stage/var/lib/weir") & 0o7777);
     }
 
     /** Like Apple's sed, `sed --posix` refuses GNU's shorthands. */

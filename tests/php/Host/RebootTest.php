@@ -1,0 +1,154 @@
+<?php
+
+declare(strict_types=1);
+
+namespace Weir\Tests\Host;
+
+use PHPUnit\Framework\Attributes\TestWith;
+
+/** Long counts outlast their segment, wherever the host lets them. */
+final class RebootTest extends MachineTestCase
+{
+    private const PRIVATE_TMP = [
+        'unshare',
+        '--mount',
+        'sh',
+        '-c',
+        'mkdir -p -m 1777 /var/lib/systemd-private-a && mount --bind /var/lib/systemd-private-a /var/tmp && exec "$@"',
+        'sh',
+    ];
+
+    #[TestWith([true, '/var/lib/weir'])]
+    #[TestWith([false, '/var/tmp'])]
+    public function testAMonthsQuotaThatIsSpentStaysSpent(bool $isInstalled, string $folder): void
+    {
+        $machine = new Machine(isInstalled: $isInstalled);
+        $spend = 'return admitted(new Weir\CalendarLimiter(new Weir\Store(clock: fn () => 1.8e9), 3, Weir\Period::Month));';
+        self::assertSame(3, $machine->run($spend));
+        $machine->reboot();
+        $workers = array_map(static fn($user) => $machine->start($spend, $user), ['root', 'www-data', 'www-data']);
+        self::assertSame([0, 0, 0], array_map(Machine::resultOf(...), $workers));
+        self::assertSame(self::keptFile($folder), $machine->shell('find /var/lib /var/tmp -type f -perm 600'));
+        self::assertSame('', $machine->log());
+    }
+
+    public function testAShortLimitTouchesNoDisk(): void
+    {
+        $machine = new Machine();
+        $machine->run('admitted(new Weir\SlidingWindowLimiter(store(), 3, 3599, lockoutSeconds: 3599));');
+        self::assertSame('', $machine->shell('find /var/lib /var/tmp -type f'));
+    }
+
+    public function testRemovingTheUsersFilesLosesNoQuotaUnderARunningWorker(): void
+    {
+        $machine = new Machine();
+        $worker = $machine->start(<<<'PHP'
+            admitted($quota = quota(9), 3);
+            meet('logout');
+            wait_for_the_next_second();
+            return admitted($quota, 3);
+            PHP);
+        $meanwhile = self::whileAt($machine, 'logout', static function () use ($machine): int {
+            $machine->shell('rm /dev/shm/*');
+
+            return $machine->run('return admitted(quota(9), 4);');
+        });
+        self::assertSame([4, 2], [$meanwhile, Machine::resultOf($worker)]);
+        $machine->reboot();
+        self::assertSame(0, $machine->run('return admitted(quota(9));'));
+    }
+
+    public function testAKeptFileThatIsRemovedIsWrittenAgainWhole(): void
+    {
+        $machine = new Machine();
+        $machine->run('admitted(quota());');
+        $machine->shell('rm /var/lib/weir/*');
+        $machine->run('quota()->allow("another");');
+        $machine->reboot();
+        self::assertSame(0, $machine->run('return admitted(quota());'));
+    }
+
+    public function testAProcessThatSeesAnotherFolderSaysSoAndLeavesItsChangesToTheOthers(): void
+    {
+        $machine = new Machine(isInstalled: false);
+        $machine->run('admitted(quota(), 1);');
+        self::assertSame(2, $machine->run('return admitted(quota());', within: self::PRIVATE_TMP));
+        self::assertStringContainsString('PrivateTmp', $machine->log());
+        self::assertStringContainsString('PrivateTmp', self::diagnosis($machine, within: self::PRIVATE_TMP));
+        self::assertSame(self::keptFile('/var/tmp'), $machine->shell('find /var/lib /var/tmp -type f'));
+
+        $machine->run('quota()->allow("another");');
+        $machine->reboot();
+        self::assertSame(0, $machine->run('return admitted(quota());'));
+    }
+
+    public function testASecondContainerOnTheVolumeIsNamedAndTakesNoCountAway(): void
+    {
+        $machine = new Machine();
+        $container = ['unshare', '--mount', 'sh', '-c', 'mount -t tmpfs tmpfs /dev/shm && exec "$@"', 'sh'];
+        $machine->run('admitted(quota(), 2);');
+        self::assertSame(2, $machine->run('return quota()->peek("key")->used();', within: $container));
+        self::assertSame(1, $machine->run('return admitted(quota());'));
+        self::assertStringContainsString('another container', $machine->log());
+        $machine->reboot();
+        self::assertSame(0, $machine->run('return admitted(quota());'));
+    }
+
+    public function testAServicesOwnFolderIsNamedAndTheAdviceMendsIt(): void
+    {
+        $machine = new Machine(isInstalled: false);
+        $machine->run('admitted(quota());', within: self::PRIVATE_TMP);
+        self::assertStringContainsString('Make /var/lib/weir', self::diagnosis($machine, within: self::PRIVATE_TMP));
+        $machine->shell('mkdir -m 1733 /var/lib/weir; rm -r /var/lib/systemd-private-a');
+        $machine->run('quota()->allow("another");', within: self::PRIVATE_TMP);
+        $machine->reboot();
+        self::assertSame(0, $machine->run('return admitted(quota());'));
+    }
+
+    public function testCountsMoveToTheInstallersFolderOnceThatIsThere(): void
+    {
+        $machine = new Machine(isInstalled: false);
+        $machine->run('admitted(quota());');
+        $machine->shell('mkdir -m 1733 /var/lib/weir');
+        $machine->reboot();
+        self::assertSame(0, $machine->run('return admitted(quota());'));
+        self::assertSame(self::keptFile(), $machine->shell('find /var/lib /var/tmp -type f'));
+    }
+
+    #[TestWith(['mount -t tmpfs -o mode=1733 tmpfs /var/lib/weir', 'is in memory'])]
+    #[TestWith(['chmod 755 /var/lib/weir /var/tmp', 'no file can be made in /var/lib/weir or /var/tmp'])]
+    public function testAFolderThatWillNotOutlastARebootIsNamed(string $change, string $finding): void
+    {
+        $machine = new Machine();
+        $machine->shell($change);
+        self::assertSame(3, $machine->run('return admitted(quota());'));
+        self::assertStringContainsString($finding, self::diagnosis($machine));
+    }
+
+    public function testAFullDiskChangesNoDecisionAndLosesNothingOnceItHasRoom(): void
+    {
+        $machine = new Machine();
+        $machine->shell('mount -t tmpfs -o size=1m,mode=1733 tmpfs /var/lib/weir');
+        $machine->run('quota()->allow("key");');
+        $machine->shell('cat /dev/zero >/var/lib/weir/other 2>/dev/null || true');
+        self::assertSame([0, 2], $machine->run('return [scan(quota(), 2000), admitted(quota())];'));
+        self::assertSame(1, substr_count($machine->log(), 'No space left'));
+
+        $machine->shell('rm /var/lib/weir/other');
+        $machine->run('quota()->allow("another");');
+        $machine->shell('rm /dev/shm/*');
+        self::assertSame([0, 1], $machine->run('return [admitted(quota()), quota()->peek("scan 2000")->used()];'));
+    }
+
+    public function testWorkersThatRaceThroughRewritesLoseNothing(): void
+    {
+        $machine = new Machine();
+        $limiters = '$all = [quota(10 ** 6), new Weir\SlidingWindowLimiter(store(), 10 ** 6, 7200)];';
+        $work = $limiters . 'foreach (range(0, 17_999) as $i) foreach ($all as $one) $one->allow($i % 3000);';
+        array_map(Machine::resultOf(...), array_map(static fn() => $machine->start($work), range(1, 4)));
+        self::assertLessThan(9 << 20, (int) $machine->shell('cat /var/lib/weir/* | wc -c'), 'all changes take 12 MB');
+        $machine->reboot();
+        $look = 'return array_map(fn ($one) => array_count_values(array_map(fn ($key) => $one->peek($key)->used(), range(0, 2999))), $all);';
+        self::assertSame([[24 => 3000], [24 => 3000]], $machine->run($limiters . $look));
+    }
+}
