@@ -11,8 +11,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use once_cell::race::OnceBox;
 
+use super::debt_queue::SavedQueue;
 use super::kept::Keeper;
-use super::layout::SERIAL;
+use super::layout::{Area, SERIAL};
 use super::place::Apart;
 use super::user::User;
 use super::{Place, Segment, Site, Size, file, opening};
@@ -39,6 +40,8 @@ pub struct Host {
     pub segment: Segment,
     /// Why the segment is this process's own, where it should have been shared.
     pub problem: Option<Failure>,
+    /// Set until it has been logged that the segment before this one was removed with debts in it.
+    pub has_lost_debts: Cell<bool>,
     /// None for memory that belongs to one attachment.
     pub(super) site: Option<Site>,
     pub(super) keeper: Keeper,
@@ -48,7 +51,8 @@ pub struct Host {
 
 impl Host {
     fn new(segment: Segment, site: Option<Site>, problem: Option<Failure>) -> Rc<Self> {
-        Rc::new(Self { segment, problem, site, keeper: Keeper::default(), second: time::coarse_second().into() })
+        let (keeper, second) = (Keeper::default(), time::coarse_second().into());
+        Rc::new(Self { segment, problem, has_lost_debts: false.into(), site, keeper, second })
     }
 
     /// Unlike any that another call, worker or host gets, but by chance.
@@ -147,14 +151,16 @@ impl Attachment {
         let user = User::current();
         let known = self.mapped(user);
         let waits = known.as_ref().is_none_or(|known| known.problem.is_none());
-        if let Some(known) = known.filter(|known| known.was_checked_in(second) || known.is_current()) {
-            return Ok(known);
+        if let Some(known) = known.as_ref().filter(|known| known.was_checked_in(second) || known.is_current()) {
+            return Ok(known.clone());
         }
         let site = self.place.site(name);
         let host = match opening::open(&site, self.place.size, waits) {
             Ok(segment) => Host::new(segment, Some(site), None),
             Err(error) => Host::new(process_own(self.place.size)?, None, Some(refusal(&site, &error))),
         };
+        let has_debts = |segment: &Segment| SavedQueue::of(segment.area_so_far(Area::Debts)).words_needed > 0;
+        host.has_lost_debts.set(known.is_some_and(|known| known.segment.is_removed() && has_debts(&known.segment)));
         leave_at_fork(&host);
         MAPPED.with_borrow_mut(|mapped| {
             mapped.retain(|(other, known)| !self.makes(other, user) && (known.problem.is_some() || known.is_current()));

@@ -65,6 +65,13 @@ pub fn is_removed(file: &File) -> bool {
     file.metadata().is_ok_and(|file| file.nlink() == 0)
 }
 
+pub fn is_in_memory(file: &File) -> bool {
+    const TMPFS: u64 = 0x0102_1994;
+    let mut facts = MaybeUninit::<libc::statfs>::uninit();
+    // SAFETY: the descriptor is open, and the structure is read only if the call has filled it.
+    unsafe { libc::fstatfs(file.as_raw_fd(), facts.as_mut_ptr()) == 0 && facts.assume_init().f_type as u64 == TMPFS }
+}
+
 /// Has the system begin to write the file to its disk, so that a later sync has little left to wait for.
 pub fn start_writing_back(file: &File) {
     #[cfg(target_os = "linux")]

@@ -25,7 +25,7 @@ pub const SEED: usize = 2;
 pub const SIZE: usize = 4;
 /// The size from which the areas' rooms were worked out.
 pub const MADE_FOR_SIZE: usize = 5;
-/// Stands for the boot in which it was made, or is 0 if the system doesn't tell.
+/// For a segment on a disk, stands for the boot in which it was made. Otherwise 0.
 pub const BOOT: usize = 6;
 /// The real time from which the spill holds nothing live.
 pub const SPILL_NEEDED_UNTIL: usize = 7;

@@ -139,7 +139,8 @@ fn renew(old: &File, found: Found, site: &Site, size: Size) -> io::Result<()> {
         let new = file::create_anew(&path, site.user)?;
         let owner = Owner::join(file::open(&path, site.user)?)?.ok_or(ErrorKind::WouldBlock)?;
         let segment = contents.to_segment(&new, owner, size)?;
-        segment.word(BOOT).store(this_boot().unwrap_or(0), Relaxed);
+        // Containers on one tmpfs may each be told of a boot of their own.
+        segment.word(BOOT).store(this_boot().filter(|_| !file::is_in_memory(&new)).unwrap_or(0), Relaxed);
         kept::start(&segment, site, &contents);
         file::rename(&path, &site.path, site.user)
     };

@@ -83,6 +83,10 @@ impl Backend for Cached<'_> {
         if let Some(problem) = &self.context.host.problem {
             self.context.logged(problem.clone());
         }
+        if self.context.host.has_lost_debts.take() {
+            self.context
+                .logged(Failure::new("shared memory was removed, and with it counts that Redis had yet to get"));
+        }
         if !action.admits() {
             return 0;
         }

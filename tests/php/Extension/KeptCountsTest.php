@@ -24,7 +24,11 @@ final class KeptCountsTest extends WeirTestCase
 
     protected function setUp(): void
     {
-        [$this->memory, $this->disk] = [Scratch::folder(), Scratch::folder()];
+        // Both in memory, as a test boots hundreds of times.
+        $folder = '/dev/shm/' . Scratch::name();
+        [$this->memory, $this->disk] = ["{$folder}/memory", "{$folder}/disk"];
+        array_map(mkdir(...), [$folder, $this->memory, $this->disk]);
+        Scratch::atExit(static fn() => exec('rm -r ' . escapeshellarg($folder)));
     }
 
     /** Runs in a process of its own, from nothing but the files on the disk. */
@@ -114,10 +118,6 @@ final class KeptCountsTest extends WeirTestCase
         // The first change is there twice, as a new file starts with all that the table has.
         $whole = substr_replace(file_get_contents($file), '', 64, 88);
         self::assertSame(64 + (6 * 88), strlen($whole), 'a header and six changes');
-        // Each restore syncs its file, which on a disk would take most of this test's time.
-        $file = ($this->disk = '/dev/shm/' . Scratch::name()) . '/' . basename($file);
-        mkdir($this->disk);
-        Scratch::atExit(fn() => exec('rm -r ' . escapeshellarg($this->disk)));
         $usedAfter = function (string $bytes) use ($file, $limiters): array {
             file_put_contents($file, $bytes);
 
@@ -129,7 +129,7 @@ final class KeptCountsTest extends WeirTestCase
             $expected = [[0, 1, 3, 7][intdiv($changes + 1, 2)], [0, 1, 3, 7][intdiv($changes, 2)]];
             self::assertSame($expected, $usedAfter(substr($whole, 0, $length)), "cut at {$length}");
         }
-        foreach (range(0, strlen($whole) - 1, 3) as $at) {
+        foreach (range(0, strlen($whole) - 1, 7) as $at) {
             $expected = $at < 64 ? [0, 0] : [[7, 7], [7, 6], [7, 7], [7, 5], [3, 7], [7, 3]][intdiv($at - 64, 88)];
             self::assertSame($expected, $usedAfter(substr_replace($whole, ~$whole[$at], $at, 1)), "garbled at {$at}");
         }

@@ -129,6 +129,14 @@ final class MemoryTest extends MachineTestCase
         self::assertSame([0, 1], Machine::resultOf($worker));
     }
 
+    public function testItIsLoggedIfWhatIsOwedToRedisIsRemoved(): void
+    {
+        [$machine, $url] = [new Machine(), 'redis://127.0.0.1:' . Scratch::port()];
+        $call = "rate(5, '{$url}')->allow('key');";
+        $machine->run("{$call} unlink(store()->describe()['segment']); wait_for_the_next_second(); {$call} {$call}");
+        self::assertSame(1, substr_count($machine->log(), 'counts that Redis had yet to get'));
+    }
+
     public function testWhatIsOwedToRedisOutlastsAChangeOfSize(): void
     {
         [$machine, $redis] = [new Machine(), new Redis()];
