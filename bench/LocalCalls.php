@@ -77,7 +77,10 @@ final class LocalCalls
             $longest = max($longest, ($after = hrtime(true)) - $before);
         }
         $segment = $store->describe()['segment'];
-        $bytes = array_sum(array_map(filesize(...), glob(ini_get('weir.data_directory') . '/' . basename($segment) . '+kept*')));
+        $bytes = array_sum(array_map(
+            filesize(...),
+            glob(ini_get('weir.data_directory') . '/' . basename($segment) . '+kept*'),
+        ));
 
         unlink($segment);
         usleep(1_050_000);

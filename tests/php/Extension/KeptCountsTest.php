@@ -60,7 +60,7 @@ final class KeptCountsTest extends WeirTestCase
                 $seen[] = [$limiter->peek($key)->used(), $limiter->peek($key, 30)->retryAfter];
                 $earlier = $decisions === [] ? null : $decisions[$random->getInt(0, count($decisions) - 1)];
                 match ($random->getInt(0, 40)) {
-                    0 => $round % 3 === 0 && $limiter->reset($key),
+                    0 => ($round % 3) === 0 && $limiter->reset($key),
                     1 => $limiter->block($key, 30),
                     2, 3, 4 => $limiter->unblock($key),
                     5, 6, 7, 8, 9, 10 => $earlier?->refund(),
@@ -92,7 +92,9 @@ final class KeptCountsTest extends WeirTestCase
         ];
         $this->afterABoot(static function (Store $store) use ($limiters): void {
             $all = $limiters($store);
-            $GLOBALS['held'] = array_map(static fn($one) => [$one->attempt('key'), $one->attempt('key')], $all);
+            // Held until the process is killed.
+            static $decisions;
+            $decisions = array_map(static fn($one) => [$one->attempt('key'), $one->attempt('key')], $all);
             $all['a lifted one']->unblock('key');
             $all['a reset']->reset('key');
         });

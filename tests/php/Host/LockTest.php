@@ -33,10 +33,14 @@ final class LockTest extends MachineTestCase
             PHP;
         $steady = $machine->start($work('steady'), within: self::CONTAINER);
         foreach (range(1, 8) as $round) {
-            $victim = $machine->start($work("victim {$round}"), $round % 2 === 0 ? 'root' : 'www-data', within: self::CONTAINER);
+            $victim = $machine->start(
+                $work("victim {$round}"),
+                ($round % 2) === 0 ? 'root' : 'www-data',
+                within: self::CONTAINER,
+            );
             Scratch::waitUntil('a worker', static fn() => file_exists("{$machine->disk}/tmp/victim {$round}"));
             $worker = (int) file_get_contents("/proc/{$victim->id}/task/{$victim->id}/children");
-            foreach ([SIGSTOP, SIGCONT, $round % 2 === 0 ? SIGSTOP : 0, SIGKILL] as $signal) {
+            foreach ([SIGSTOP, SIGCONT, ($round % 2) === 0 ? SIGSTOP : 0, SIGKILL] as $signal) {
                 usleep($random->getInt(0, 10_000));
                 posix_kill($worker, $signal);
             }

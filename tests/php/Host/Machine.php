@@ -35,13 +35,19 @@ final class Machine
     public function reboot(): void
     {
         file_put_contents($boot = Scratch::folder() . '/boot_id', Scratch::name());
-        $this->init = new Process(['unshare', '--mount', 'sh', '-ec', "
+        $this->init = new Process([
+            'unshare',
+            '--mount',
+            'sh',
+            '-ec',
+            "
             mount -t tmpfs -o {$this->memory} tmpfs /dev/shm
             mount --bind {$boot} /proc/sys/kernel/random/boot_id
             mount --bind {$this->disk}/lib /var/lib
             mount --bind {$this->disk}/tmp /var/tmp
             echo booted
-            exec sleep 300"]);
+            exec sleep 300",
+        ]);
         Scratch::waitUntil('a mount namespace', fn() => $this->init->output() !== '');
         $this->init->output() === "booted\n" || throw new RuntimeException("This needs root: {$this->init->output()}");
     }
@@ -92,7 +98,12 @@ final class Machine
     /** Runs the program `weir` as root. */
     public function weir(string ...$arguments): string
     {
-        return Process::run([...$this->enter(), ...$this->php([]), dirname(__DIR__, 3) . '/php/bin/weir', ...$arguments]);
+        return Process::run([
+            ...$this->enter(),
+            ...$this->php([]),
+            dirname(__DIR__, 3) . '/php/bin/weir',
+            ...$arguments,
+        ]);
     }
 
     public static function resultOf(Process $process): mixed

@@ -57,6 +57,18 @@ final class MemoryTest extends MachineTestCase
         self::assertStringContainsString('--shm-size', self::diagnosis($machine));
     }
 
+    public function testAnOlderSegmentThatFillsItsFileSystemIsStillConverted(): void
+    {
+        $machine = new Machine('size=8m');
+        foreach (['', '+annex', '+lists'] as $suffix) {
+            $fixture = dirname(__DIR__, 2) . "/fixtures/0.3/overflow/default{$suffix}.gz";
+            $machine->write(self::segment() . $suffix, gzdecode(file_get_contents($fixture)));
+        }
+        $machine->shell('chown www-data /dev/shm/*; cat /dev/zero >/dev/shm/other 2>/dev/null || true');
+        self::assertFalse($machine->run('return rate()->peek("key")->degraded;'));
+        self::assertSame(self::segment(), $machine->shell('ls /dev/shm/weir-*'));
+    }
+
     public function testAFileSystemWithNoRoomToStartIsNamed(): void
     {
         $machine = new Machine('size=1m');

@@ -40,7 +40,9 @@ final class UsersTest extends MachineTestCase
     public function testTheSettingNamesAnotherUser(string $setting): void
     {
         $machine = new Machine();
-        self::assertSame(3, $machine->run('return admitted(rate(), 3);', 'root', ['weir.local_user' => "'{$setting}'"]));
+        self::assertSame(3, $machine->run('return admitted(rate(), 3);', 'root', [
+            'weir.local_user' => "'{$setting}'",
+        ]));
         self::assertSame(2, $machine->run('return admitted(rate());', 'nobody'));
     }
 
@@ -68,7 +70,7 @@ final class UsersTest extends MachineTestCase
         $plant = static function (int $end) use ($machine, $table): void {
             // One record is left in it: the first block, in the first bucket.
             $words = strlen($table) / 8;
-            $buckets = 2592 + ($words / 256 * 9) + ($words / 1024);
+            $buckets = 2592 + (($words / 256) * 9) + ($words / 1024);
             $bytes = str_pad(substr($table, 0, 128), $buckets * 8, "\0") . str_pad(pack('Q', 1), $words / 4, "\0");
             $bytes .= pack('Q*', 7, 7, 0, $end * 1_000_000, 1, 1);
             $machine->write(self::segment('root'), str_pad($bytes, strlen($table), "\0"));
@@ -149,12 +151,22 @@ final class UsersTest extends MachineTestCase
         $machine->shell('mkdir -m 700 /var/lib/roots; touch /var/lib/roots/file /dev/shm/roots /var/lib/weir/roots');
         $others = 'find /var/lib /dev/shm /var/tmp -type f -user root -printf "%s %U %m\n" | sort -u';
         $before = $machine->shell($others);
-        $traps = ['ln -s /var/lib/roots/file', 'ln -s /var/lib/roots/new', 'ln ' . dirname($file) . '/roots', 'mkfifo', 'mkdir'];
+        $traps = [
+            'ln -s /var/lib/roots/file',
+            'ln -s /var/lib/roots/new',
+            'ln ' . dirname($file) . '/roots',
+            'mkfifo',
+            'mkdir',
+        ];
         foreach ($traps as $trap) {
             $machine->shell("rm -rf /dev/shm/weir-* /var/lib/weir/weir-*; {$trap} {$file}");
             str_ends_with($trap, '/roots') || $machine->shell("chown -h www-data {$file}");
             self::assertSame(3, $machine->run('pcntl_alarm(20); return admitted(quota());', 'root'), $trap);
-            self::assertSame([$before, 'file'], [$machine->shell($others), $machine->shell('ls /var/lib/roots')], $trap);
+            self::assertSame(
+                [$before, 'file'],
+                [$machine->shell($others), $machine->shell('ls /var/lib/roots')],
+                $trap,
+            );
         }
     }
 
@@ -177,7 +189,11 @@ final class UsersTest extends MachineTestCase
             $word = static fn() => pack('VV', $random->getInt(0, $largest), $random->getInt(0, $largest));
             $bytes = $largest === null
                 ? $random->getBytes($length)
-                : substr(str_repeat(implode('', array_map($word, range(0, 4000))), 1 + intdiv($length, 32_000)), 0, $length);
+                : substr(
+                    str_repeat(implode('', array_map($word, range(0, 4000))), 1 + intdiv($length, 32_000)),
+                    0,
+                    $length,
+                );
             foreach (['256K', '512K'] as $setting) {
                 $machine->write($file, substr($sound, 0, $spared) . $bytes);
                 $process = $machine->start($work, 'root', ['weir.local_size' => $setting]);

@@ -118,7 +118,10 @@ final class InstallTest extends TestCase
     /** A PHP whose php.ini is in this test's folder, as is all else that the installer writes. */
     private function onItsOwnPhp(string $commands): string
     {
-        file_put_contents("{$this->work}/php.ini", "extension_dir={$this->work}/pecl\nweir.data_directory={$this->work}/data\n");
+        file_put_contents(
+            "{$this->work}/php.ini",
+            "extension_dir={$this->work}/pecl\nweir.data_directory={$this->work}/data\n",
+        );
 
         return $this->shell('export PHPRC="$PWD" BINDIR="$PWD/bin" PHP_INI_SCAN_DIR="$PWD/conf.d"; ' . $commands);
     }
