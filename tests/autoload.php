@@ -34,4 +34,8 @@ declare(strict_types=1);
         // Laravel 10 brings an older Symfony, so one process cannot have both.
         require_once getenv('WEIR_FRAMEWORK') === 'symfony' ? __DIR__ . '/symfony.php' : 'Illuminate/autoload.php';
     }
+    if (PHP_VERSION_ID >= 80_600) {
+        // PHP warns that Laravel 13.31's session handlers lack two methods, and a booted Laravel would throw for that.
+        Weir\Tests\Support\Scratch::quietly(static fn() => class_exists(Illuminate\Session\ArraySessionHandler::class));
+    }
 })();

@@ -34,4 +34,15 @@ final class LaravelTest extends FixtureTestCase
             'APP_PREVIOUS_KEYS' => Scene::LARAVEL_KEY,
         ]);
     }
+
+    /** Shared counts had Laravel's own keys. Laravel 10 and 13 make those in different ways for limits with equal keys. */
+    protected static function expected(Fixture $fixture): array
+    {
+        $answers = $fixture->answers();
+        if (str_starts_with($fixture->scene, 'laravel-shared') && !Scene::all()[$fixture->scene]->hasItsLaravel()) {
+            unset($answers['throttle:throttle-equal-keys'], $answers['throttle:throttle-equal-keys-and-windows']);
+        }
+
+        return $answers;
+    }
 }

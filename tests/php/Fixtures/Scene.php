@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace Weir\Tests\Fixtures;
 
 use Closure;
+use Illuminate\Foundation\Application;
 use Weir\Tests\Support\Build;
 
 /** One way in which Weir was used: how a release comes to store something, and what any build is then asked. */
@@ -37,6 +38,12 @@ final class Scene
     public static function all(): array
     {
         return [...self::ofExtension(), ...self::ofLaravel(), ...self::ofSymfony()];
+    }
+
+    /** Whether this PHP has the Laravel that the scene is stored with, if it has one. */
+    public function hasItsLaravel(): bool
+    {
+        return !isset($this->settings['LARAVEL']) || (int) Application::VERSION === (int) $this->settings['LARAVEL'];
     }
 
     public function store(Build $build, Fixture $fixture): void
@@ -91,7 +98,7 @@ final class Scene
 
     private static function ofLaravel(): array
     {
-        $common = ['APP_KEY' => self::LARAVEL_KEY, 'WEIR_TIMEOUT_SECONDS' => '30', 'WEIR_DENIAL_CACHE_SECONDS' => '0'];
+        $common = ['LARAVEL' => '10', 'APP_KEY' => self::LARAVEL_KEY, 'WEIR_TIMEOUT_SECONDS' => '30', 'WEIR_DENIAL_CACHE_SECONDS' => '0'];
         $scene = static fn(string $since, array $settings) => new self(
             $since,
             'laravel',
@@ -111,6 +118,7 @@ final class Scene
             'laravel-shared' => $scene('0.2', $url + $throttle + $rateLimiter),
             'laravel-shared-local' => $scene('0.2', $throttle + $rateLimiter),
             'laravel-shared-cache' => $scene('0.2', $cache + $throttle + $rateLimiter),
+            'laravel-shared-on-13' => $scene('0.3', $url + $throttle + $rateLimiter + ['LARAVEL' => '13']),
             'laravel-installed' => $scene('0.3', $url + $installed + ['WEIR_PREFIX' => 'weir:shop:']),
             'laravel-prefix' => $scene('0.1', $url + ['WEIR_PREFIX' => 'shop:']),
             'laravel-no-key' => $scene('0.1', $url + ['APP_KEY' => '']),

@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace Weir\Tests\Symfony;
 
+use PHPUnit\Framework\Attributes\Group;
 use PHPUnit\Framework\Attributes\TestWith;
 use PHPUnit\Framework\TestCase;
 use Symfony\Component\Runtime\SymfonyRuntime;
@@ -13,6 +14,7 @@ use Weir\Tests\Support\Scratch;
 use Weir\Tests\Support\Site;
 
 /** The guard in an index.php that Symfony's Runtime runs twice, behind nginx and PHP-FPM. */
+#[Group('system-php')]
 final class RuntimeTest extends TestCase
 {
     private const GUARD = '$guard = new Weir\Guard(); $store = new Weir\Store(prefix: basename(__DIR__));';

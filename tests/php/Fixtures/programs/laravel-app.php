@@ -44,6 +44,7 @@ $configuration = [
         ],
     ],
     'logging' => ['default' => 'php', 'channels' => ['php' => ['driver' => 'errorlog']]],
+    'session' => ['driver' => 'array', 'lifetime' => 120, 'cookie' => 'session'],
     'view' => ['paths' => [], 'compiled' => $folder],
 ];
 
