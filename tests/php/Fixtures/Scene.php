@@ -98,7 +98,12 @@ final class Scene
 
     private static function ofLaravel(): array
     {
-        $common = ['LARAVEL' => '10', 'APP_KEY' => self::LARAVEL_KEY, 'WEIR_TIMEOUT_SECONDS' => '30', 'WEIR_DENIAL_CACHE_SECONDS' => '0'];
+        $common = [
+            'LARAVEL' => '10',
+            'APP_KEY' => self::LARAVEL_KEY,
+            'WEIR_TIMEOUT_SECONDS' => '30',
+            'WEIR_DENIAL_CACHE_SECONDS' => '0',
+        ];
         $scene = static fn(string $since, array $settings) => new self(
             $since,
             'laravel',
