@@ -8,7 +8,6 @@ use Illuminate\Foundation\Support\Providers\RouteServiceProvider;
 use Illuminate\Http\Request;
 use Illuminate\Support\Facades\RateLimiter;
 use Illuminate\Support\Facades\Route;
-use Symfony\Component\HttpFoundation\Response;
 use Weir\Laravel\Limit;
 
 final class AppServiceProvider extends RouteServiceProvider
@@ -54,10 +53,10 @@ final class AppServiceProvider extends RouteServiceProvider
             ];
         });
 
-        // Only wrong passwords count, yet parallel guesses can't outrun the limit.
+        // Five wrong passwords lock one address out of one account.
         RateLimiter::for('login', static fn(Request $request): Limit => Limit::perMinute(5)
-            ->by(strtolower((string) filter_var($request->input('email'))))
-            ->after(static fn(Response $response): bool => $response->getStatusCode() === 401)
+            ->byLogin($request->input('email'))
+            ->named('account')
             ->lockout(300));
 
         $this->routes(static function (): void {

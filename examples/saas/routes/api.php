@@ -29,7 +29,8 @@ Route::post('login', static function (Request $request): array {
         401,
         'Wrong email or password.',
     );
-    Weir::reset('login');
+    // This login fires none of Laravel's events, so it gives its charge back itself.
+    Weir::decision('account')?->refund();
 
     return ['token' => $user->api_token];
 })->middleware(['weir.early:ip', 'weir:login']);

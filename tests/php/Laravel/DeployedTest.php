@@ -51,7 +51,7 @@ final class DeployedTest extends TestCase
             'only five guesses reach the slow password check',
         );
         self::assertSame([429 => 1], $login(1, 'FREE', 'correct-horse'));
-        self::assertSame([[401 => 4], [200 => 1], [401 => 5]], [
+        self::assertSame([[401 => 4], [200 => 1], [401 => 1, 429 => 4]], [
             $login(4, 'pro', 'guess'),
             $login(1, 'pro', 'correct-horse'),
             $login(5, 'pro', 'guess'),

@@ -72,7 +72,7 @@ final class OperationsTest extends TestCase
         );
         self::assertSame([[1], [0]], [$used('60,1 --ip=127.0.0.1'), $used('60,1 --ip=203.0.113.9')]);
         self::assertSame([[1], [0]], [$used('60,1 --user=2'), $used('60,1 --user=3')]);
-        self::assertSame([1], $used('login --input=email=A@example.com'));
+        self::assertSame([1], $used('login --ip=127.0.0.1 --input=email=A@example.com'));
         self::assertSame([1, 2], $used('mixed --header=X-Key:k1'));
 
         $skipped = array_column(self::json($app, 'weir:block mixed --header=X-Key:k1')['limits'], 'skipped');
