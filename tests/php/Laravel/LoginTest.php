@@ -165,6 +165,27 @@ final class LoginTest extends LaravelTestCase
         $this->postJson($path)->assertStatus(429)->assertHeader('Retry-After', 900);
     }
 
+    public function testEveryKindOfLimitLocksOutForFailuresAndAShadowOnlyWatches(): void
+    {
+        $limits = [
+            Limit::perMinute(5)->fixedWindow(),
+            Limit::perMinute(5)->slidingWindowCounter(),
+            Limit::perMinute(5)->tokenBucket(),
+            Limit::perMinute(5, 2),
+            Limit::perMinute(5)->lease(1),
+            Limit::perMonth(5),
+            Limit::perMinute(5)->shadow(),
+        ];
+        foreach ($limits as $place => $limit) {
+            RateLimiter::for('login', static fn() => $limit->byLogin($place)->lockout(900));
+            $rights = array_map(fn() => $this->logIn(self::RIGHT)->status(), range(1, 6));
+
+            self::assertSame(array_fill(0, 6, 200), $rights, "limit {$place}");
+            self::assertSame($limit->isShadow ? [401 => 6] : [401 => 5, 429 => 1], $this->guess(6), "limit {$place}");
+            self::assertSame(!$limit->isShadow, Weir::decision()->startedLockout, "limit {$place}");
+        }
+    }
+
     public function testCountsAndLockOutsUnderTheLimitsOwnNameHold(): void
     {
         $this->deploy(['weir.url' => $url = Redis::shared()->url(), 'weir.prefix' => $prefix = uniqid()]);
@@ -294,6 +315,17 @@ final class LoginTest extends LaravelTestCase
         );
         self::assertSame(0, Artisan::call("{$reset} --force"));
         self::assertSame([401 => 5, 429 => 1], $this->guess(6));
+    }
+
+    public function testACustomerIsFreedByNameAndAddressButNotByNameAlone(): void
+    {
+        $this->guess(6);
+        $reset = 'weir:reset login --only=account --input=email=Ada@example.com --force';
+
+        self::assertNotSame(0, Artisan::call($reset));
+        self::assertStringContainsString('--ip', Artisan::output());
+        self::assertSame(0, Artisan::call("{$reset} --ip=203.0.113.7"));
+        $this->logIn(self::RIGHT)->assertOk();
     }
 
     public function testARightPasswordLeavesTheLimitOnItsAddress(): void

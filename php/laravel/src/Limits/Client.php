@@ -80,7 +80,9 @@ final readonly class Client
     {
         $key = $part->limit->key;
 
-        return $key instanceof ClientAddress || str_contains(Keys::text($key) ?? '', self::NO_ADDRESS);
+        return $key instanceof ClientAddress
+        || $part->login() !== null
+        || str_contains(Keys::text($key) ?? '', self::NO_ADDRESS);
     }
 
     /** @return list<Part> */
