@@ -70,6 +70,17 @@ final class WithoutExtensionTest extends TestCase
         return $app;
     }
 
+    public function testALoginIsLimitedByItsName(): void
+    {
+        $app = self::app('local', 'false');
+        $app->write('more.php', '<?php use Illuminate\Support\Facades\{RateLimiter, Route};
+            RateLimiter::for("in", fn ($request) => Weir\Laravel\Limit::perMinute(1)->byLogin($request->name)->lockout(9));
+            Route::get("in", fn () => Weir\Laravel\Facades\Weir::decision("account")?->refund())->middleware("weir:in");');
+        $status = static fn(string $name) => Http::send($app->url("/api/in?name={$name}", 1))->status;
+
+        self::assertSame([200, 429, 200], array_map($status, ['ada', 'ADA', 'bob']));
+    }
+
     #[TestWith(['local', 'true'])]
     #[TestWith(['testing', 'false'])]
     public function testLaravelsLimiterStandsInWithOneWarning(string $environment, string $replaces): void
