@@ -18,26 +18,15 @@ pub trait Call {
     fn exchange(&self, send: Send) -> Result<Value, Fault>;
 }
 
-/// A short script on one key, which changes nothing.
-pub struct Question<'a> {
-    script: &'static str,
-    key: &'a [u8],
+/// The breaker's probe. It fails on a replica and on a full server. A frozen server runs it late, so it changes nothing.
+pub struct TrialWrite<'a> {
+    pub key: &'a [u8],
 }
 
-impl<'a> Question<'a> {
-    /// Fails on a replica and on a full server. A frozen server runs it late, so it must carry nothing.
-    pub fn does_it_take_writes(key: &'a [u8]) -> Self {
-        let script = "local reply = redis.pcall('SETRANGE', KEYS[1], '0', '') \
-            return type(reply) == 'table' and string.find(reply.err, 'WRONGTYPE') and 0 or reply";
-        Self { script, key }
-    }
+const TRIAL_WRITE: &str = "local reply = redis.pcall('SETRANGE', KEYS[1], '0', '') \
+    return type(reply) == 'table' and string.find(reply.err, 'WRONGTYPE') and 0 or reply";
 
-    pub fn number_at(key: &'a [u8]) -> Self {
-        Self { script: "return tonumber(redis.call('GET', KEYS[1]) or 0)", key }
-    }
-}
-
-impl Call for Question<'_> {
+impl Call for TrialWrite<'_> {
     fn first_key(&self) -> &[u8] {
         self.key
     }
@@ -48,7 +37,7 @@ impl Call for Question<'_> {
 
     fn exchange(&self, send: Send) -> Result<Value, Fault> {
         let command = |name: &str, script: &str| redis::cmd(name).arg(script).arg(1).arg(self.key).get_packed_command();
-        run_script(send, &sha1_hex(self.script), self.script, command)
+        run_script(send, &sha1_hex(TRIAL_WRITE), TRIAL_WRITE, command)
     }
 }
 

@@ -106,12 +106,6 @@ impl Route<'_> {
         }
     }
 
-    /// Whether it is sure that one script may touch any keys under the prefix of `key`.
-    #[cold]
-    pub fn is_one_server(&self, key: &[u8], budget: &mut Budget) -> bool {
-        self.check_together(&[key.to_vec()], budget).is_ok() && !self.redis.splits()
-    }
-
     /// Where each primary is.
     pub(super) fn primaries(&self, limit: &Limit, budget: &mut Budget) -> Option<Vec<Address>> {
         let samples = self.key_for_each_primary(limit, budget).ok()?;

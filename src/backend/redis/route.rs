@@ -6,7 +6,7 @@ use redis::Value;
 
 use super::breaker::Breaker;
 use super::budget::Budget;
-use super::call::{Call, Question};
+use super::call::{Call, TrialWrite};
 use super::connection::{Connection, Handshake};
 use super::fault::{Fault, Kind, Setting};
 use super::lookup::Lookups;
@@ -161,7 +161,7 @@ impl Route<'_> {
                 return Err(breaker.refusal());
             }
             let probe_tries = &mut Tries { may_run_twice: true, may_have_run: false };
-            let probe = Question::does_it_take_writes(delivery.key);
+            let probe = TrialWrite { key: delivery.key };
             let timeout = self.redis.options.timeout;
             budget.with_own_reply_time(timeout, |budget| match send_and_judge(&probe, probe_tries, budget, true) {
                 // The server has answered. A key of another type, or a forbidden command, is the call's own matter.

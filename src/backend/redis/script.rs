@@ -6,7 +6,7 @@ use once_cell::race::OnceBox;
 use redis::Value;
 use smallvec::SmallVec;
 
-use super::call::{self, Call, Question, Send};
+use super::call::{self, Call, Send};
 use super::fault::{self, Fault, Setting};
 use super::reply::Replies;
 use super::update::{Sequence, Update};
@@ -362,14 +362,6 @@ impl Route<'_> {
                 .ok_or_else(|| self.unexpected_reply()),
             Value::Int(number) if (1..=count as i64).contains(&number) => Ok(Outcome::Foreign(number as usize - 1)),
             Value::Int(SEND_AGAIN) => Ok(Outcome::SendAgain),
-            _ => Err(self.unexpected_reply()),
-        }
-    }
-
-    /// The number under a key, or 0.
-    pub fn read_number(&self, key: &[u8], budget: &mut Budget) -> Result<u64, Failure> {
-        match self.send(&Question::number_at(key), budget).map_err(|fault| self.failure(fault))? {
-            Value::Int(number) => Ok(number.max(0) as u64),
             _ => Err(self.unexpected_reply()),
         }
     }
