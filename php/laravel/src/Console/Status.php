@@ -4,10 +4,8 @@ declare(strict_types=1);
 
 namespace Weir\Laravel\Console;
 
-use Illuminate\Http\Request;
 use Weir\Console;
 use Weir\Laravel\ConfigurationException;
-use Weir\Laravel\Limits\Definition;
 use Weir\Laravel\Store\CacheDatabase;
 use Weir\Laravel\Store\Prefix;
 use Weir\Laravel\Support\Settings;
@@ -24,11 +22,12 @@ final class Status extends Command
         [$routes, $settings] = [$this->laravel->make(RouteCheck::class), Settings::current()];
         // These read the other settings, and throw for one that would fail every request.
         array_map($settings->flag(...), ['problem_json', 'headers']);
+        $settings->algorithm();
+        $settings->onFailure();
         $settings->number('log_lines_per_minute', 0);
         if (stripos($settings->text('url') ?? '', 'memory:') === 0) {
             throw new ConfigurationException('A memory:// store ends with the request. For one host, use local://.');
         }
-        (new Definition([]))->forRequest(Request::create('/'));
         $routes->makeMiddleware();
 
         $console->note(['prefix_reason' => $reason = Prefix::explain($store)]);
