@@ -146,11 +146,13 @@ final class OperationsTest extends TestCase
 
         $app->environment = ['WEIR_URL' => $url = Scratch::segment(), 'WEIR_PREFIX' => 'shop:'] + $app->environment;
         ini_set('weir.local_size', '64K');
-        array_map(
-            (new \Weir\FixedWindowLimiter(new Store($url, 'shop:'), 1, 600, aligned: false))->allow(...),
-            range(1, 280),
-        );
+        $limiter = new \Weir\FixedWindowLimiter($store = new Store($url, 'shop:'), 1, 600, aligned: false);
+        for ($key = 0; $key < 1000 && $store->stats()['bytesUsed'] < (0.85 * $store->stats()['bytesTotal']); $key++) {
+            $limiter->allow($key);
+        }
         ini_restore('weir.local_size');
+        file_put_contents(($settings = Scratch::folder()) . '/zz.ini', 'weir.local_size=64K');
+        $app->environment['PHP_INI_SCAN_DIR'] = getenv('PHP_INI_SCAN_DIR') . ":{$settings}";
         self::assertMatchesRegularExpression('/nearly full/', implode(
             ' ',
             self::json($app, 'weir:status')['warnings'],
