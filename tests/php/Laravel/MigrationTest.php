@@ -6,7 +6,6 @@ namespace Weir\Tests\Laravel;
 
 use Illuminate\Cache\RateLimiter as LaravelRateLimiter;
 use Illuminate\Cache\RateLimiting\Limit as LaravelLimit;
-use Illuminate\Support\Facades\Artisan;
 use Illuminate\Support\Facades\RateLimiter;
 use PHPUnit\Framework\Attributes\TestWith;
 use Weir\Internal;
@@ -64,7 +63,8 @@ final class MigrationTest extends LaravelTestCase
     {
         $this->statuses($this->deployWith(['weir.connection' => 'cache']), 7);
         $this->get($path = $this->deployWith([]))->assertHeader('X-RateLimit-Remaining', 2);
-        Artisan::call('cache:clear');
+        // What cache:clear does, which would need phpredis.
+        $this->redis->call('EVAL', 'redis.call("SELECT", 1) redis.call("FLUSHDB")', 0);
         self::assertNull($this->redis->info('db1'));
         self::assertSame([200, 200, 429], $this->statuses($path, 3));
     }

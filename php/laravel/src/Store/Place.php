@@ -30,6 +30,8 @@ final class Place
     public readonly string $tenantEnding;
     /** Whether it is local:// for want of any other server. */
     public bool $isHostOnlyByDefault = false;
+    /** If so, what hosts share Laravel's own limits through, if anything. */
+    public ?string $sharedThrough = null;
     /** The cache's Redis connection, where `default` is used in its place. */
     public ?string $avoidedConnection = null;
 
@@ -49,7 +51,7 @@ final class Place
         #[SensitiveParameter]
         private readonly array $loaded,
         string $tenant,
-        private readonly ?CacheStore $cache,
+        ?CacheStore $cache,
         ?string $connection,
         ?TestStores $forTests = null,
     ) {
@@ -57,7 +59,7 @@ final class Place
         $prefix = $settings->text('prefix') ?? Prefix::ofKey($config, (string) ($config['app']['key'] ?? ''));
         $this->isNew = $forTests !== null || str_starts_with($prefix, self::INSTALLED);
         if ($forTests === null) {
-            $this->server = $this->chooseServer($connection);
+            $this->server = $this->chooseServer($cache, $connection);
         }
         $this->store = $forTests?->get($prefix . $this->tenantEnding, $cache) ?? $this->open($prefix);
     }
@@ -108,14 +110,8 @@ final class Place
         }
     }
 
-    /** What hosts share Laravel's own limits through. Null if they don't. */
-    public function sharedThrough(): ?string
-    {
-        return SharedLimits::through($this->config, $this->cache);
-    }
-
     /** @return array<string, mixed> */
-    private function chooseServer(?string $ofCache): array
+    private function chooseServer(?CacheStore $cache, ?string $ofCache): array
     {
         $settings = $this->settings;
         $url = $settings->text('url');
@@ -136,8 +132,9 @@ final class Place
             return $chosen['server'];
         }
         $this->isHostOnlyByDefault = true;
+        $this->sharedThrough = SharedLimits::through($this->config, $cache);
         if ($settings->flag('replace_throttle') || $settings->flag('replace_rate_limiter')) {
-            SharedLimits::refuse($this->sharedThrough());
+            SharedLimits::refuse($this->sharedThrough);
         }
 
         return ['url' => 'local://'];

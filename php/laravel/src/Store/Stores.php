@@ -71,7 +71,7 @@ final class Stores
         }
         $place = $stores->place($isRedisVariant);
         if ($place->isHostOnlyByDefault) {
-            SharedLimits::refuse($isRedisVariant ? "Laravel's Redis middleware" : $place->sharedThrough());
+            SharedLimits::refuse($isRedisVariant ? "Laravel's Redis middleware" : $place->sharedThrough);
         }
 
         return $place->store;
