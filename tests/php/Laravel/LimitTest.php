@@ -162,6 +162,7 @@ final class LimitTest extends LaravelTestCase
         );
         self::assertEqualsCanonicalizing(
             [
+                "{$prefix}{:0.4}1t@weir/first-run",
                 $key('address:127.0.0.1', '1s:60@api#1'),
                 $key('key:sk-secret', '1b@api/daily~86400000'),
                 $key('key:x|guest||127.0.0.1', '1s:60@10%257C60,#1'),

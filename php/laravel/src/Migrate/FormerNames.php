@@ -64,7 +64,8 @@ final readonly class FormerNames
         $shared = $this->laravelsKey($part, $parts);
         if ($shared !== null && !in_array($shared, $keys, strict: true)) {
             $tally = ReplacedRateLimiter::tally($store, $part->size, $part->window, $part->onFailure);
-            foreach ($part->states as $state) {
+            // That count did not tell failures from other calls.
+            foreach (array_slice($part->states, 0, count($part->states) - count($part->failures)) as $state) {
                 yield ['from' => ['limiter' => $tally, 'key' => $shared], 'to' => $state];
             }
         }
