@@ -25,9 +25,6 @@ use Weir\TallyLimiter;
  */
 final class ComputedWindows
 {
-    /** From here on, a new plan may well move a limit between the sliding window and the sliding counter. */
-    private const LARGE = 100_000;
-
     /** @param list<Part> $group With equal keys and stems. */
     public static function hold(array $group, Store $store, string $suffix): void
     {
@@ -37,7 +34,7 @@ final class ComputedWindows
             $slides = $part->algorithm === Algorithm::SlidingWindow;
             if (!$part->takesMoreStates()) {
                 self::keepFirstWindow($part, $store, $names[0]);
-            } elseif ($part->mayBeComputed || $slides && $part->size >= self::LARGE) {
+            } elseif ($part->mayVary()) {
                 // This count denies nothing that a constant sliding window admits. The other algorithms can admit
                 // more, so for them it only counts, until the window is seen to change.
                 $denies = $slides || self::firstWindow($part, $store, $names[0]) !== $part->window;
@@ -82,7 +79,7 @@ final class ComputedWindows
         foreach ($group as $place => $part) {
             // A name that went by less would hold a new plan's minute to the old plan's day. Large sizes are alike,
             // so that the use is carried from the sliding window to the sliding counter and back.
-            $names[$place] = ["{$part->stem}#" . ($place + 1) . "of{$total}:" . min($part->size, self::LARGE)];
+            $names[$place] = ["{$part->stem}#" . ($place + 1) . "of{$total}:" . min($part->size, Part::LARGE)];
             // Laravel's own way holds a limit whose place changes.
             $asLaravel = "{$part->stem}#{$part->size}per{$part->window}";
             if ($part->own === null && !isset($taken[$asLaravel])) {

@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace Weir\Laravel\Limits;
 
+use Weir\Internal;
 use SensitiveParameter;
 use Stringable;
 use UnitEnum;
@@ -68,7 +69,7 @@ final class Keys
     /** A key may be a secret, so only this leaves the process. */
     public static function digest(#[SensitiveParameter] string $text): string
     {
-        return substr(hash('sha256', $text), 0, 32);
+        return Internal::digest($text);
     }
 
     /** An IPv4 address, or an IPv6 address's /64. Requests with no usable address share the empty one. */

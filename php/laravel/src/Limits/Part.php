@@ -23,6 +23,8 @@ use Weir\OnFailure;
 final class Part
 {
     public const LARGEST_LIMIT = 1_000_000_000_000;
+    /** From here on, a new plan may well move a limit between the sliding window and the sliding counter. */
+    public const LARGE = 100_000;
     public const SHORTEST_WINDOW = 0.001;
     public const LONGEST_WINDOW = 315_576_000.0;
 
@@ -109,6 +111,12 @@ final class Part
     public function hasWindow(): bool
     {
         return $this->window > 0 || $this->algorithm === null;
+    }
+
+    /** Whether a later call may give it another window or algorithm, and so another state. */
+    public function mayVary(): bool
+    {
+        return $this->mayBeComputed || $this->algorithm === Algorithm::SlidingWindow && $this->size >= self::LARGE;
     }
 
     /** Equal for limits whose states the extension tells apart only by name and algorithm. */

@@ -58,7 +58,7 @@ final class States
                 count($group) === 1
                 && $first->own === null
                 && RateLimiterCounts::join($first, $store, $definition, $address);
-            if (!$isHeld && $holdSuffix !== null) {
+            if (!$isHeld && $holdSuffix !== null && (count($group) > 1 || $first->mayVary())) {
                 ComputedWindows::hold($group, $store, $holdSuffix);
             }
             foreach ($group as $part) {
