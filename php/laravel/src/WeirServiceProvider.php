@@ -119,7 +119,7 @@ final class WeirServiceProvider extends ServiceProvider
         $router->aliasMiddleware('weir', RateLimit::class);
         $router->aliasMiddleware('weir.early', RateLimitEarly::class);
         // Without a place in the priority list, `auth` would be sorted ahead of `weir.early`.
-        $sortEarly = static fn(object $kernel): mixed => Internals::sortFirst($kernel, RateLimitEarly::class);
+        $sortEarly = static fn(object $kernel): mixed => Internals::sortFirst($kernel, $router, RateLimitEarly::class);
         $kernel = Internals::made(HttpKernel::class);
         $kernel === null ? $app->afterResolving(HttpKernel::class, $sortEarly) : $sortEarly($kernel);
 

@@ -7,6 +7,7 @@ namespace Weir\Tests\Laravel;
 use App\User;
 use Illuminate\Cookie\Middleware\EncryptCookies;
 use Illuminate\Http\Request;
+use Illuminate\Routing\Exceptions\MissingRateLimiterException;
 use Illuminate\Routing\Middleware\SubstituteBindings;
 use Illuminate\Session\Middleware\StartSession;
 use Illuminate\Support\Facades\Event;
@@ -68,7 +69,11 @@ final class MiddlewareTest extends LaravelTestCase
     {
         $this->reboot(['weir.replace_throttle' => true]);
         $exception = $this->get($this->route($middleware))->exception;
-        self::assertInstanceOf(ConfigurationException::class, $exception);
+        $isLaravels = $middleware === 'throttle:apii' && class_exists(MissingRateLimiterException::class);
+        self::assertInstanceOf(
+            $isLaravels ? MissingRateLimiterException::class : ConfigurationException::class,
+            $exception,
+        );
         self::assertStringContainsString($named, $exception->getMessage());
     }
 

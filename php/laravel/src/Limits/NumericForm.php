@@ -8,6 +8,7 @@ use Illuminate\Contracts\Auth\Authenticatable;
 use Illuminate\Database\Eloquent\Model;
 use Illuminate\Foundation\Application;
 use Illuminate\Http\Request;
+use Illuminate\Routing\Exceptions\MissingRateLimiterException;
 use Illuminate\Routing\Route;
 use Weir\Laravel\Limit;
 use Weir\Laravel\Support\Settings;
@@ -25,7 +26,7 @@ final class NumericForm
         [$size, $minutes, $prefix] = $definition->positional + ['60', '1', ''];
         /** @var Authenticatable|null $user */
         $user = $definition->knowsUser ? $request->user() : null;
-        $attempts = self::attempts($size, $user, count($definition->positional) === 1);
+        $attempts = self::attempts($size, $user, $definition);
         if (!is_numeric($minutes)) {
             throw Settings::refusal("the minutes in [{$definition->label}]", 'a number', $minutes);
         }
@@ -50,7 +51,7 @@ final class NumericForm
     }
 
     /** Reads `60`, `10|60` (guests, then users) or the name of a user's attribute. */
-    private static function attempts(string $size, ?object $user, bool $isSoleArgument): int
+    private static function attempts(string $size, ?object $user, Definition $definition): int
     {
         $choices = explode('|', $size, 2);
         $chosen = $user === null ? $choices[0] : $choices[1] ?? $choices[0];
@@ -60,9 +61,14 @@ final class NumericForm
             return (int) min(max((float) $attempts, 0), Part::LARGEST_LIMIT);
         }
 
+        if ($definition->isThrottle && class_exists(MissingRateLimiterException::class)) {
+            throw $user === null
+                ? MissingRateLimiterException::forLimiter($chosen)
+                : MissingRateLimiterException::forLimiterAndUser($chosen, $user::class);
+        }
         // Laravel 10 takes an empty attribute for 0, where later versions throw.
         $isAttribute =
-            !$isSoleArgument
+            count($definition->positional) !== 1
             || count($choices) > 1
             || $user instanceof Model && array_key_exists($chosen, $user->getAttributes());
 

@@ -7,6 +7,7 @@ namespace Weir\Laravel\Support;
 use Closure;
 use Illuminate\Container\Container;
 use Illuminate\Foundation\Application;
+use Illuminate\Routing\Router;
 use ReflectionException;
 use ReflectionProperty;
 use Weir\Laravel\ConfigurationException;
@@ -53,19 +54,14 @@ abstract class Internals extends Container
     }
 
     /** `prependToMiddlewarePriority`, which would also overwrite what other packages have told the router. */
-    public static function sortFirst(object $kernel, string $middleware): void
+    public static function sortFirst(object $kernel, Router $router, string $middleware): void
     {
-        Closure::bind(
-            static function () use ($kernel, $middleware): void {
-                /** @var object{middlewarePriority: list<string>, router: object{middlewarePriority: list<string>}} $kernel */
-                if (!in_array($middleware, $kernel->middlewarePriority, strict: true)) {
-                    $kernel->router->middlewarePriority =
-                        $kernel->middlewarePriority = [$middleware, ...$kernel->middlewarePriority];
-                }
-            },
-            null,
-            $kernel,
-        )();
+        $priority = new ReflectionProperty($kernel, 'middlewarePriority');
+        /** @var list<string> $order */
+        $order = $priority->getValue($kernel);
+        if (!in_array($middleware, $order, strict: true)) {
+            $priority->setValue($kernel, $router->middlewarePriority = [$middleware, ...$order]);
+        }
     }
 
     /** Whether the container would make this with that closure and nothing else. */
