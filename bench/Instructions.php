@@ -49,7 +49,8 @@ final class Instructions
             ],
             $environment + ['PHP_FCGI_MAX_REQUESTS' => '0'],
         );
-        Scratch::waitUntil('php-cgi', fn(): bool => file_exists("{$this->folder}/socket"), 120);
+        $connect = fn(): mixed => stream_socket_client("unix://{$this->folder}/socket");
+        Scratch::waitUntil('php-cgi', static fn(): bool => Scratch::quietly($connect) !== false, 120);
     }
 
     /**

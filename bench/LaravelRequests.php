@@ -16,7 +16,7 @@ final class LaravelRequests
 {
     private const NONE = 'no limit, without the package';
     private const REDIS_VARIANT = "throttle's Redis variant";
-    private const TIMED_REQUESTS = 30;
+    private const TIMED_REQUESTS = 20;
 
     private const PROVIDER = '<?php namespace App;
         use Illuminate\{Cache\RateLimiting\Limit, Support\Facades\RateLimiter, Support\Facades\Route};
@@ -61,6 +61,8 @@ final class LaravelRequests
             'routes/api.php' => self::ROUTES,
             'config/cache.php' => $file([
                 'default' => 'redis',
+                // The Redis variant has the same keys as `throttle`.
+                'prefix' => 'cache',
                 'stores' => ['redis' => ['driver' => 'redis', 'connection' => 'default']],
             ]),
             'config/database.php' => $file(['redis' => ['client' => 'phpredis', 'default' => $connection]]),
@@ -103,12 +105,7 @@ final class LaravelRequests
                 ...$cases,
                 ...($name === array_key_first($tables) ? $open : []),
             ]);
-            $report->table(
-                "{$title} through PHP-FPM, {$name}",
-                'µs a request',
-                Sample::race($timed, rounds: 11),
-                $peer,
-            );
+            $report->table("{$title} through PHP-FPM, {$name}", 'µs a request', Sample::race($timed, rounds: 9), $peer);
         }
     }
 

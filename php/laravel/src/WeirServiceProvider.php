@@ -31,6 +31,11 @@ use Weir\Laravel\Support\Internals;
 use Weir\Laravel\Support\Settings;
 use Weir\StoreException;
 
+use function extension_loaded;
+use function in_array;
+
+use const PHP_SAPI;
+
 /**
  * Every request pays for what is done here, with or without a limit, so it only binds. It uses `extend` where it can,
  * as a `resolving` callback slows all that the container makes.

@@ -13,6 +13,7 @@ use PHPUnit\Framework\Attributes\DataProvider;
 use PHPUnit\Framework\Attributes\TestWith;
 use Weir\Laravel\Facades\Weir;
 use Weir\Laravel\Limit;
+use Weir\Laravel\Store\Place;
 use Weir\Tests\Support\LaravelTestCase;
 use Weir\Tests\Support\Redis;
 use Weir\Tests\Support\Scratch;
@@ -228,6 +229,22 @@ final class CountsTest extends LaravelTestCase
             return [Limit::perSecond(4, $seconds--)->tokenBucket()];
         });
         self::assertCount(4, array_filter(range(1, 9), static fn() => Weir::attempt('api')->allowed));
+    }
+
+    public function testAHostAsksRedisForAWindowsLengthOnce(): void
+    {
+        $redis = new Redis();
+        $this->deploy([
+            'weir.url' => $redis->url(),
+            'weir.prefix' => Place::INSTALLED . Scratch::name(),
+            'weir.timeout_seconds' => 5,
+        ]);
+        RateLimiter::for('api', static fn() => Limit::perMinutes(10, 100)->fixedWindow());
+        Weir::attempt('api');
+        Weir::attempt('api');
+        $redis->call('CONFIG', 'RESETSTAT');
+        array_map(static fn() => Weir::attempt('api'), range(1, 10));
+        self::assertStringStartsWith('calls=10,', $redis->info('cmdstat_evalsha', 'commandstats'));
     }
 
     public function testAWindowThatCouldChangeButDoesNotKeepsItsAlgorithm(): void

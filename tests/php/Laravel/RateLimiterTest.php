@@ -24,6 +24,7 @@ use Weir\Laravel\Facades\Weir;
 use Weir\Laravel\Limit as WeirLimit;
 use Weir\Store;
 use Weir\StoreException;
+use Weir\Tests\Support\Cluster;
 use Weir\Tests\Support\Http;
 use Weir\Tests\Support\LaravelApp;
 use Weir\Tests\Support\LaravelTestCase;
@@ -128,12 +129,20 @@ final class RateLimiterTest extends LaravelTestCase
         $this->app->make(LaravelRateLimiter::class);
     }
 
-    #[TestWith([false])]
-    #[TestWith([true])]
-    public function testTheRateLimiterReachesARouteWithBothOn(bool $onRedis): void
+    #[TestWith(['local'])]
+    #[TestWith(['redis'])]
+    #[TestWith(['cluster'])]
+    #[TestWith(['an outage'])]
+    public function testTheRateLimiterReachesARouteWithBothOn(string $store): void
     {
-        $redis = ['weir.url' => Redis::shared()->url(), 'weir.prefix' => Scratch::name(), 'weir.timeout_seconds' => 5];
-        $onRedis ? $this->deploy($redis + self::BOTH) : $this->reboot(self::BOTH);
+        ini_set('error_log', Scratch::folder() . '/error.log');
+        $url = match ($store) {
+            'local' => Scratch::segment(),
+            'redis' => Redis::shared()->url(),
+            'cluster' => ($cluster = new Cluster())->store()->describe()['url'],
+            'an outage' => 'redis://127.0.0.1:' . Scratch::port(),
+        };
+        $this->deploy(['weir.url' => $url, 'weir.prefix' => Scratch::name(), 'weir.timeout_seconds' => 5] + self::BOTH);
         RateLimiter::for('login', static fn() => Limit::perMinute(3)->by('ann'));
         [$throttle, $weir] = [$this->route('throttle:login'), $this->route('weir:login')];
         RateLimiter::increment($key = md5('loginann'), amount: 2);
