@@ -248,7 +248,7 @@ final class JobsTest extends LaravelTestCase
         $app->mustRun('push');
         [$status, $output] = $app->artisan('queue:work', '--stop-when-empty');
         self::assertNotSame(0, $status);
-        self::assertMatchesRegularExpression('/1 of 1 used; DENIES until .* within (29\d|300)/', $output);
+        self::assertMatchesRegularExpression('/1 of 1 used; must wait for a slot, at most [45] min/', $output);
         self::assertStringContainsString('0 of 1 used', $app->mustRun('weir:inspect', 'one', '--ip=::1'));
     }
 
