@@ -76,6 +76,8 @@ class ReplacedRateLimiter extends GuardedRateLimiter
 
     public function digest(#[SensitiveParameter] mixed $key): string
     {
+        Stores::requireExtension();
+
         return Keys::digest($this->cleanRateLimiterKey((string) $key));
     }
 
