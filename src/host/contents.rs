@@ -39,8 +39,7 @@ impl Contents {
     /// Nobody else may be using the segment.
     pub(super) fn of(segment: &Segment) -> io::Result<Self> {
         let copy = |words: &[AtomicU64]| words.iter().map(|word| word.load(Relaxed)).collect::<Vec<_>>();
-        let locks = [layout::TABLE_LOCK].into_iter().chain(layout::SHARDS.step_by(memory::SHARD_WORDS));
-        locks.for_each(|lock| segment.word(lock).store(0, Relaxed));
+        segment.word(layout::TABLE_LOCK).store(0, Relaxed);
         let (table, now) = (Transaction::begin(segment, SECOND).map_err(io::Error::other)?, time::unix_now());
         let needed_until = layout::SPILL_NEEDED_UNTIL..layout::SPILL_NEEDED_UNTIL + 1;
         let fixed = [needed_until, kept::WORDS, layout::LIMIT_COUNTS, layout::REPORTS];

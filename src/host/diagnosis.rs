@@ -30,7 +30,7 @@ impl Attachment {
     /// `prefix` is given for a store that counts in the table. `host` has been swept of what has expired.
     pub fn diagnose(&self, host: &Host, prefix: Option<&[u8]>) -> Vec<String> {
         let (site, mut findings) = (self.site(), Vec::new());
-        let problem = self.foresee_problem();
+        let problem = self.foresee_problem().or_else(|| host.problem.clone());
         if let Some(problem) = &problem {
             let when = if prefix.is_some() { "" } else { " in an outage" };
             findings.push(format!(
@@ -63,12 +63,10 @@ fn lack_of_room(host: &Host, site: Option<&Site>) -> Option<String> {
 }
 
 fn second_users(site: &Site, prefix: &[u8]) -> Option<String> {
-    let name = site.path.file_name()?.to_str()?.splitn(3, '-').last()?;
     let has_counts = |entry: std::fs::DirEntry| {
         let user = entry.metadata().ok()?.uid();
-        let segment = format!("weir-{user}-{name}");
-        let is_mark = entry.file_name().to_str()? == format!("{segment}{}", mark_of(prefix));
-        (is_mark && user != site.user.id && site.folder().join(segment).exists()).then(|| format!("uid {user}"))
+        let is_mark = entry.path() == file::beside(&site.path_for(user), &mark_of(prefix));
+        (is_mark && user != site.user.id && site.path_for(user).exists()).then(|| format!("uid {user}"))
     };
     let mut users: Vec<_> = site.folder().read_dir().ok()?.flatten().filter_map(has_counts).collect();
     users.sort();
@@ -85,7 +83,7 @@ fn root_apart(site: &Site, counts_in_table: bool) -> Option<String> {
     let cause = match site.apart? {
         Apart::NoSuchUser => "weir.local_user names no user of this host. Correct it".to_owned(),
         // Where root is alone, as in many containers, this is no fault.
-        Apart::CannotActAs(user) if counts_in_table && has_segment(site, user.id) => {
+        Apart::CannotActAs(user) if counts_in_table && site.path_for(user.id).exists() => {
             format!("it cannot make files as uid {} in {}. Run it as that user", user.id, site.folder().display())
         }
         Apart::HasCountsUntil(until) if counts_in_table => {
@@ -95,11 +93,6 @@ fn root_apart(site: &Site, counts_in_table: bool) -> Option<String> {
         _ => return None,
     };
     Some(format!("Root counts apart from the web server's user, because {cause}."))
-}
-
-fn has_segment(site: &Site, user: u32) -> bool {
-    let name = site.path.file_name().and_then(|name| name.to_str()?.splitn(3, '-').last());
-    name.is_some_and(|name| site.folder().join(format!("weir-{user}-{name}")).exists())
 }
 
 fn loss_at_reboot(host: &Host, site: &Site) -> Option<String> {

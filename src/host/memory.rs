@@ -21,7 +21,7 @@ const WAYS: usize = 16;
 /// Its records' tags, their ranks, and the records.
 const SET_WORDS: usize = WAYS * (2 + RECORD_WORDS);
 /// The lock; the place, plus one, of the record that is being changed; and that record's copy.
-pub const SHARD_WORDS: usize = 24;
+const SHARD_WORDS: usize = 24;
 pub const HEADER_WORDS: usize = SHARDS * SHARD_WORDS;
 const CHANGING: usize = LOCK_WORDS;
 

@@ -124,6 +124,12 @@ impl Site {
         self.path.symlink_metadata().is_ok_and(|file| file.len() > 0)
     }
 
+    /// Of another user's segment of the same name.
+    pub(super) fn path_for(&self, user: u32) -> PathBuf {
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
+        self.path.with_file_name(name.replacen(&self.user.id.to_string(), &user.to_string(), 1))
+    }
+
     pub(super) fn folder(&self) -> &Path {
         self.path.parent().expect("a segment's path has a folder")
     }

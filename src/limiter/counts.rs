@@ -15,13 +15,15 @@ pub struct Counters<'a> {
     pub degraded: &'a AtomicU64,
     /// Not 0 once a concurrency limiter has been degraded. Its commands may be what Redis refuses.
     pub degraded_slots: &'a AtomicU64,
+    /// Not 0 once other users can tell that this one counts under the prefix.
+    is_marked: &'a AtomicU64,
 }
 
 impl<'a> Counters<'a> {
     #[inline(always)]
     pub fn of(host: &'a Host, store: u64) -> Self {
-        let [admitted, denied, denied_from_cache, degraded, degraded_slots, _] = host.counters(store).cells();
-        Self { admitted, denied, denied_from_cache, degraded, degraded_slots }
+        let [admitted, denied, denied_from_cache, degraded, degraded_slots, is_marked] = host.counters(store).cells();
+        Self { admitted, denied, denied_from_cache, degraded, degraded_slots, is_marked }
     }
 }
 
@@ -41,8 +43,9 @@ pub fn count(host: &Host, parts: &[Part], answers: &[Answer], action: Action, al
         }
     }
     let Some(allowed) = allowed.filter(|_| action.admits()) else { return };
-    if (if allowed { counters.admitted } else { counters.denied }).fetch_add(1, Relaxed) == 0 {
-        count_first(host, &parts[0].limiter.store);
+    (if allowed { counters.admitted } else { counters.denied }).fetch_add(1, Relaxed);
+    if counters.is_marked.load(Relaxed) == 0 {
+        mark_prefix(host, &parts[0].limiter.store, counters.is_marked);
     }
     if answers[0].source == Source::Recalled {
         counters.denied_from_cache.fetch_add(1, Relaxed);
@@ -53,8 +56,8 @@ pub fn count(host: &Host, parts: &[Part], answers: &[Answer], action: Action, al
 }
 
 #[cold]
-fn count_first(host: &Host, store: &Store) {
-    if store.redis.is_none() {
+fn mark_prefix(host: &Host, store: &Store, is_marked: &AtomicU64) {
+    if is_marked.swap(1, Relaxed) == 0 && store.redis.is_none() {
         host.mark_prefix(&store.prefix);
     }
 }

@@ -8,7 +8,7 @@ use crate::algorithm::sliding_log::{self, Entries};
 use crate::atomic::publish_before_reading;
 use crate::backend::{Action, Answer, Change, Context, Effect, Receipt, Request, Source};
 use crate::failure::{Failure, Reach};
-use crate::host::layout::BLOCKS_IN_USE;
+use crate::host::layout::{BLOCKS_IN_USE, FIRST_UNSAVED};
 use crate::host::table::{NoRoom, Record, Transaction};
 use crate::host::{KEPT_FROM, is_kept};
 use crate::time::{self, Micros};
@@ -38,7 +38,7 @@ impl Table<'_> {
         answers: &mut [Answer],
     ) -> Result<(), Failure> {
         let mut tries = 0;
-        let (real_now, has_changed_kept) = loop {
+        let (real_now, must_save) = loop {
             let table = self.begin()?;
             let (pass, blocks_before) = (Pass::new(&self.0, &table, action), table.header(BLOCKS_IN_USE));
             if let Err(left) = pass.run(requests, answers, true) {
@@ -50,13 +50,15 @@ impl Table<'_> {
                 table.add_buckets();
                 table.reclaim(pass.real_now, 2);
             }
-            break (pass.real_now, pass.has_changed_kept.get());
+            // Even a denial saves what another worker had to leave, as a spent quota may see nothing else.
+            let concerns_kept = || pass.has_changed_kept.get() || requests.iter().any(|request| is_kept(&request.rule));
+            break (pass.real_now, table.header(FIRST_UNSAVED) != 0 && concerns_kept());
         };
         publish_before_reading();
         if self.0.has_spilled(real_now) {
             self.square_with_spill(requests, action, answers);
         }
-        if has_changed_kept {
+        if must_save {
             self.0.host.save(self.0.notices, self.0.timeout);
         }
         Ok(())

@@ -135,7 +135,7 @@ final class RebootTest extends MachineTestCase
         self::assertSame(1, substr_count($machine->log(), 'No space left'));
 
         $machine->shell('rm /var/lib/weir/other');
-        $machine->run('quota()->allow("another");');
+        self::assertFalse($machine->run('return quota()->allow("key");'), 'even a denial saves what is left');
         $machine->shell('rm /dev/shm/*');
         self::assertSame([0, 1], $machine->run('return [admitted(quota()), quota()->peek("scan 2000")->used()];'));
     }

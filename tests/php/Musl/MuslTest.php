@@ -61,7 +61,6 @@ final class MuslTest extends TestCase
         self::assertSame('trusted', $ping());
     }
 
-    /** There musl, unlike glibc, refuses to make a robust mutex. */
     public function testUnderEmulationAKilledWorkerLosesTheLock(): void
     {
         $phpunit = dirname(__DIR__, 2) . '/phpunit.php';
