@@ -73,13 +73,14 @@ pub fn is_in_memory(file: &File) -> bool {
 }
 
 /// Has the system begin to write the file to its disk, so that a later sync has little left to wait for.
+#[cfg(target_os = "linux")]
 pub fn start_writing_back(file: &File) {
-    #[cfg(target_os = "linux")]
     // SAFETY: the descriptor is open for as long as `file` lives.
-    unsafe {
-        libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE)
-    };
+    unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
 }
+
+#[cfg(not(target_os = "linux"))]
+pub fn start_writing_back(_: &File) {}
 
 pub fn read_words(file: &File, words: Range<usize>) -> io::Result<Vec<u64>> {
     let mut bytes = vec![0; words.len() * 8];

@@ -68,9 +68,14 @@ impl Round<'_, '_> {
     #[inline(always)]
     fn ask_backend(&mut self, backend: &mut dyn Backend, likely_denier: usize) {
         let Self { requests, .. } = *self;
-        let is_one_step = requests.len() <= MOST_AT_ONCE
-            && self.answers.iter().all(is_unanswered)
-            && requests[1..].iter().all(|request| backend.group_of(request) == backend.group_of(&requests[0]));
+        let is_one_step = match &*self.answers {
+            [only] => is_unanswered(only),
+            answers => {
+                requests.len() <= MOST_AT_ONCE
+                    && answers.iter().all(is_unanswered)
+                    && requests[1..].iter().all(|request| backend.group_of(request) == backend.group_of(&requests[0]))
+            }
+        };
         if is_one_step {
             if let Err(failure) = backend.decide(requests, self.action, self.answers) {
                 self.answers.fill(Answer::default());
@@ -192,7 +197,7 @@ impl Round<'_, '_> {
 
     #[inline(always)]
     fn is_denied(&self) -> bool {
-        (0..self.requests.len()).any(|index| self.denies(index))
+        self.denies(0) || (1..self.requests.len()).any(|index| self.denies(index))
     }
 
     #[inline(always)]

@@ -189,8 +189,9 @@ impl<'a> Pass<'a> {
     #[inline(always)]
     pub fn read(&self, request: &Request, record: Option<Record>) -> (Reading, usize) {
         let (now, rule) = (self.now, &request.rule);
-        let Some(record) = record.filter(|record| record.expires() > self.real_now) else {
-            return (Reading::of_unseen_key(rule, now), 0);
+        let record = match record {
+            Some(record) if record.expires() > self.real_now => record,
+            _ => return (Reading::of_unseen_key(rule, now), 0),
         };
         let (state, expired_entries) = match rule.entry_life() {
             Some(life) => sliding_log::plan(&record.log(), now, life, request.room(self.action)),

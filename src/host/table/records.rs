@@ -151,7 +151,15 @@ impl<'a> Transaction<'a> {
     /// The record, which may have expired.
     #[inline(always)]
     pub fn find(&'a self, id: u128) -> Option<Record<'a>> {
-        self.chain(self.bucket_of(id)).find(|record| record.id() == id)
+        // As an iterator, this costs every call 40 instructions more.
+        let mut record = self.record(self.head(self.bucket_of(id)))?;
+        for _ in 0..LONGEST_CHAIN {
+            if record.id() == id {
+                return Some(record);
+            }
+            record = record.next()?;
+        }
+        None
     }
 
     /// The caller sets its expiry.
