@@ -24,8 +24,9 @@ use crate::time::{self, Micros};
 pub const FILE_ID: usize = KEPT;
 const END: usize = KEPT + 1;
 const REWRITE_AT: usize = KEPT + 2;
-/// The next bucket for a rewrite to copy, plus one. 0 between rewrites.
+/// The next bucket for a rewrite to copy, plus one. 0 between rewrites, and `SYNCED` before its last step.
 const CURSOR: usize = KEPT + 3;
+const SYNCED: u64 = u64::MAX;
 /// Stands for the folder's device and inode, as its path may mean another folder to another process.
 const FOLDER_ID: usize = KEPT + 4;
 const FOLDER_PATH: usize = KEPT + 5;
@@ -62,6 +63,7 @@ impl Writer<'_> {
         let written = self.append_unsaved(&open).and_then(|()| match self.get(CURSOR) {
             0 if self.get(END) >= self.get(REWRITE_AT) => self.begin_rewrite(&open),
             0 => Ok(()),
+            SYNCED => self.replace(&open.file, &file::beside(&open.path, NEXT), &open.path),
             cursor => self.continue_rewrite(&open, cursor as usize - 1),
         });
         written.map_err(|error| unwritable(&open.path, &error))?;
@@ -106,13 +108,19 @@ impl Writer<'_> {
     }
 
     /// Appends the kept records of some buckets, and says where to go on if there are more.
+    ///
+    /// After the last, the file is on the disk. So a power cut leaves either it or the one that it replaces whole.
     fn append_buckets(&self, file: &File, id: u64, first: usize) -> io::Result<Option<usize>> {
         let (table, now, end) = (self.table()?, time::unix_now(), first.saturating_add(RECORDS_AT_A_TIME));
         let kept = table.records_in(first..end).filter(|record| record.is_kept() && record.expires() > now);
         let (copies, is_last) = (kept.map(Saved::of).collect::<Vec<_>>(), end >= table.buckets());
         drop(table);
         self.append(file, id, &copies)?;
-        file::start_writing_back(file);
+        if is_last {
+            file.sync_data()?;
+        } else {
+            file::start_writing_back(file);
+        }
         Ok((!is_last).then_some(end))
     }
 
@@ -124,10 +132,8 @@ impl Writer<'_> {
     }
 
     fn continue_rewrite(&self, open: &OpenFile, bucket: usize) -> io::Result<()> {
-        match self.append_buckets(&open.file, open.id, bucket)? {
-            Some(next) => self.set(CURSOR, next as u64 + 1),
-            None => self.finish_file(&open.file, &file::beside(&open.path, NEXT), &open.path)?,
-        }
+        let next = self.append_buckets(&open.file, open.id, bucket)?;
+        self.set(CURSOR, next.map_or(SYNCED, |next| next as u64 + 1));
         Ok(())
     }
 
@@ -141,7 +147,7 @@ impl Writer<'_> {
             while let Some(bucket) = next {
                 next = self.append_buckets(&file, id, bucket)?;
             }
-            self.finish_file(&file, &new, path)?;
+            self.replace(&file, &new, path)?;
             self.set(FILE_ID, id);
             Ok(file)
         };
@@ -164,9 +170,7 @@ impl Writer<'_> {
         Ok((file, id))
     }
 
-    /// It is on the disk before it replaces the old one, so a power cut leaves one of the two whole.
-    fn finish_file(&self, file: &File, from: &Path, to: &Path) -> io::Result<()> {
-        file.sync_data()?;
+    fn replace(&self, file: &File, from: &Path, to: &Path) -> io::Result<()> {
         match file::rename(from, to, self.site.user) {
             // A worker has died just after renaming it.
             Err(error) if error.kind() == ErrorKind::NotFound && file::is_at(file, to) => {}
