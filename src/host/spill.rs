@@ -159,7 +159,8 @@ impl<'a> Spilled<'a> {
             };
             let free = bucket.iter().filter(is_free).filter(|&place| !std::ptr::eq(place, &bucket[0]));
             let room = free.fold((0, None), |(count, _), place| (count + 1, Some(place)));
-            bucket[0].fetch_max(self.now >> FINEST_TICK, SeqCst);
+            let now = self.now >> FINEST_TICK;
+            let _ = bucket[0].fetch_update(SeqCst, SeqCst, |last| (last < now).then_some(now));
             room
         });
         room.into_iter().max_by_key(|&(count, _)| count).expect("there are two buckets")

@@ -82,7 +82,9 @@ mod weak_memory {
         Worker::for_each_layout(|worker| {
             assert!(worker.admits_in_table(KEY));
             // A stopped worker, as otherwise the lock would order the two.
-            std::mem::forget(worker.host.segment.lock(crate::host::layout::TABLE_LOCK).acquire(0));
+            let lock = worker.host.segment.lock(crate::host::layout::TABLE_LOCK);
+            std::mem::forget(lock.acquire(0));
+            assert!(lock.acquire(0).is_err());
             let admit = move || worker.admits_in_spill(KEY);
             assert_either_but_never_both(outcomes(2, admit, admit));
         });
