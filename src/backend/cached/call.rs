@@ -9,7 +9,7 @@ use super::known::Known;
 use super::payment::{Account, MOST_UPDATES_AT_ONCE, Payment};
 use super::record::{Progress, Record};
 use super::replies::{Departure, Reply};
-use super::{Cached, LEASE_PAGE, Purpose, RECORD_PAGE};
+use super::{Cached, LEASE_PAGE, Purpose, RECORD_PAGE, has_run_out};
 use crate::algorithm::Elsewhere;
 use crate::backend::redis::{Budget, Extra, Invocation, Outcome, Replies, Update};
 use crate::backend::{Action, Answer, Request};
@@ -55,7 +55,6 @@ impl Cached<'_> {
     pub(super) fn call_for(&mut self, request: &Request, purpose: Purpose) -> Result<Answer, Failure> {
         let mut answer = Answer::default();
         let request = if let Purpose::Update(_) = purpose { Request { cost: 0, ..*request } } else { *request };
-        self.to_ask = 1;
         self.call(&[request], Action::Peek, slice::from_mut(&mut answer), purpose).map(|()| answer)
     }
 
@@ -67,13 +66,11 @@ impl Cached<'_> {
         purpose: Purpose,
     ) -> Result<(), Failure> {
         let mut call = Call { requests, action, purpose, departures: SmallVec::new(), load: None };
-        // A silent shard must leave time for the others, but a distant one must have enough to answer in.
-        let is_shared = requests.len() < self.to_ask && self.budget.reply.left() > 4 * self.round_trip.get();
-        let (mut budget, shares) = (self.budget.clone(), if is_shared { 2 } else { 1 });
         self.calls = self.calls.wrapping_add(1);
-        let sent = budget.with_share(shares, |budget| self.send_call(&mut call, budget));
+        let mut budget = self.budget.clone();
+        let sent = self.send_call(&mut call, &mut budget);
         self.budget = budget;
-        let (replies, flight) = sent.inspect_err(|failure| self.owe_what_failed(&call, failure))?;
+        let (replies, flight) = sent.inspect_err(|failure| self.recover_from(&call, failure))?;
 
         for (index, (request, answer)) in requests.iter().zip(answers).enumerate() {
             let oldest = replies.read_into(index, answer);
@@ -281,7 +278,11 @@ impl Cached<'_> {
     }
 
     #[cold]
-    fn owe_what_failed(&self, call: &Call, failure: &Failure) {
+    fn recover_from(&mut self, call: &Call, failure: &Failure) {
+        // One silent shard must not cost the others their turn.
+        if has_run_out(&self.budget) && self.route.redis.splits() && !self.has_timed_out.replace(true) {
+            self.budget = self.whole_budget.clone();
+        }
         for (index, request) in call.requests.iter().enumerate() {
             let refund = match call.purpose {
                 Purpose::Update(Update::Refund(refund)) => Some(refund),

@@ -177,10 +177,7 @@ impl Debts {
         let first_withdrawn = self.updates.iter().filter(is_charge).map(|owed| owed.charged_at).min();
         self.withdraw(|owed| match owed.update {
             Update::Release { .. } | Update::Cancel { .. } => false,
-            Update::Refund(refund) if refund.was_debt => {
-                refund.generation.is_none() || first_withdrawn.is_some_and(|time| time <= owed.charged_at)
-            }
-            Update::Refund(_) => false,
+            Update::Refund(refund) => refund.was_debt && first_withdrawn.is_some_and(|time| time <= owed.charged_at),
             _ => true,
         });
     }

@@ -31,7 +31,7 @@ impl Debts {
         let head = [self.sender.into(), self.unsent.amount, self.unsent.since << 1, self.key.len() as u64];
         let mut words = [&record[..], &self.rule.to_words(), &head].concat();
         words.extend(self.key.chunks(8).map(|piece| piece.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte))));
-        words.extend(self.updates.iter().flat_map(Owed::to_words));
+        words.extend(self.updates.iter().copied().flat_map(Owed::to_words));
         words
     }
 
@@ -67,7 +67,7 @@ fn pages(shard: &LockedShard) -> impl Iterator<Item = (u64, Words)> {
 }
 
 impl Owed {
-    fn to_words(&self) -> [u64; UPDATE_WORDS] {
+    fn to_words(self) -> [u64; UPDATE_WORDS] {
         let flag = |flag, is_set| if is_set { flag } else { 0 };
         let (kind, [first, second, third]) = match self.update {
             Update::Fence => (0, [0; 3]),

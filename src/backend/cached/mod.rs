@@ -52,17 +52,15 @@ pub struct Cached<'a> {
     whole_budget: Budget,
     /// How much longer it may wait for others to renew leases.
     patience: Micros,
-    /// How long Redis took to answer the last of them, or 0.
+    /// How long Redis took to answer the decision's last round trip, or 0.
     round_trip: Cell<Micros>,
     /// How long a denial may be repeated without asking.
     denial_life: Micros,
-    /// How many of the decision's requests are for Redis.
-    to_ask: usize,
-    /// How many round trips it has begun.
+    /// How many round trips the decision has begun.
     calls: u8,
     /// Whether Redis has failed one of them.
     has_failed: Cell<bool>,
-    /// Whether a round trip on the side has used up its time.
+    /// Whether any round trip has used up its time.
     has_timed_out: Cell<bool>,
     /// The leases that it has undertaken to renew.
     claims: SmallVec<[Claim; 1]>,
@@ -79,7 +77,6 @@ enum Purpose {
 impl Backend for Cached<'_> {
     #[inline]
     fn recall(&mut self, requests: &[Request], action: Action, answers: &mut [Answer]) -> usize {
-        self.to_ask = requests.len();
         if let Some(problem) = &self.context.host.problem {
             self.context.logged(problem.clone());
         }
@@ -96,7 +93,7 @@ impl Backend for Cached<'_> {
         }
         for (request, answer) in requests.iter().zip(answers).filter(|(request, _)| request.limit.lease > 0) {
             if let Some(leased) = self.spend_lease(request) {
-                (*answer, self.to_ask) = (leased, self.to_ask - 1);
+                *answer = leased;
             }
         }
         denier.unwrap_or(0)
@@ -134,6 +131,10 @@ impl Backend for Cached<'_> {
     }
 }
 
+fn has_run_out(budget: &Budget) -> bool {
+    budget.reply.is_spent() || budget.connect.is_spent()
+}
+
 impl<'a> Cached<'a> {
     /// `store` tells this store's debts from others' on the host.
     #[inline]
@@ -148,7 +149,6 @@ impl<'a> Cached<'a> {
             patience: context.timeout / 2,
             round_trip: Cell::new(0),
             denial_life,
-            to_ask: 0,
             calls: 0,
             has_failed: Cell::new(false),
             has_timed_out: Cell::new(false),

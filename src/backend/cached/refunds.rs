@@ -41,7 +41,8 @@ impl Cached<'_> {
         }
         let (usage, debts) = (&mut known.record.usage, self.debts_of(&mut known.debts, request));
         let (stamp, is_log) = (usage.stamp_of_debt(rule, receipt.stamp), matches!(usage, Usage::Log(_)));
-        let comes_off_unsent = match debts.place_of(receipt.charged_at) {
+        let place = debts.place_of(receipt.charged_at);
+        let comes_off_unsent = match place {
             Place::Unsent => true,
             // A meter's costs are all alike. In a log, a later charge's refund would not find its cost in this entry.
             Place::Numbered => !is_log,
@@ -59,7 +60,8 @@ impl Cached<'_> {
         }
         // It must not overtake its own charge, and in a bucket it takes from later ones too.
         debts.itemize(&known.record);
-        let generation = known.record.generation;
+        // The state may have expired in Redis, and a charge that is yet to arrive then starts another generation.
+        let generation = known.record.generation.filter(|_| place == Place::Confirmed);
         let refund = Refund { amount: amount - unsent, stamp, generation, whole: 0, was_debt: true };
         self.queue_refund(&mut known, request, refund, receipt.charged_at)?;
         self.save_whole(&mut known).map(|()| true)

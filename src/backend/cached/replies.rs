@@ -44,6 +44,8 @@ impl Known<'_> {
             return false;
         }
 
+        // If it counted nothing but debts, the state may have expired in Redis. Otherwise only a reset ends a generation.
+        let had_use_in_redis = record.usage.most_charged(rule) > paid + unpaid;
         if let (Some(debts), Usage::Log(_)) = (&mut self.debts, &record.usage) {
             // Unsent use takes the dates of the sketch's newest costs, and this reading may bring newer ones.
             debts.itemize(record);
@@ -65,7 +67,7 @@ impl Known<'_> {
 
         let has_use = rule.in_use(reading.state, reading.now) > 0 || rule.is_open_tally(reading.state);
         let generation = has_use.then_some(reading.generation);
-        if record.generation.is_some() && record.generation != generation && generation.is_some() {
+        if had_use_in_redis && record.generation.is_some() && record.generation != generation && generation.is_some() {
             record.lineage = 0;
         }
         record.generation = generation.or(record.generation);

@@ -5,10 +5,10 @@
 
 use std::slice;
 
-use super::Cached;
 use super::debts::Debts;
 use super::payment::{Account, MOST_UPDATES_AT_ONCE, Payment};
 use super::replies::Reply;
+use super::{Cached, has_run_out};
 use crate::backend::redis::{Budget, Invocation, Outcome};
 use crate::backend::{Action, Answer, MOST_AT_ONCE};
 use crate::failure::{Failure, Reach};
@@ -101,7 +101,7 @@ impl Cached<'_> {
     fn on_the_side<T>(&self, work: impl FnOnce(&mut Budget) -> T) -> T {
         let mut budget = self.whole_budget.clone();
         let result = work(&mut budget);
-        self.has_timed_out.update(|has| has || budget.reply.is_spent() || budget.connect.is_spent());
+        self.has_timed_out.update(|has| has || has_run_out(&budget));
         result
     }
 }

@@ -34,6 +34,11 @@ impl Clock {
         self.now.load(SeqCst)
     }
 
+    /// No two events have the same time, as a host tells their order by it.
+    pub fn tick(&self) -> Micros {
+        self.now.fetch_add(1, SeqCst) + 1
+    }
+
     pub fn advance_to(&self, time: Micros) {
         self.now.fetch_max(time, SeqCst);
     }

@@ -3,7 +3,8 @@
 //! Time is simulated, so windows end, and a round trip can take most of the timeout.
 //!
 //! `account` holds the outcome to both directions of the guarantees. `world` checks that no message is sent with too
-//! little time, and that no call is degraded for long once Redis answers. WEIR_SEEDS sets how many seeds are played.
+//! little time, and that no call is degraded for long once Redis answers. WEIR_SEEDS sets how many seeds are played,
+//! and WEIR_SEED plays one of them and tells what happens.
 
 mod account;
 mod ageing;
@@ -28,7 +29,8 @@ const IN_DOUBT: &[Mishap] = &[Mishap::Refused, Mishap::Dropped, Mishap::Delayed,
 /// Plays every seed, so that a failure lists all that went wrong.
 fn play(hosts: usize, mishaps: &'static [Mishap], kills: bool) {
     let redis = RedisServer::start();
-    let seeds = std::env::var("WEIR_SEEDS").map_or(6, |count| count.parse().unwrap());
+    let number = |name| std::env::var(name).ok().map(|number| number.parse::<u64>().unwrap());
+    let seeds = number("WEIR_SEED").map_or(0..number("WEIR_SEEDS").unwrap_or(6), |seed| seed..seed + 1);
     let fails = |&seed: &u64| {
         // Nothing ages out of ten years, so there a charge that is lost or made twice shows for good.
         let window = if seed % 3 == 0 { TEN_YEARS } else { 60 * SECOND };
@@ -37,7 +39,7 @@ fn play(hosts: usize, mishaps: &'static [Mishap], kills: bool) {
         let setup = Setup { name, seed, hosts, round_trip, mishaps, definitions: storm::definitions(seed, window) };
         catch_unwind(AssertUnwindSafe(|| World::new(&redis, setup).weather_storms(kills))).is_err()
     };
-    assert_eq!((0..seeds).filter(fails).collect::<Vec<_>>(), [0; 0], "these seeds failed");
+    assert_eq!(seeds.filter(fails).collect::<Vec<_>>(), [0; 0], "these seeds failed");
 }
 
 #[test]

@@ -59,7 +59,7 @@ fn the_debts_of_two_hundred_keys_reach_a_distant_redis() {
         let paid: u64 = (0..200).map(|key| world.watch(Call::Visit { limit: 1, key, cost: 0 }).used).sum();
         let start = world.clock.now();
         assert!(is_admitted(world, 0, 0, 1));
-        assert_eq!((paid, world.clock.now() - start), (200, round_trip));
+        assert_eq!((paid, (world.clock.now() - start) / MILLISECOND), (200, round_trip / MILLISECOND));
     }
 }
 
@@ -77,6 +77,23 @@ fn a_buckets_debt_that_was_sent_in_vain_goes_on_refilling() {
         world.set_loss(0);
         world.make(0, Call::Peek { limit: 0 });
         assert_eq!(world.watch(Call::Peek { limit: 0 }).used, missing);
+    }
+}
+
+#[test]
+fn debts_are_refunded_although_their_key_expired_in_redis() {
+    let redis = RedisServer::start();
+    for rule in [Rule::sliding_log(100, 60.0), Rule::token_bucket(100, 0.02)] {
+        let world = &mut world(&redis, &[Mishap::Refused], 0, vec![Definition::plain("expires", rule)]);
+        assert!(is_admitted(world, 0, 0, 1));
+        world.set_loss(100);
+        world.pass_time(40 * SECOND);
+        [30, 20, 10].into_iter().for_each(|cost| assert!(is_admitted(world, 0, 0, cost)));
+        world.set_loss(0);
+        world.pass_time(30 * SECOND);
+        world.make(0, Call::Peek { limit: 0 });
+        world.make(0, Call::Refund { ticket: 1 });
+        assert_eq!(world.watch(Call::Peek { limit: 0 }).used, 30, "{}", world.name);
     }
 }
 

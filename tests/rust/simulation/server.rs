@@ -35,10 +35,8 @@ impl Server {
         Self { connection: UnixStream::connect(&redis.socket).unwrap(), scripts: HashMap::new(), clock }
     }
 
-    /// Each command takes a microsecond, as a host tells the order of replies by their times.
     pub fn run(&mut self, command: &[u8]) -> Vec<u8> {
-        let now = self.clock.now() + 1;
-        self.clock.advance_to(now);
+        let now = self.clock.tick();
         self.ask(redis::cmd("MSET").arg("second").arg(now / SECOND).arg("micros").arg(now % SECOND));
         let mut words: Vec<Vec<u8>> = parse(command);
         if words[0] == b"EVAL" {

@@ -139,6 +139,8 @@ impl World {
     }
 
     pub fn begin(&mut self, worker: usize, call: Call) {
+        self.clock.tick();
+        self.tell(worker, &call);
         let host = self.workers[worker].host;
         match call {
             Call::Attempt { ticket, cost, .. } => {
@@ -188,6 +190,7 @@ impl World {
             let mishap = *self.random.choice(self.mishaps).unwrap();
             self.meet(index, mishap);
         } else {
+            self.tell(index, format_args!("Redis runs {} bytes", flight.message.command.len()));
             let (reply, call) = (self.server.run(&flight.message.command), worker.call.clone());
             self.workers[index].flight.as_mut().unwrap().reply = Some(reply);
             self.note_reset(&call.unwrap());
@@ -196,6 +199,7 @@ impl World {
 
     /// For a message that Redis has run, only its reply can be lost.
     pub fn meet(&mut self, index: usize, mishap: Mishap) {
+        self.tell(index, mishap);
         let worker = &mut self.workers[index];
         let (flight, call) = (worker.flight.as_mut().unwrap(), worker.call.clone().unwrap());
         let command = flight.message.command.clone();
@@ -248,6 +252,7 @@ impl World {
         if flight.has_met_mishap {
             self.sites[self.workers[index].host].note_mishap(self.clock.now());
         }
+        self.clock.tick();
         flight.message.answer(&flight.reply.unwrap());
         self.let_run(index);
     }
@@ -279,6 +284,7 @@ impl World {
     }
 
     fn end(&mut self, index: usize, outcome: Outcome) {
+        self.tell(index, outcome);
         let (worker, name) = (&mut self.workers[index], self.name.clone());
         let call = worker.call.take().unwrap();
         worker.outcome = outcome;
@@ -300,6 +306,12 @@ impl World {
             Call::Refund { ticket } => self.book(ticket, |account| account.end_change(ticket, 0)),
             Call::Extend { .. } => assert!(outcome.is_allowed, "{name}: a hold was lost"),
             _ => self.note_reset(&call),
+        }
+    }
+
+    fn tell(&self, worker: usize, event: impl std::fmt::Debug) {
+        if std::env::var_os("WEIR_SEED").is_some() {
+            println!("{} ms, worker {worker}: {event:?}", self.clock.now() / MILLISECOND);
         }
     }
 
