@@ -26,6 +26,8 @@ function since(string $release): bool
 function set_clock(int $secondsSinceStart): void
 {
     touch(getenv('WEIR_TEST_CLOCK'), Stage::START + $secondsSinceStart);
+    // Valkey reads the time of day once a millisecond, and counts on from there by itself.
+    usleep(2000);
 }
 
 function store(mixed ...$arguments): Weir\Store

@@ -8,7 +8,8 @@ use Weir\Period;
 
 require __DIR__ . '/common.php';
 
-$store = store();
+// Valkey's own time may be a fraction of a millisecond ahead, which shows in a count that is rounded down.
+$store = store(...$argv[1] === 'ask' ? ['clock' => static fn(): float => time()] : []);
 $limiters = [];
 foreach (['unnamed' => null, 'named' => 'plan: {1}'] as $naming => $name) {
     $kinds = hourly_limiters($store, 100, $name, lockoutSeconds: 900);
