@@ -5,7 +5,9 @@ declare(strict_types=1);
 namespace Weir\Tests\Laravel;
 
 use Illuminate\Auth\Events\Failed;
+use Illuminate\Auth\Events\Login;
 use Illuminate\Http\Request;
+use Illuminate\Http\UploadedFile;
 use Illuminate\Support\Facades\Artisan;
 use Illuminate\Support\Facades\Auth;
 use Illuminate\Support\Facades\Event;
@@ -89,7 +91,92 @@ final class LoginTest extends LaravelTestCase
 
         self::assertSame([401, 401, 401, 401, 401, 429], $statuses([[self::ADA], ['a' => 1], [[2]], null, '', ['b']]));
         self::assertSame([401, 401, 401, 401, 401, 429], $statuses([42, '42', 42, '42', 42, '42']));
-        self::assertSame([401], $statuses([str_repeat('é', 2_000_000)]));
+        self::assertSame([429], $statuses([str_repeat('é', 2_000_000)]));
+    }
+
+    public function testWhatADatabaseIgnoresGivesNoEndlessSpellings(): void
+    {
+        $statuses = fn(array $names) => array_map(fn($name) => $this->logIn(
+            'guess',
+            "{$name}@example.com",
+        )->status(), $names);
+        $marked = ['ada', "a\u{488}da", "a\u{903}da", "a\u{ff9f}da", "\u{363}da", "a\u{488}\u{488}da"];
+        $padded = array_map(
+            static fn($at) => substr_replace('barbara', str_repeat("\u{640}", 300), $at, 0),
+            range(1, 6),
+        );
+
+        self::assertSame([401, 401, 401, 401, 401, 429], $statuses($marked));
+        self::assertSame([401, 401, 401, 401, 401, 429], $statuses($padded));
+    }
+
+    #[TestWith(['byLogin'])]
+    #[TestWith(['by'])]
+    public function testAnUploadThatHasTheFieldsNameGivesNoMoreGuesses(string $method): void
+    {
+        RateLimiter::for('login', static fn(Request $request) => Limit::perMinute(2)->{$method}($request->email));
+        $path = $this->route('weir:login');
+        $send = fn($file) => $this->call('POST', $path, ['email' => self::ADA], files: ['email' => $file])->status();
+
+        self::assertSame(
+            [200, 200, 429],
+            array_map($send, array_map(UploadedFile::fake()->create(...), ['a', 'b', 'c'])),
+        );
+    }
+
+    #[TestWith([429, false, 60])]
+    #[TestWith([500, false, 60])]
+    #[TestWith([500, true, 900])]
+    #[TestWith([422, false, 900])]
+    public function testALoginThatIsCutShortCountsButLocksNobodyOut(int $status, bool $hasFailed, int $wait): void
+    {
+        $path = $this->route('weir:login', static function () use ($status, $hasFailed): void {
+            $hasFailed && event(new Failed('web', null, []));
+            abort($status);
+        });
+        $this->guess(5, path: $path);
+
+        $this->logIn(self::RIGHT)->assertStatus(429)->assertHeader('Retry-After', $wait);
+    }
+
+    #[TestWith(['weir:login', 'nothing', 'check'])]
+    #[TestWith([[], 'limit', 'check'])]
+    #[TestWith([[], 'nothing', 'limit and check'])]
+    public function testASubRequestMayCheckThePassword(string|array $middleware, string $outer, string $inner): void
+    {
+        $do = static function (string $steps): void {
+            abort_if(str_contains($steps, 'limit') && !Weir::attempt('login')->allowed, 429);
+            abort_if(str_contains($steps, 'check') && !Auth::validate(request(['email', 'password'])), 401);
+        };
+        [$other, $check] = [$this->route([]), $this->route([], static fn() => $do($inner))];
+        $path = $this->route($middleware, static function (Request $request) use ($do, $outer, $other, $check) {
+            $do($outer);
+            app()->handle(Request::create($other));
+
+            return app()->handle(Request::create($check, 'POST', $request->all()));
+        });
+
+        foreach (range(1, 6) as $_) {
+            $this->logIn(self::RIGHT, path: $path)->assertOk();
+        }
+        self::assertSame([401 => 5, 429 => 1], $this->guess(6, path: $path));
+        self::assertTrue(Weir::peek('login', Request::create(
+            '/',
+            'POST',
+            ['email' => self::ADA],
+            server: [
+                'REMOTE_ADDR' => $inner === 'check' ? '203.0.113.7' : '127.0.0.1',
+            ],
+        ))->lockedOut);
+    }
+
+    public function testALoginEventMayNameAGuardThatIsNotConfigured(): void
+    {
+        $path = $this->route('weir:login', static fn() => event(
+            new Login('own', (new LoginSite())->retrieveById(1), true),
+        ));
+
+        self::assertSame([200 => 6], $this->guess(6, path: $path));
     }
 
     public function testARememberMeCookieEarnsNoRefundButATickedBoxIsNoCookie(): void

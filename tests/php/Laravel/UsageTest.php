@@ -83,6 +83,33 @@ final class UsageTest extends LaravelTestCase
         self::assertSame(3, Weir::usage('untyped', User::find(3))[0]['limit']);
     }
 
+    public function testALimiterThatTakesNothingSeesTheGivenUserAndTheCallersRequest(): void
+    {
+        RateLimiter::for('api', static fn() => [
+            Limit::perMinute(5)->by(Auth::id()),
+            Limit::perMinute(5)->by(request()->user()->id . request('team')),
+            Limit::perMinute(5)->byIp(),
+        ]);
+        $this->actingAs(User::find(1))->statuses($this->route('weir:api') . '?team=a', 2);
+        $support = $this->route([], static fn() => [self::used(User::find(1)), self::used(), request()->user()->id]);
+
+        self::assertSame([[2, 2, 2], [0, 0, 2], 2], $this->actingAs(User::find(2))->get("{$support}?team=a")->json());
+    }
+
+    public function testAUsersRequestIsForTheCallersDomain(): void
+    {
+        RateLimiter::for('api', static fn(Request $request) => Limit::perMonth(5)->by(
+            $request->getHost() . Auth::id(),
+        ));
+        $this->actingAs($user = User::find(1))->statuses('http://acme.test' . $this->route('weir:api'), 2);
+        $page = $this->route([], static fn() => self::used($user));
+
+        self::assertSame([[2], [0]], [
+            $this->get("http://acme.test{$page}")->json(),
+            $this->get("http://b.test{$page}")->json(),
+        ]);
+    }
+
     public function testAResetAsksBeforeItClearsAQuota(): void
     {
         $user = User::find(1);

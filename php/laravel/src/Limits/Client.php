@@ -50,9 +50,18 @@ final readonly class Client
     /** @return list<Part> A user has no address, so limits that go by one are left out. */
     public static function partsOfUser(Authenticatable $user, Definition $limiter): array
     {
-        $parts = (new self($user))->parts($limiter);
+        // A limiter may tell tenants apart by their domains.
+        $parts = (new self($user, headers: ['Host' => app(Request::class)->getHttpHost()]))->parts($limiter);
 
         return array_values(array_filter($parts, static fn(Part $part): bool => !self::goesByAddress($part)));
+    }
+
+    /** A limiter that takes nothing asks `auth()` or `request()`, which must give this user and not the caller. */
+    public static function limitsFor(Authenticatable $user, Closure $limiter): mixed
+    {
+        $run = static fn(): mixed => $limiter($user);
+
+        return self::parameterOf($limiter) === null ? (new self($user))->send($run, clone app(Request::class)) : $run();
     }
 
     /** Given a request, a limiter for something else would fail, or read nulls and name another key. */
@@ -128,9 +137,10 @@ final readonly class Client
      *
      * @template T
      * @param Closure(Request): T $work
+     * @param Request|null $request In place of the one that describes it.
      * @return T
      */
-    public function send(Closure $work): mixed
+    public function send(Closure $work, ?Request $request = null): mixed
     {
         $use = static function (AuthManager $auth, Request $request): void {
             // In this order, as Laravel has a new request ask that manager for its user.
@@ -139,7 +149,11 @@ final readonly class Client
             Facade::clearResolvedInstance('auth');
             Facade::clearResolvedInstance('request');
         };
-        [$request, $ownAuth, $ownRequest] = [$this->request(), app(AuthManager::class), app(Request::class)];
+        [$request, $ownAuth, $ownRequest] = [
+            $request ?? $this->request(),
+            app(AuthManager::class),
+            app(Request::class),
+        ];
         $ownResolver = $ownRequest->getUserResolver();
         try {
             $use($this->auth($request), $request);

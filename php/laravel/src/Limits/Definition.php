@@ -159,14 +159,17 @@ final readonly class Definition
             return $parts instanceof Response ? throw new HttpResponseException($parts) : $parts;
         }
         $callback = $this->callback();
-        if ($subject instanceof Authenticatable && Client::standsForRequest($subject, $callback)) {
+        $isUser = $subject instanceof Authenticatable;
+        if ($isUser && Client::standsForRequest($subject, $callback)) {
             return Client::partsOfUser($subject, $this);
         }
         $callback ??= throw self::unknown($this->label);
         $byIp = $this->caller === self::CODE ? Container::getInstance()->make(Request::class)->ip() : null;
 
+        $given = $isUser ? Client::limitsFor($subject, $callback) : $callback($subject);
+
         // Its key is not compared with this address: a subject must have the same key wherever it is named.
-        return $this->parts($callback($subject), rawurlencode($this->label), byIp: $byIp);
+        return $this->parts($given, rawurlencode($this->label), byIp: $byIp);
     }
 
     /**

@@ -4,11 +4,12 @@ declare(strict_types=1);
 
 namespace Weir\Laravel\Limits;
 
-use Weir\Internal;
 use SensitiveParameter;
 use Stringable;
+use Symfony\Component\HttpFoundation\File\UploadedFile;
 use UnitEnum;
 use ValueError;
+use Weir\Internal;
 use Weir\Laravel\Login\LoginKey;
 
 use function Weir\ip_key;
@@ -58,12 +59,12 @@ final class Keys
         );
     }
 
-    /** Null for what Laravel could not use as a key, and for `byIp()`. */
+    /** Null for what Laravel could not use as a key, for `byIp()`, and for an upload, whose path is new each time. */
     public static function text(#[SensitiveParameter] mixed $key): ?string
     {
-        $isText = $key === null || is_scalar($key) || $key instanceof Stringable && !$key instanceof ClientAddress;
+        $isText = $key === null || is_scalar($key) || $key instanceof Stringable;
 
-        return $isText ? (string) $key : null;
+        return $isText && !$key instanceof ClientAddress && !$key instanceof UploadedFile ? (string) $key : null;
     }
 
     /** A key may be a secret, so only this leaves the process. */

@@ -98,20 +98,21 @@ final readonly class Outcome
 
     /**
      * Refunds the limits for which this request doesn't count: by its password, or by what `after()` says of its
-     * response. For the others it is a failure, unless the application has refunded it.
+     * response. For the others it is a failure, unless the application has refunded it or its login was cut short.
      *
      * @return array<int, true> The places of those refunded.
      */
     public function judge(?Response $response): array
     {
         $isRightPassword = $this->login?->end() ?? false;
+        $isCutShort = $this->login?->wasCutShort($response) ?? false;
         $refunded = [];
         foreach ($this->parts as $place => $part) {
             $after = $response === null ? null : $part->limit->afterCallback ?? null;
             if ($isRightPassword && $part->login() !== null || $after !== null && !$after($response)) {
                 $this->decision->parts()[$place]->refund();
                 $refunded[$place] = true;
-            } elseif ($part->defersFailures) {
+            } elseif ($part->defersFailures && ($after !== null || !$isCutShort)) {
                 $this->decision->parts()[$place]->settle($part->cost);
             }
         }

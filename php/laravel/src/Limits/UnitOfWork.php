@@ -39,7 +39,7 @@ final class UnitOfWork
     /** @param self|null $outer The one that goes on when this has ended. */
     public function __construct(
         ?object $subject = null,
-        private readonly ?self $outer = null,
+        public readonly ?self $outer = null,
         public readonly bool $isJob = false,
     ) {
         $this->subject = $subject === null ? null : WeakReference::create($subject);

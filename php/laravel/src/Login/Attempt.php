@@ -10,9 +10,11 @@ use Illuminate\Auth\Events\Validated;
 use Illuminate\Contracts\Auth\Factory as Auth;
 use Illuminate\Contracts\Events\Dispatcher;
 use Illuminate\Foundation\Http\Events\RequestHandled;
+use Symfony\Component\HttpFoundation\Response;
 use WeakMap;
 use Weir\Laravel\Limits\Definition;
 use Weir\Laravel\Limits\UnitOfWork;
+use Weir\Laravel\WeirServiceProvider;
 
 /**
  * An admitted login, which learns from Laravel's events whether its password was right.
@@ -40,7 +42,7 @@ final class Attempt
         }
         if ($definition->caller === Definition::CODE) {
             // One request may try several logins, as Livewire's can. A right password is not that of the ones before.
-            self::endThoseFromCode($definition->label);
+            self::endThoseFromCode(UnitOfWork::current(), $definition->label);
         }
 
         return new self();
@@ -54,6 +56,16 @@ final class Attempt
         return $this->hasPassed && !$this->hasFailed;
     }
 
+    /** Whether another limit or an error seems to have ended the request before its password was checked. */
+    public function wasCutShort(?Response $response): bool
+    {
+        return (
+            !$this->hasFailed
+            && $response !== null
+            && ($response->getStatusCode() === 429 || $response->isServerError())
+        );
+    }
+
     private static function listenTo(Dispatcher $events): void
     {
         $events->listen([Validated::class, self::SECOND_FACTOR_ASKED], static fn(): mixed => self::note(isRight: true));
@@ -63,16 +75,25 @@ final class Attempt
                 self::note(isRight: true);
             }
         });
-        $events->listen(RequestHandled::class, static fn(): mixed => self::endThoseFromCode());
+        $events->listen(RequestHandled::class, static function (RequestHandled $event): void {
+            // A sub-request's unit has ended by now, and the one that is running has not.
+            $unit = $event->request->attributes->get(WeirServiceProvider::UNIT);
+            self::endThoseFromCode($unit instanceof UnitOfWork ? $unit : UnitOfWork::current());
+        });
     }
 
+    /** A sub-request that has no login of its own checks the password for the request that sent it. */
     private static function note(bool $isRight): void
     {
-        foreach (UnitOfWork::current()->outcomes() as $outcome) {
-            $attempt = $outcome->login;
-            if ($attempt !== null && $attempt->isOpen) {
-                $attempt->hasPassed = $attempt->hasPassed || $isRight;
-                $attempt->hasFailed = $attempt->hasFailed || !$isRight;
+        $isNoted = false;
+        for ($unit = UnitOfWork::current(); $unit !== null && !$isNoted; $unit = $unit->isJob ? null : $unit->outer) {
+            foreach ($unit->outcomes() as $outcome) {
+                $attempt = $outcome->login;
+                if ($attempt !== null && $attempt->isOpen) {
+                    $attempt->hasPassed = $attempt->hasPassed || $isRight;
+                    $attempt->hasFailed = $attempt->hasFailed || !$isRight;
+                    $isNoted = true;
+                }
             }
         }
     }
@@ -80,15 +101,18 @@ final class Attempt
     /** The event itself is the same for a remember-me cookie and for a form on which "remember me" is ticked. */
     private static function isFromCookie(Login $event): bool
     {
-        $guard = $event->remember ? app(Auth::class)->guard($event->guard) : null;
+        // An application that fires the event itself may name a guard that it doesn't have.
+        $guard = $event->remember && config()->has("auth.guards.{$event->guard}")
+            ? app(Auth::class)->guard($event->guard)
+            : null;
 
         return $guard !== null && method_exists($guard, 'viaRemember') && $guard->viaRemember() === true;
     }
 
     /** No middleware waits for the response to an attempt of the facade's. */
-    private static function endThoseFromCode(?string $limiter = null): void
+    private static function endThoseFromCode(UnitOfWork $unit, ?string $limiter = null): void
     {
-        foreach (UnitOfWork::current()->outcomes() as $outcome) {
+        foreach ($unit->outcomes() as $outcome) {
             $definition = $outcome->definition;
             $isMeant =
                 $definition->caller === Definition::CODE && ($limiter ?? $definition->label) === $definition->label;

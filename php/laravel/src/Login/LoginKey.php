@@ -24,20 +24,26 @@ final readonly class LoginKey implements Stringable
     /** In characters. No email address is longer. */
     private const LONGEST_NAME = 254;
 
+    /** What a collation takes for accents. The small letters that stand above others are letters to it. */
+    private const MARKS = '/(?![\x{363}-\x{36f}])[\p{M}\x{ff9e}\x{ff9f}]/u';
+
     private SensitiveParameterValue $name;
 
     public function __construct(#[SensitiveParameter] mixed $name)
     {
-        $text = is_scalar($name) || $name instanceof Stringable ? mb_scrub((string) $name, 'UTF-8') : '';
+        $text = mb_scrub(Keys::text($name) ?? '', 'UTF-8');
         // A database's collation passes over invisible characters, so they give one account endless spellings.
-        $visible = (string) preg_replace(['/[\p{Cc}\p{Cf}]+/u', '/^\p{Z}+/u'], '', $text);
-        $this->name = new SensitiveParameterValue(rtrim(Str::lower(Str::substr($visible, 0, self::LONGEST_NAME))));
+        $visible = rtrim((string) preg_replace(['/[\p{Cc}\p{Cf}]+/u', '/^\p{Z}+/u'], '', $text));
+        // If a longer one were cut, padding at each place of a name would give it another count.
+        $this->name = new SensitiveParameterValue(
+            Str::length($visible) > self::LONGEST_NAME ? '' : Str::lower($visible),
+        );
     }
 
     /** This is stored format: changing it loses users' counts. */
     public function digest(?string $address, #[SensitiveParameter] ?string $secret = null): string
     {
-        $unaccented = (string) preg_replace('/\p{Mn}+/u', '', (string) $this->name->getValue());
+        $unaccented = (string) preg_replace(self::MARKS, '', (string) $this->name->getValue());
         $folded = strtolower(trim(Str::transliterate($unaccented, unknown: '')));
         $client = 'login:' . Keys::network($address) . "|{$folded}";
 
