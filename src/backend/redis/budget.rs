@@ -29,7 +29,7 @@ impl Budget {
         result
     }
 
-    /// For a round trip that only clears the way for a call. If it succeeds, the call has as much time for replies as before.
+    /// For a round trip that only clears the way for a call. Unless it times out, the call has as much time as before.
     pub fn with_own_reply_time<T, E>(
         &mut self,
         timeout: Micros,
@@ -37,7 +37,9 @@ impl Budget {
     ) -> Result<T, E> {
         let before = std::mem::replace(&mut self.reply, Allowance(timeout));
         let result = work(self);
-        self.reply.0 = if result.is_ok() { before.0 } else { before.0.min(self.reply.0) };
+        if result.is_ok() || !self.reply.is_spent() {
+            self.reply = before;
+        }
         result
     }
 
