@@ -159,10 +159,9 @@ impl Space {
 pub fn allocate(file: &File, words: Range<usize>) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     loop {
+        let (start, length) = ((words.start * 8) as libc::off_t, (words.len() * 8) as libc::off_t);
         // SAFETY: the descriptor is open for as long as `file` lives.
-        if words.is_empty()
-            || unsafe { libc::fallocate(file.as_raw_fd(), 0, (words.start * 8) as _, (words.len() * 8) as _) } == 0
-        {
+        if length == 0 || unsafe { libc::fallocate(file.as_raw_fd(), 0, start, length) } == 0 {
             return Ok(());
         }
         let error = io::Error::last_os_error();
