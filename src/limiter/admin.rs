@@ -57,6 +57,14 @@ impl Store {
         Ok(self.stats_on(&*self.host.get_without_creating()?))
     }
 
+    /// Whether this host has limited nothing under this URL and prefix, also before a reboot that kept its counts.
+    pub fn is_unused(&self) -> Result<bool, Failure> {
+        let host = self.host.get_without_creating()?;
+        let Counters { admitted, denied, degraded, .. } = Counters::of(&host, self.tag(&host));
+        let has_counted = [admitted, denied, degraded].iter().any(|counter| counter.load(Relaxed) > 0);
+        Ok(!has_counted && !host.knows_store(self.tag(&host), self.timeout))
+    }
+
     fn stats_on(&self, host: &Host) -> Stats {
         Table(self.context(host, None)).sweep();
         let (bytes_used, bytes_total) = host.segment.table_bytes();

@@ -59,6 +59,7 @@ pub fn count(host: &Host, parts: &[Part], answers: &[Answer], action: Action, al
 fn mark_prefix(host: &Host, store: &Store, is_marked: &AtomicU64) {
     if is_marked.swap(1, Relaxed) == 0 && store.redis.is_none() {
         host.mark_prefix(&store.prefix);
+        host.note_store(store.tag(host), &store.notices, store.timeout);
     }
 }
 

@@ -28,7 +28,7 @@ pub fn status(call: &Call, this: &Console) -> Result<Zval> {
 
     let stats = store.stats_as_found()?;
     this.say_all(counters(&stats))?;
-    if about.host_only && is_unused(&stats) {
+    if about.host_only && store.is_unused()? {
         this.say(nothing_limited(&about))?;
     }
     this.note("stats", stats_to_php(stats));
@@ -45,10 +45,10 @@ pub fn status(call: &Call, this: &Console) -> Result<Zval> {
 /// A wrong URL, prefix or user is an error, as its zeros would pass for a quiet site's.
 pub fn metrics(call: &Call, this: &Console) -> Result<Zval> {
     let store = &store_of(call)?.store;
-    let stats = store.stats_as_found()?;
-    if is_unused(&stats) {
+    if store.is_unused()? {
         return Err(failure(nothing_limited(&store.describe())));
     }
+    let stats = store.stats_as_found()?;
     this.say_all(stats.metrics().lines())?;
     this.note("stats", stats_to_php(stats));
     Ok(Zval::null())
@@ -64,7 +64,7 @@ impl Console {
         if let Some(problem) = about.segment_problem {
             return Err(problem.into());
         }
-        let is_unused = is_unused(&store.stats_as_found()?) && store.denied(|_| true, 1, clock.now()?)?.is_empty();
+        let is_unused = store.is_unused()? && store.denied(|_| true, 1, clock.now()?)?.is_empty();
         if is_unused { Err(failure(nothing_limited(&about))) } else { Ok(()) }
     }
 
@@ -96,10 +96,6 @@ fn counters(stats: &Stats) -> Vec<String> {
         lines.push(line);
     }
     lines
-}
-
-fn is_unused(stats: &Stats) -> bool {
-    stats.admitted + stats.denied + stats.degraded == 0
 }
 
 fn place(about: &Description) -> String {

@@ -19,11 +19,11 @@ use self::writer::{FILE_ID, OpenFile, Writer};
 pub(super) use self::writer::{WORDS, choose_path};
 use super::contents::Contents;
 use super::layout::KEPT_LOCK;
-use super::table::Saved;
+use super::table::{Saved, Transaction};
 use super::{Host, Notices, Segment, Site, file};
-use crate::algorithm::{Algorithm, Rule};
+use crate::algorithm::{Algorithm, Rule, State};
 use crate::atomic::publish_before_reading;
-use crate::time::{self, MILLISECOND, Micros, SECOND};
+use crate::time::{self, MILLISECOND, Micros, SECOND, TEN_YEARS};
 
 /// The shortest window, refill or lock-out that is kept.
 pub const KEPT_FROM: Micros = 3600 * SECOND;
@@ -62,6 +62,30 @@ pub struct Keeper {
 impl Host {
     pub fn keeps_counts(&self) -> bool {
         self.site.as_ref().is_some_and(|site| !site.kept_paths.is_empty())
+    }
+
+    /// Keeps a record under a store's tag, so that after a reboot it can still be told from a misspelt one. That starts
+    /// no file: it waits for the first kept count.
+    #[cold]
+    pub fn note_store(&self, tag: u64, notices: &Notices, timeout: Micros) {
+        let Some(Ok(table)) = self.keeps_counts().then(|| Transaction::begin(&self.segment, timeout)) else { return };
+        let Some(Ok(record)) = table.find(tag.into()).is_none().then(|| table.insert(tag.into(), false)) else {
+            return;
+        };
+        record.set_meter(State::UNSEEN.with_used(1));
+        record.set_expires(time::unix_now() + TEN_YEARS);
+        record.note_change(true, 0);
+        table.commit();
+        table.add_buckets();
+        drop(table);
+        publish_before_reading();
+        if self.segment.word(FILE_ID).load(Relaxed) != 0 {
+            self.save(notices, timeout);
+        }
+    }
+
+    pub fn knows_store(&self, tag: u64, timeout: Micros) -> bool {
+        Transaction::begin(&self.segment, timeout).is_ok_and(|table| table.find(tag.into()).is_some())
     }
 
     /// Follows a change to a kept record, once the table's lock is released. It only ever logs a failure.

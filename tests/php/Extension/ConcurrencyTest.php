@@ -125,6 +125,6 @@ final class ConcurrencyTest extends WeirTestCase
         $fresh->reset('key');
         array_walk($limiters, static fn($limiter, $key) => $limiter->reset($key));
         usleep(60_000);
-        self::assertSame(0, $store->stats()['bytesUsed'], 'no block was lost');
+        self::assertSame(128, $store->stats()['bytesUsed'], "no block was lost, and one has the prefix's record");
     }
 }

@@ -117,8 +117,8 @@ final class KeptCountsTest extends WeirTestCase
             }
         });
         [$file] = glob("{$this->disk}/*");
-        // The first change is there twice, as a new file starts with all that the table has.
-        $whole = substr_replace(file_get_contents($file), '', 64, 88);
+        // The first change is there twice, as a new file starts with all that the table has. The prefix's record follows.
+        $whole = substr_replace(substr_replace(file_get_contents($file), '', 64, 88), '', 64 + 88, 88);
         self::assertSame(64 + (6 * 88), strlen($whole), 'a header and six changes');
         $usedAfter = function (string $bytes) use ($file, $limiters): array {
             file_put_contents($file, $bytes);

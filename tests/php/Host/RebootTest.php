@@ -32,6 +32,21 @@ final class RebootTest extends MachineTestCase
         self::assertSame('', $machine->log());
     }
 
+    public function testTheCommandsKnowEachPrefixAfterARebootAndNoOther(): void
+    {
+        $machine = new Machine();
+        $machine->run('foreach (["a:", "b:"] as $prefix) {
+            (new Weir\SlidingWindowLimiter(new Weir\Store(prefix: $prefix), 1, 7200))->allow("key");
+        }');
+        $machine->reboot();
+
+        self::assertStringContainsString('weir_admitted_total 0', $machine->weir('metrics', '--prefix=a:'));
+        $machine->run('admitted(rate());');
+        self::assertStringContainsString('Nobody is listed', $machine->weir('denied', '--prefix=b:'));
+        self::assertStringNotContainsString('limited nothing', $machine->weir('status', '--prefix=b:'));
+        self::assertStringContainsString('limited nothing', $machine->weir('status', '--prefix=c:'));
+    }
+
     public function testAShortLimitTouchesNoDisk(): void
     {
         $machine = new Machine();
