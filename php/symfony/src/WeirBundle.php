@@ -64,6 +64,12 @@ final class WeirBundle extends AbstractBundle
         if (!extension_loaded('weir')) {
             throw new LogicException('WeirBundle needs the PHP extension "weir", which this PHP has not loaded.');
         }
+        $version = (string) phpversion('weir');
+        if (version_compare($version, '0.4', '<')) {
+            throw new LogicException(
+                "WeirBundle needs version 0.4 or later of the extension, and {$version} is loaded.",
+            );
+        }
         $container->setParameter(ReplaceLimitersPass::OPTIONS, (array) $config['limiters']);
         $container->setParameter(ReplaceLimitersPass::ON_FAILURE, (string) $config['on_failure']);
         if (!isset($config['prefix'])) {
