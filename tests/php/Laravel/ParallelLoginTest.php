@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace Weir\Tests\Laravel;
 
+use PHPUnit\Framework\Attributes\Group;
 use PHPUnit\Framework\Attributes\TestWith;
 use PHPUnit\Framework\TestCase;
 use Weir\Tests\Support\Cluster;
@@ -16,6 +17,7 @@ use Weir\Tests\Support\Scratch;
 use Weir\Tests\Support\Site;
 
 /** The guide's login on eight workers of PHP-FPM. */
+#[Group('system-php')]
 final class ParallelLoginTest extends TestCase
 {
     private const WAYS = ['/attempt', '/second-factor', '/callback', '/quiet'];
