@@ -45,13 +45,13 @@ struct List<'a> {
 }
 
 impl Store {
-    /// Counts the binding denial and each shadow's for `top`, and lists every part that denied, as far as the throttle
-    /// lets it. A report that cannot be made is not worth failing a request for.
+    /// Counts the binding denial for `top`, or else each shadow's, and lists every part that denied, as far as the
+    /// throttle lets it. A report that cannot be made is not worth failing a request for.
     #[inline]
     pub(super) fn report(&self, outcomes: &[Outcome], binding: Option<&Outcome>, label: &[u8], clock: Option<Micros>) {
         let Ok(host) = self.host.get() else { return };
         let (now, throttle, mut list) = (clock.unwrap_or_else(time::unix_now), self.denials_on(&host), None);
-        let is_counted = |outcome: &&Outcome| outcome.would_deny || binding.is_some_and(|it| ptr::eq(it, *outcome));
+        let is_counted = |outcome: &&Outcome| binding.map_or(outcome.would_deny, |it| ptr::eq(it, *outcome));
         // While Redis is away, so is its list.
         let is_out_of_reach = |outcome: &Outcome| outcome.is_outage || outcome.is_degraded && self.redis.is_some();
         let is_listed = |outcome: &Outcome| self.lists_denials && !outcome.verdict.allowed && !is_out_of_reach(outcome);

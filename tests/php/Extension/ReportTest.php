@@ -52,7 +52,8 @@ final class ReportTest extends WeirTestCase
     {
         $store = $this->store($kind);
         $roomy = new FixedWindowLimiter($store, 9, 60, 'roomy');
-        self::combine($roomy, new FixedWindowLimiter($store, 0, 60, 'spent'))
+        $outranked = new FixedWindowLimiter($store, 0, 60, 'outranked', shadow: true);
+        self::combine($roomy, $outranked, new FixedWindowLimiter($store, 0, 60, 'spent'))
             ->attempt()
             ->report('ada');
         self::combine($roomy, new FixedWindowLimiter($store, 0, 60, 'trial', shadow: true))
