@@ -11,6 +11,7 @@ pub const DEFAULT_SEGMENT: &str = "default";
 const LONGEST_URL: usize = 16 * 1024;
 const SCHEMES: &str = "must start with local://, memory://, redis://, rediss://, unix://, redis+sentinel://, \
     rediss+sentinel://, redis+cluster:// or rediss+cluster://";
+const EMPTY: &str = "is empty. If it comes from getenv(), the variable is unset, or PHP-FPM's clear_env hides it";
 const ESCAPE_HINT: &str = "percent-encode any # / ? or @ in a password, or pass it as $password";
 
 #[derive(Debug, PartialEq, Eq)]
@@ -60,7 +61,9 @@ impl Location {
             return Err(Invalid::range("$url", format!("at most {LONGEST_URL} bytes"), url.len()));
         }
         let url = str::from_utf8(url).map_err(|_| invalid("must be UTF-8"))?;
-        let (scheme, rest) = url.trim().split_once("://").ok_or_else(|| invalid(SCHEMES))?;
+        let url = url.trim();
+        let (scheme, rest) =
+            url.split_once("://").ok_or_else(|| invalid(if url.is_empty() { EMPTY } else { SCHEMES }))?;
         match scheme.to_ascii_lowercase().as_str() {
             "memory" if rest.is_empty() => Ok(Self::Memory),
             "memory" => Err(invalid("takes nothing after memory://")),

@@ -87,7 +87,7 @@ final class BadInputTest extends WeirTestCase
     public function testABadUrlIsRefusedWithoutBeingRepeated(): void
     {
         $urls = [
-            '' => 'must start with',
+            '' => 'clear_env',
             'hunter2' => 'must start with',
             'http://:hunter2@host' => 'must start with',
             'redis://user:12#hunter2@host' => 'percent-encode',
