@@ -7,7 +7,6 @@ namespace Weir\Laravel\Facades;
 use Closure;
 use Illuminate\Container\Container;
 use Illuminate\Contracts\Auth\Authenticatable;
-use Illuminate\Contracts\Auth\Factory as Auth;
 use Illuminate\Http\Request;
 use Illuminate\Support\Facades\Facade;
 use PHPUnit\Framework\Assert;
@@ -20,6 +19,7 @@ use Weir\Laravel\Limits\Definition;
 use Weir\Laravel\Limits\Parts;
 use Weir\Laravel\Store\Stores;
 use Weir\Laravel\Testing\TestControls;
+use Weir\Laravel\Testing\TestRequest;
 
 /**
  * The methods for an application's tests are its own, so they work while it is mocked too.
@@ -76,10 +76,11 @@ final class Weir extends Facade
         string $ip = '127.0.0.1',
     ): void {
         self::controls()->withExtension();
-        $app = Container::getInstance();
-        $request ??= Request::create('/', server: ['REMOTE_ADDR' => $ip])->setUserResolver(
-            static fn(?string $guard = null): mixed => $user ?? $app->make(Auth::class)->guard($guard)->user(),
-        );
+        $request = match (true) {
+            $request === null => TestRequest::signedIn(Request::create('/', server: ['REMOTE_ADDR' => $ip]), $user),
+            $request instanceof Request => TestRequest::signedIn(TestRequest::routed(clone $request), $user),
+            default => $request,
+        };
         $definition = Definition::of($limiter);
         $parts = $definition->forSubject($request);
         if ($parts === []) {

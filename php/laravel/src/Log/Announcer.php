@@ -43,7 +43,7 @@ final class Announcer
         if ($request === null) {
             return 'no request';
         }
-        $user = self::userId();
+        $user = self::userId() ?? self::challengedUserId($request);
         $label = $user === null ? 'address ' . Keys::network($request->ip()) : 'user ' . (string) $user;
         $app = Container::getInstance();
         /** @var Closure|null $ending */
@@ -126,6 +126,14 @@ final class Announcer
         }
 
         return self::label($subject);
+    }
+
+    /** Fortify's user who has given their password, and has yet to give their second factor. */
+    private static function challengedUserId(Request $request): ?string
+    {
+        $id = $request->hasSession() ? $request->session()->get('login.id') : null;
+
+        return $id === null ? null : Keys::text($id);
     }
 
     /** A command or a queue worker has a made-up request, if any. */
