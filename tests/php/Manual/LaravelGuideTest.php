@@ -8,11 +8,14 @@ use App\Jobs\CallVendor;
 use App\User;
 use DateTimeInterface;
 use Illuminate\Contracts\Queue\Job;
+use Illuminate\Http\Request;
 use Illuminate\Queue\InteractsWithQueue;
+use Illuminate\Session\Middleware\StartSession;
 use Illuminate\Support\Carbon;
 use Illuminate\Support\Facades\Artisan;
 use Illuminate\Support\Facades\Route;
 use Weir\Laravel\Facades\Weir;
+use Weir\Store;
 use Weir\Tests\Support\LaravelTestCase;
 use Weir\Tests\Support\Manual;
 
@@ -57,6 +60,56 @@ final class LaravelGuideTest extends LaravelTestCase
             1,
             Weir::peek('customer', request()->setUserResolver(static fn() => $user), 'requests')->used(),
         );
+    }
+
+    public function testAnExhaustedRequestHasTheTestsUser(): void
+    {
+        $this->addApi();
+        $this->actingAs(User::find(1));
+
+        Weir::exhaust('customer', Request::create('/api/orders?rows=5'), only: 'rows');
+        Weir::exhaust('customer', Request::create('/no/such/route'), user: User::find(2));
+
+        $this->getJson('/api/orders')->assertStatus(429)->assertHeader('X-RateLimit-Resource', 'rows');
+        $this->actingAs(User::find(2))->getJson('/api/orders')->assertStatus(429);
+    }
+
+    public function testTheTestsOfASecondFactorAndAResetAndWhomTheyList(): void
+    {
+        $imports = 'use Illuminate\Http\Request, Weir\Laravel\Limit, Weir\Laravel\Facades\Weir;
+            use Illuminate\Support\Facades\RateLimiter;';
+        require Manual::script('docs/guide/laravel.md#the-second-factor-and-password-resets php', $imports);
+        config(['session.secure' => false]);
+        Route::post('/two-factor-challenge', static fn() => '')->middleware([StartSession::class, 'weir:two-factor']);
+        Route::post('/forgot-password', static fn() => '')->name('password.email')->middleware('weir:password-resets');
+        $user = (object) ['id' => 42, 'email' => 'ada@example.com'];
+
+        require Manual::script('docs/guide/laravel.md#test-a-login php 2', $imports);
+
+        self::assertSame(['two-factor/codes'], array_column(app(Store::class)->denied('user 42'), 'name'));
+
+        $this->flushSession()->get($this->route([StartSession::class, 'weir:0,1']))->assertStatus(429);
+        self::assertContains('address 127.0.0.1', array_column(app(Store::class)->denied(), 'label'));
+    }
+
+    public function testAWindowThatRanInShadowGivesNoNewAllowance(): void
+    {
+        $name = 'docs/guide/production.md#change-a-limits-window php';
+        require Manual::script($name);
+        Route::get('/search', static fn() => '')->middleware('weir:search');
+        $this->actingAs(User::find(1));
+
+        self::assertSame([200 => 100, 429 => 1], $this->tally('/search', 101));
+        $this->travel(1)->hours();
+        self::assertSame([200 => 100, 429 => 1], $this->tally('/search', 101));
+        self::assertEqualsCanonicalizing(
+            ['search/daily user 1 (shadow)', 'search/hourly user 1'],
+            array_map(static fn($row) => "{$row['name']} {$row['label']}", app(Store::class)->top()),
+        );
+
+        $this->addEdited($name, '->shadow()', '');
+        $this->travel(1)->hours();
+        $this->getJson('/search')->assertStatus(429)->assertHeader('X-RateLimit-Resource', 'daily');
     }
 
     public function testAMeteredApiSettlesAndRenewsOnTheBillingDay(): void

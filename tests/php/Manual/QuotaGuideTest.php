@@ -115,7 +115,9 @@ final class QuotaGuideTest extends LaravelTestCase
             'WEIR_TIMEOUT_SECONDS' => '10',
         ]);
         $app->boot("config(['database.redis.limits' => ['host' => '127.0.0.1', 'port' => {$redis->port}]]);");
-        $app->boot("require '" . Manual::script('docs/guide/production.md#metrics-and-a-health-check php') . "';");
+        $routes = Manual::script('docs/guide/production.md#metrics-and-a-health-check php');
+        // As sessions in a Redis that is down would, this group fails every request.
+        $app->boot("Route::middlewareGroup('web', ['broken']); Route::middleware('web')->group('{$routes}');");
         $get = static fn(string $path, string $token = 'watch') => Http::send($app->url($path, 1), [
             "Authorization: Bearer {$token}",
         ]);
@@ -127,7 +129,10 @@ final class QuotaGuideTest extends LaravelTestCase
             self::assertStringStartsWith('text/plain; version=0.0.4', $metrics->headers['content-type']);
             self::assertStringContainsString('{limit="plan/rows",outcome="admitted"} 1', $metrics->body);
         }
-        self::assertSame([401, 401], [$get('/metrics', '')->status, $get('/health', 'guess')->status]);
+        foreach (['/metrics', '/health', '/api/metrics', '/api/health/weir'] as $path) {
+            self::assertSame([401, 401], [$get($path, '')->status, $get($path, 'guess')->status], $path);
+        }
+        self::assertStringStartsWith("Store: redis://127.0.0.1:{$redis->port}/", $get('/api/health/weir')->body);
         $redis->kill();
         self::assertSame([503, 503], $health());
     }
