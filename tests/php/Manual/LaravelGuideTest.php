@@ -81,14 +81,19 @@ final class LaravelGuideTest extends LaravelTestCase
         require Manual::script('docs/guide/laravel.md#the-second-factor-and-password-resets php', $imports);
         config(['session.secure' => false]);
         Route::post('/two-factor-challenge', static fn() => '')->middleware([StartSession::class, 'weir:two-factor']);
-        Route::post('/forgot-password', static fn() => '')->name('password.email')->middleware('weir:password-resets');
+        Route::post('/forgot-password', static fn() => '')
+            ->name('password.email')
+            ->middleware('weir:password-resets');
         $user = (object) ['id' => 42, 'email' => 'ada@example.com'];
 
         require Manual::script('docs/guide/laravel.md#test-a-login php 2', $imports);
 
         self::assertSame(['two-factor/codes'], array_column(app(Store::class)->denied('user 42'), 'name'));
 
-        $this->flushSession()->get($this->route([StartSession::class, 'weir:0,1']))->assertStatus(429);
+        $this
+            ->flushSession()
+            ->get($this->route([StartSession::class, 'weir:0,1']))
+            ->assertStatus(429);
         self::assertContains('address 127.0.0.1', array_column(app(Store::class)->denied(), 'label'));
     }
 

@@ -20,8 +20,10 @@ final class TestRequest
 {
     public static function routed(Request $request): Request
     {
+        $routes = app(Router::class)->getRoutes();
         /** @var Route|null $route */
-        $route = $request->route() ?? rescue(static fn(): Route => app(Router::class)->getRoutes()->match($request), report: false);
+        $route = $request->route();
+        $route ??= rescue(static fn(): Route => $routes->match($request), report: false);
 
         return $request->setRouteResolver(static fn(): ?Route => $route);
     }
