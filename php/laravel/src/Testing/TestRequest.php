@@ -25,7 +25,7 @@ final class TestRequest
         $route = $request->route();
         $route ??= rescue(static fn(): Route => $routes->match($request), report: false);
 
-        return $request->setRouteResolver(static fn(): ?Route => $route);
+        return $request->setRouteResolver(static fn(): mixed => $route);
     }
 
     /** The test's user and session, unless the request has its own. */
