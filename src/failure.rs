@@ -14,6 +14,8 @@ pub struct Facts {
     pub reach: Reach,
     /// Whether the call may have taken effect all the same, as when a reply came too late.
     pub is_in_doubt: bool,
+    /// Whether a server let the time for its reply pass.
+    pub has_timed_out: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +31,7 @@ pub enum Reach {
 impl Failure {
     #[cold]
     pub fn new(cause: impl Into<String>) -> Self {
-        Self(Box::new(Facts { cause: cause.into(), reach: Reach::All, is_in_doubt: false }))
+        Self(Box::new(Facts { cause: cause.into(), reach: Reach::All, is_in_doubt: false, has_timed_out: false }))
     }
 
     pub fn reaching(mut self, reach: Reach) -> Self {

@@ -612,8 +612,12 @@ final class Guard
 /** @internal For Weir's own packages. It can change in any release. */
 final class Internal
 {
-    /** Whether a limit with this window can still have a live count in a former place. Once false, it stays so. */
-    public static function carriesOver(Store $store, float $windowSeconds): bool {}
+    /**
+     * Whether a limit with this window can still have a live count in a former place. Once false, it stays so.
+     *
+     * @param string $change Names what moved the counts, if that was not this release. It is stored as it is.
+     */
+    public static function carriesOver(Store $store, float $windowSeconds, string $change = ''): bool {}
 
     /**
      * Moves a former count's use and lock-out into another count, once, and keeps their times. Call it before any use

@@ -120,7 +120,8 @@ impl Rule {
             7 if first > 0 => Algorithm::Slots { hold: first },
             _ => return None,
         };
-        (limit <= MAX_LIMIT as u64).then_some(Self { limit, algorithm })
+        // A count that is carried over is admitted up to the ceiling.
+        (limit <= METER_CEILING).then_some(Self { limit, algorithm })
     }
 
     /// The window, the hold, or the time that an empty bucket takes to fill.

@@ -15,7 +15,11 @@ static INTERNAL: Class = Class::named("Weir\\Internal");
 
 pub fn declare() {
     let secret = Parameter::new(c"secret", STRING).sensitive();
-    let window = [Parameter::new(c"store", STORE.kind()), Parameter::new(c"windowSeconds", FLOAT)];
+    let window = [
+        Parameter::new(c"store", STORE.kind()),
+        Parameter::new(c"windowSeconds", FLOAT),
+        Parameter::new(c"change", STRING).or(c"''"),
+    ];
     let counts = [
         Parameter::new(c"from", LIMITER.kind()),
         Parameter::new(c"fromKey", STRING).sensitive(),
@@ -36,7 +40,7 @@ pub fn declare() {
 fn carries_over(call: &Call) -> Result<Zval> {
     let PhpStore { store, clock } = store_at(call, 0)?;
     let window = (call.float(1, 0.0)? * SECOND as f64) as u64;
-    let carries_over = migrate::carries_over(store, window, clock.now()?);
+    let carries_over = migrate::carries_over(store, window, call.string(2, b"")?, clock.now()?);
     log_notices(store);
     Ok(boolean(carries_over))
 }

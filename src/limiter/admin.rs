@@ -13,7 +13,7 @@ use crate::backend::redis::{Budget, Route};
 use crate::backend::{Action, Answer, Backend, Key, Limit, Options, Request};
 use crate::failure::Failure;
 use crate::host::{self, Host, LimitCounts, Reported, Site};
-use crate::time::{self, Micros};
+use crate::time::{self, Micros, SECOND};
 
 pub struct Stats {
     pub admitted: u64,
@@ -154,7 +154,16 @@ impl Store {
         });
         let list = self.redis_list(&host, true).filter(|_| self.lists_denials);
         let list_refusal = list.and_then(|list| list.probe().err()).map(|failure| format!("{failure}."));
-        [eviction, loss, list_refusal].into_iter().flatten().collect()
+        // An operator's store may be more patient than the application's.
+        let round_trip = self.survey(|route, limit, budget| route.round_trip(limit, budget));
+        let distance =
+            round_trip.filter(|&round_trip| round_trip > self.timeout.min(SECOND / 4) * 4 / 5).map(|round_trip| {
+                format!(
+                    "A round trip to Redis takes {} ms. Keep timeoutSeconds well above that: its default is 0.25.",
+                    round_trip / 1000
+                )
+            });
+        [distance, eviction, loss, list_refusal].into_iter().flatten().collect()
     }
 
     /// Any Unix user may look at Redis. A segment made for that would stay, and take the room that the workers' needs.

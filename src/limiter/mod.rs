@@ -6,7 +6,7 @@ mod decision;
 mod denials;
 mod held;
 mod metrics;
-mod round;
+pub(crate) mod round;
 mod store;
 mod wait;
 

@@ -54,16 +54,18 @@ pub struct Store {
     pub(super) url: Rc<str>,
     pub(crate) prefix: Vec<u8>,
     /// None if the state is in `host`.
-    pub(super) redis: Option<Rc<Redis>>,
+    pub(crate) redis: Option<Rc<Redis>>,
     /// Holds the counters, the breakers and what the host knows of Redis too.
     pub(crate) host: Attachment,
     pub(super) lists_denials: bool,
-    pub(super) timeout: Micros,
+    pub(crate) timeout: Micros,
     connect_timeout: Micros,
     denial_cache: Micros,
     tag: Cell<Option<(Seed, u64)>>,
     /// The injected clock's latest reading. A refund goes by this, as it must not run PHP code.
     pub(super) clock: Cell<Option<Micros>>,
+    /// Until when no former count is looked for, on the monotonic clock.
+    pub(crate) looks_back_at: Cell<Micros>,
     pub notices: Notices,
 }
 
@@ -94,6 +96,7 @@ impl Store {
             denial_cache: input::span("$denialCacheSeconds", settings.denial_cache_seconds, 0)?,
             tag: Cell::new(None),
             clock: Cell::new(None),
+            looks_back_at: Cell::new(0),
             notices: Notices::default(),
         }))
     }
@@ -148,12 +151,12 @@ impl Store {
         Context { host, notices: &self.notices, timeout: self.timeout, clock }
     }
 
-    pub(super) fn budget(&self) -> Budget {
+    pub(crate) fn budget(&self) -> Budget {
         Budget::new(self.timeout, self.connect_timeout)
     }
 
     #[inline(always)]
-    pub(super) fn route<'a>(&'a self, host: &'a Host, insists: bool) -> Option<Route<'a>> {
+    pub(crate) fn route<'a>(&'a self, host: &'a Host, insists: bool) -> Option<Route<'a>> {
         self.redis.as_deref().map(|redis| Route { redis, signals: host.signals(), notices: &self.notices, insists })
     }
 

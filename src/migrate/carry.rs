@@ -8,11 +8,12 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use crate::algorithm::{Algorithm, Counter, METER_CEILING, Reading, Rule};
+use super::unless_timed_out;
+use crate::algorithm::{Algorithm, Counter, METER_CEILING, Reading, Rule, Window};
 use crate::backend::{Action, Answer, Backend, Key, Limit, Options, Request, hex, sha256};
 use crate::failure::Failure;
 use crate::host::Host;
-use crate::limiter::{Limiter, OnFailure, Store};
+use crate::limiter::{Limiter, OnFailure, Store, round};
 use crate::time::{self, Micros, SECOND};
 
 /// A sliding window is moved in at most so many shares, each of which ends when its newest call would have.
@@ -33,6 +34,8 @@ struct Share {
     total: u64,
     /// The date that makes it end in the new count when it would have ended in the former one. A booking's is ahead.
     charged_at: Micros,
+    /// Whether it books the fixed window after that date's.
+    books_next: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -64,12 +67,36 @@ pub fn carry_over(from: Count, to: Count, overlaps: bool, clock: Option<Micros>)
     if LOOKS.with_borrow(|looks| looks[place] == look) {
         return Ok(());
     }
-    let former = Former::read(from, to, clock)?;
-    if former.used() > 0 || former.reading.is_locked() {
-        Move { former, to, host: &host, marker, overlaps, clock }.run()?;
-    }
+    let (former_store, store) = (from.limiter.store(), to.limiter.store());
+    let try_store = || peek(store, &host, &[marker], clock);
+    unless_timed_out(store, || {
+        if let Some(route) = store.route(&host, false) {
+            // The former store may have a breaker of its own, and connecting to it may take longer than a reply.
+            route.reach(&to.stored_name(), &mut store.budget())?;
+            if former_store.redis.as_ref().is_some_and(|former| former.must_connect_besides(route.redis)) {
+                try_store()?;
+            }
+        }
+        let former = Former::read(from, to, clock).inspect_err(|failure| {
+            let is_refused = !std::ptr::eq(former_store, store) && !former_store.notices.take_warnings().is_empty();
+            if is_refused && try_store().is_ok() {
+                warn_of_refusal(former_store, store, failure);
+            }
+        })?;
+        if former.used() > 0 || former.reading.is_locked() {
+            Move { former, to, host: &host, marker, overlaps, clock }.run()?;
+        }
+        Ok(())
+    })?;
     LOOKS.with_borrow_mut(|looks| looks[place] = look);
     Ok(())
+}
+
+/// In place of the former store's own line, which would say that limits follow their `onFailure`.
+fn warn_of_refusal(former: &Store, store: &Store, failure: &Failure) {
+    while former.notices.pop().is_some() {}
+    let prefix = former.prefix.escape_ascii();
+    store.warn("carry", format!("limits work, but without their former counts under the prefix {prefix}. {failure}"));
 }
 
 /// Its name leaves out the former store's URL, which two hosts may spell differently.
@@ -115,10 +142,21 @@ impl<'a> Former<'a> {
         self.rule.horizon(self.reading.state).max(self.reading.elsewhere.until)
     }
 
+    /// How much later it may end if hosts still charge it, as during a deploy. The marker has to last as long.
+    fn leeway(&self) -> Micros {
+        match self.rule.algorithm {
+            Algorithm::SlidingLog { .. } | Algorithm::SlidingCounter { .. } | Algorithm::TokenBucket { .. } => {
+                self.rule.span()
+            }
+            _ => 0,
+        }
+    }
+
     /// Oldest first.
     fn shares(&self, into: &Rule, is_unused: bool, clock: Option<Micros>) -> Result<Vec<Share>, Failure> {
         let Reading { now, state, elsewhere, .. } = self.reading;
-        let ending_at = |total, end: Micros| Share { total, charged_at: end.saturating_sub(into.span()) };
+        let dated = |total, charged_at| Share { total, charged_at, books_next: false };
+        let ending_at = |total, end: Micros| dated(total, end.saturating_sub(into.span()));
         Ok(match (self.rule.algorithm, into.algorithm) {
             (_, Algorithm::SlidingLog { .. }) => {
                 let count = self.used().min(MOST_SHARES);
@@ -126,15 +164,22 @@ impl<'a> Former<'a> {
                 let ends = self.ends_of(&totals, clock)?;
                 totals.into_iter().zip(ends).map(|(total, end)| ending_at(total, end)).collect()
             }
+            (Algorithm::FixedWindow { window, .. }, same)
+                if same == self.rule.algorithm && Window::from(state).is_booked && now + window < self.end() =>
+            {
+                let closed = ending_at(self.used().saturating_sub(state.used), self.end() - window);
+                let booked = Share { total: self.used(), books_next: true, ..closed };
+                vec![closed, booked]
+            }
             (_, Algorithm::FixedWindow { aligned: false, .. }) => {
                 vec![ending_at(self.used(), self.end().min(now + into.span()))]
             }
             (Algorithm::SlidingCounter { .. }, Algorithm::SlidingCounter { .. }) if is_unused && self.moved_in == 0 => {
                 let Counter { starts_at, previous, current } = state.into();
                 let in_all = previous + current + elsewhere.used;
-                vec![Share { total: previous, charged_at: starts_at - 1 }, Share { total: in_all, charged_at: now }]
+                vec![dated(previous, starts_at - 1), dated(in_all, now)]
             }
-            _ => vec![Share { total: self.used(), charged_at: now }],
+            _ => vec![dated(self.used(), now)],
         })
     }
 
@@ -201,18 +246,21 @@ impl Move<'_> {
     /// Brings the marker up to the share's total, and returns where it stands then.
     fn add(&self, new: &Request, share: &Share, mut moved: u64, in_both: u64) -> Result<u64, Failure> {
         let (total, window) = (share.total.min(METER_CEILING), self.former.end().saturating_sub(share.charged_at));
-        let marker_rule = Rule { limit: total, algorithm: Algorithm::Tally { window: window.max(1) } };
+        let tally = |window: Micros| Algorithm::Tally { window: window.max(1) };
+        let marker_rule = Rule { limit: total, algorithm: tally(window + self.former.leeway()) };
         // Use is moved even if a lower limit has no room for it.
         let mut roomy = Rule { limit: new.rule.ceiling(), ..new.rule };
         if roomy.is_tally() {
             // Its window is that of its first hit, which was the former count's.
-            roomy.algorithm = marker_rule.algorithm;
+            roomy.algorithm = tally(window);
         }
+        let (rule, action) =
+            if share.books_next { (new.rule, Action::Reserve(new.rule.span())) } else { (roomy, Action::Admit) };
         while moved < total {
             let marker = Request { rule: marker_rule, cost: total - moved, ..self.marker };
-            let new = Request { rule: roomy, cost: total.saturating_sub(moved.max(in_both)), ..*new };
+            let new = Request { rule, cost: total.saturating_sub(moved.max(in_both)), ..*new };
             let step = if new.cost > 0 { &[marker, new][..] } else { &[marker] };
-            let marked = self.decide_as_of(share.charged_at, step, Action::Admit)?[0].reading.state.used;
+            let marked = self.decide_as_of(share.charged_at, step, action)?[0].reading.state.used;
             if marked <= moved {
                 // Nobody else has moved it, so the new count is locked out or full. It denies anyway.
                 break;
@@ -232,7 +280,8 @@ fn peek(store: &Store, host: &Host, requests: &[Request], clock: Option<Micros>)
     Ok(answers.into_iter().map(|answer| answer.reading).collect())
 }
 
+/// Takes several steps where it must, as behind a proxy that puts the marker on another shard.
 fn decide(backend: &mut dyn Backend, requests: &[Request], action: Action) -> Result<Vec<Answer>, Failure> {
     let mut answers = vec![Answer::default(); requests.len()];
-    backend.decide(requests, action, &mut answers).map(|()| answers)
+    round::decide(backend, requests, &mut answers, action, |_| OnFailure::Throw, None).map(|_| answers)
 }

@@ -5,6 +5,7 @@
 
 use std::rc::Rc;
 
+use super::unless_timed_out;
 use crate::algorithm::Rule;
 use crate::backend::local::Table;
 use crate::backend::{Action, Answer, Backend, Options, Request};
@@ -18,23 +19,27 @@ const SHORTEST_LOOK: Micros = 31 * 86_400 * SECOND;
 const NOTE_NAME: &[u8] = b"weir/first-run";
 
 /// Whether a limit with this window can still have a live count in a former place. If the store can't tell, it can.
-pub fn carries_over(store: &Rc<Store>, window: Micros, clock: Option<Micros>) -> bool {
+/// A `change` that an application makes by itself, such as a new secret, has a note of its own.
+pub fn carries_over(store: &Rc<Store>, window: Micros, change: &[u8], clock: Option<Micros>) -> bool {
     let now = clock.unwrap_or_else(time::unix_now);
-    first_run(store, clock).map_or(true, |first_run| now < first_run.saturating_add(window.max(SHORTEST_LOOK)))
+    first_run(store, change, clock).map_or(true, |first_run| now < first_run.saturating_add(window.max(SHORTEST_LOOK)))
 }
 
-fn first_run(store: &Rc<Store>, clock: Option<Micros>) -> Result<Micros, Failure> {
+fn first_run(store: &Rc<Store>, change: &[u8], clock: Option<Micros>) -> Result<Micros, Failure> {
     let rule = Rule::tally(0, time::seconds(TEN_YEARS)).expect("these parameters are in range");
     let options = Options { name: Some(NOTE_NAME), ..Options::default() };
     let note = Limiter::new(store.clone(), rule, OnFailure::Throw, options).expect("the name is valid");
     let host = store.host.get()?;
-    let request = note.request(&host, formats::PACKAGE_NAMES.as_bytes(), 0, Action::Force, clock);
+    let key = if change.is_empty() { formats::PACKAGE_NAMES.as_bytes() } else { change };
+    let request = note.request(&host, key, 0, Action::Force, clock);
 
     if let Some(copy) = opened_at(&mut Table(store.context(&host, clock)), &request, Action::Peek)? {
         return Ok(copy);
     }
     // A hit of nothing opens the window, unless it is open already.
-    let noted = store.with_backend(&host, clock, false, |backend| opened_at(backend, &request, Action::Force))?;
+    let noted = unless_timed_out(store, || {
+        store.with_backend(&host, clock, false, |backend| opened_at(backend, &request, Action::Force))
+    })?;
     let noted = noted.ok_or_else(|| Failure::new("the store did not keep the note"))?;
     opened_at(&mut Table(store.context(&host, Some(noted))), &request, Action::Force)?;
     Ok(noted)

@@ -252,7 +252,12 @@ impl Cached<'_> {
             return true;
         };
         let is_close_to_last = now < known.record.heard_at + 2 * self.denial_life;
+        let clock_offset = known.record.clock_offset;
         let is_latest = known.take_in(&Reply { answer, oldest, flight }, departure);
+        if self.context.clock.is_some() {
+            // A call that brings its own date says nothing of Redis's clock.
+            known.record.clock_offset = clock_offset;
+        }
         if is_latest && !call.action.is_unconditional() && self.denial_life > 0 {
             known.record.note_verdict(request, answer, is_close_to_last);
         }

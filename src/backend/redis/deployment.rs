@@ -105,6 +105,11 @@ impl Redis {
         Ok(redis)
     }
 
+    /// Whether a call has to open a connection, which the calls to `other` would not use.
+    pub fn must_connect_besides(&self, other: &Self) -> bool {
+        self.identity != other.identity && !pool::has_connection(self.identity)
+    }
+
     /// False if one script may touch any keys together. A call that fails with `Reach::Together` can make it true.
     #[inline]
     pub fn splits(&self) -> bool {

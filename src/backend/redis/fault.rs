@@ -10,6 +10,8 @@ use crate::backend::location::Address;
 /// Upstash has no code for this.
 const SPENT_PLAN: [&str; 3] =
     ["max requests limit exceeded", "max daily request limit exceeded", "DB capacity quota exceeded"];
+/// What twemproxy says of a shard to which it could send nothing.
+const DEAD_SHARD: &str = "ERR Connection refused";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -140,7 +142,8 @@ impl Fault {
     /// Whether a script that was sent and ended so may have written, wholly or in part.
     pub fn leaves_doubt(&self) -> bool {
         self.is_in_doubt
-            || matches!(self.kind, Kind::TimedOut | Kind::Hurried | Kind::Closed | Kind::Garbled | Kind::Unlisted)
+            || matches!(self.kind, Kind::TimedOut | Kind::Hurried | Kind::Closed | Kind::Garbled)
+            || self.kind == Kind::Unlisted && self.cause != DEAD_SHARD
     }
 
     pub fn of_connecting(error: &io::Error) -> Self {

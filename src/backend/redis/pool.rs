@@ -76,6 +76,10 @@ pub fn ask(address: &Address, handshake: Handshake, budget: &mut Budget, command
     })
 }
 
+pub fn has_connection(identity: u128) -> bool {
+    POOL.with_borrow(|pool| pool.idle.iter().any(|idle| idle.identity == identity))
+}
+
 /// Closes the connections to servers that are no longer part of a deployment.
 pub fn keep_only(identity: u128, is_wanted: impl Fn(&Address) -> bool) {
     POOL.with_borrow_mut(|pool| {

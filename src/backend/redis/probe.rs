@@ -2,7 +2,7 @@
 
 use redis::Value;
 
-use super::call::{Call, Send, side_key};
+use super::call::{Call, Send, TrialWrite, side_key};
 use super::fault::{Fault, Kind, Setting};
 use super::route::Need;
 use super::sharding::{self, Sharding};
@@ -11,6 +11,7 @@ use crate::backend::key::sha1_hex;
 use crate::backend::location::{Address, Topology};
 use crate::backend::{Key, Limit};
 use crate::failure::Failure;
+use crate::time::{self, Micros};
 
 const SCRIPT: &str = include_str!("probe.lua");
 /// How many keys try the shards behind one address. All but one in 2,000 pings reach both of two.
@@ -104,6 +105,16 @@ impl Route<'_> {
                 .chunks(1)
                 .try_for_each(|keys| self.send(&Probe { keys, job, both_ways: false }, &mut budget.clone()).map(drop)),
         }
+    }
+
+    /// The shortest of a few, as the first may have to send its script.
+    pub fn round_trip(&self, limit: &Limit, budget: &Budget) -> Option<Micros> {
+        let time_one = |_| {
+            let start = time::monotonic_now();
+            self.send(&TrialWrite { key: &probe_key(limit, 0) }, &mut budget.clone()).ok()?;
+            Some(time::monotonic_now() - start)
+        };
+        (0..2).map_while(time_one).min()
     }
 
     /// Where each primary is.

@@ -117,6 +117,7 @@ impl Route<'_> {
     pub(super) fn failure(&self, fault: Fault) -> Failure {
         let server = &self.redis.shown;
         let mut failure = Failure::new(format!("Redis at {server}: {}", fault.cause)).in_doubt(fault.is_in_doubt);
+        failure.has_timed_out = matches!(fault.kind, Kind::TimedOut | Kind::Hurried);
         let mut warn = |topic: &str, advice: &str| {
             failure.cause = format!("{}. {advice}", failure.cause.trim_end_matches('.'));
             let line = format!("{}. Meanwhile limits follow their onFailure", failure.cause);

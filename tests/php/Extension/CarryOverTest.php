@@ -13,6 +13,7 @@ use Weir\Tests\Support\Fork;
 use Weir\Tests\Support\Host;
 use Weir\Tests\Support\Redis;
 use Weir\Tests\Support\Scratch;
+use Weir\Tests\Support\Twemproxy;
 use Weir\Tests\Support\WeirTestCase;
 use Weir\TokenBucketLimiter;
 
@@ -169,6 +170,31 @@ final class CarryOverTest extends WeirTestCase
         self::assertSame(4, self::used($limiter));
     }
 
+    public static function bookings(): iterable
+    {
+        return self::product(self::STORES, ['sliding', 'fixed', 'fixed-unaligned'], [4, 6, 8]);
+    }
+
+    #[DataProvider('bookings')]
+    public function testBookingsKeepTheirTurns(string $kind, string $algorithm, int $calls): void
+    {
+        [$former, $new, $unmoved] = array_map(fn() => self::limiter(
+            $algorithm,
+            $this->store($kind),
+            3,
+            3600,
+        ), [1, 2, 3]);
+        for ($this->now = 1; $this->now <= $calls; $this->now++) {
+            $former->reserve('key', self::DAY);
+            $unmoved->reserve('key', self::DAY);
+        }
+        foreach ([50, 3000, 3700, 7300] as $this->now) {
+            Internal::carryOver($former, 'key', $new, 'key');
+            [$expected, $actual] = [$unmoved->peek('key'), $new->peek('key')];
+            self::assertSame([$expected->remaining, $expected->retryAfter], [$actual->remaining, $actual->retryAfter]);
+        }
+    }
+
     public static function races(): iterable
     {
         return self::product(['local', 'redis'], ['sliding', 'fixed']);
@@ -220,6 +246,122 @@ final class CarryOverTest extends WeirTestCase
         Scratch::waitUntil('Redis to be used again', static fn() => !$new->peek('key')->degraded);
         Internal::carryOver($former, 'key', $new, 'key');
         self::assertSame(7, self::used($new));
+    }
+
+    public function testManyFormerPlacesCostAFrozenRedisOneTimeoutAndThenNone(): void
+    {
+        $this->captureLog();
+        $redis = new Redis();
+        // Only the wait for a former database's connection could take this long.
+        $settings = ['prefix' => Scratch::name(), 'connectTimeoutSeconds' => 20];
+        $request = static function () use ($redis, $settings): void {
+            $limiter = self::limiter('sliding', $store = $redis->store(...$settings), 10, 60);
+            foreach ([1, 2, 0, 0] as $place => $database) {
+                $former = $redis->store(...['url' => "{$redis->url()}/{$database}", 'prefix' => "{$place}"]
+                + $settings);
+                Internal::carriesOver($store, 60);
+                Internal::carryOver($limiter, 'key', $limiter, 'key', fromStore: $former);
+            }
+            self::assertTrue($limiter->attempt('key')->degraded);
+        };
+        Internal::carriesOver($redis->store(...$settings), 60);
+        $redis->freeze();
+        $seconds = self::secondsTaken(static fn() => [$request(), $request()]);
+        $redis->thaw();
+
+        self::assertLessThan(15, $seconds);
+        self::assertSame(1, $this->logged('is down'));
+    }
+
+    #[DataProvider('algorithms')]
+    public function testTheFallbackKeepsTimeStraightAfterACarry(string $algorithm): void
+    {
+        $this->captureLog();
+        [$redis, $prefix] = [new Redis(), Scratch::name()];
+        $make = static fn(mixed ...$more) => self::limiter(
+            $algorithm,
+            $redis->store(...$more, timeoutSeconds: 10),
+            10,
+            3600,
+        );
+        [$former, $new, $unmoved] = [$make(prefix: $prefix), $make(), $make(prefix: "{$prefix}2")];
+        foreach ([$prefix, "{$prefix}2"] as $name) {
+            $make(prefix: $name, clock: static fn() => microtime(true) - 3000)->charge('key', 10);
+        }
+        $unmoved->peek('key');
+        Internal::carryOver($former, 'key', $new, 'key');
+        $redis->kill();
+
+        self::assertEqualsWithDelta($unmoved->peek('key', 10)->retryAfter, $new->peek('key', 10)->retryAfter, 400);
+    }
+
+    #[DataProvider('algorithms')]
+    public function testCallsThatOtherHostsAddToTheFormerCountAreNotMovedTwice(string $algorithm): void
+    {
+        [$former, $new] = array_map(fn() => self::limiter($algorithm, $this->store('redis'), 100, 3600), [1, 2]);
+        foreach ([3500 => 1, 3520 => 30, 3700 => 20] + array_fill_keys([3730, 7110, 7250], 0) as $this->now => $cost) {
+            $former->charge('key', $cost);
+            Internal::carryOver($former, 'key', $new, 'key');
+            self::assertLessThanOrEqual(self::used($former) + 1, self::used($new), "at {$this->now}");
+        }
+    }
+
+    public function testItIsMovedOnceBehindAProxyThatPutsTheMarkerOnAnotherShard(): void
+    {
+        $proxy = new Twemproxy(hasHashTag: false);
+        $make = fn() => self::limiter(
+            'sliding',
+            $proxy->store(clock: fn(): float => self::EPOCH + $this->now),
+            10,
+            3600,
+        );
+        [$former, $new] = [$make(), $make()];
+        foreach (range('a', 'h') as $key) {
+            $former->charge($key, 4);
+            $former->block($key, 100);
+            for ($look = 0; $look < 2; $look++, $this->now++) {
+                Internal::carryOver($former, $key, $new, $key);
+                self::assertSame([4, 100.0 - $look], [self::used($new, $key), $new->peek($key)->retryAfter]);
+            }
+        }
+    }
+
+    #[DataProvider('algorithms')]
+    public function testACarryThatFailsLosesNoneOfTheKeysDebts(string $algorithm): void
+    {
+        $this->captureLog();
+        // Behind a proxy a full shard opens no breaker, and still reads.
+        $proxy = new Twemproxy();
+        $make = static fn() => self::limiter($algorithm, $proxy->store(proxy: true), 200, self::TEN_YEARS);
+        [$former, $new] = [$make(), $make()];
+        $former->charge('key', 100);
+        foreach ([1, 0] as $bytes) {
+            array_map(static fn(Redis $shard) => $shard->call('CONFIG', 'SET', 'maxmemory', $bytes), $proxy->shards);
+            for ($call = 0; $call < 25; $call++) {
+                Internal::carryOver($former, 'key', $new, 'key');
+                $new->attempt('key', 2)->settle(1);
+            }
+        }
+
+        self::assertSame(150, self::used($new));
+    }
+
+    public function testAFormerPrefixThatTheAclRefusesIsNamed(): void
+    {
+        $this->captureLog();
+        $redis = new Redis(['user weir on >secret ~new:* +@all']);
+        $make = static fn($prefix) => $redis->store(
+            prefix: $prefix,
+            username: 'weir',
+            password: 'secret',
+            timeoutSeconds: 10,
+        );
+        $limiter = self::limiter('sliding', $store = $make('new:'), 10, 60);
+        Internal::carryOver($limiter, 'key', $limiter, 'key', fromStore: $make('old:'));
+
+        self::assertFalse($limiter->attempt('key')->degraded);
+        self::assertStringContainsString('without their former counts under the prefix old:', $store->warnings()[0]);
+        self::assertSame([1, 0], [$this->logged('NOPERM'), $this->logged('onFailure')]);
     }
 
     #[DataProvider('stores')]

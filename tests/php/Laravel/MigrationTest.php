@@ -11,6 +11,7 @@ use PHPUnit\Framework\Attributes\TestWith;
 use Weir\Internal;
 use Weir\Laravel\Facades\Weir;
 use Weir\Laravel\Limit;
+use Weir\Laravel\Store\Stores;
 use Weir\SlidingWindowLimiter;
 use Weir\Store;
 use Weir\TallyLimiter;
@@ -146,6 +147,22 @@ final class MigrationTest extends LaravelTestCase
         (new SlidingWindowLimiter($store, 3, 3600, 'api#2'))->attempt(self::digest('key:ada'), 2);
         RateLimiter::for('api', static fn() => [Limit::perHour(9)->by('team'), Limit::perHour(3)->by('ada')]);
         self::assertSame([200, 429], $this->statuses($this->route('weir:api'), 2));
+    }
+
+    public function testALoginLooksBeforeEachRotationForAMonth(): void
+    {
+        $this->deployWith(['app.key' => 'two', 'app.previous_keys' => ['one']]);
+        $looksOn = fn(int $day) => Stores::looksBeforeRotation(
+            $this->redis->store(
+                prefix: "{$this->redis->port}",
+                clock: static fn() => time() + ($day * 86_400),
+                timeoutSeconds: 10,
+            ),
+            60,
+        );
+        self::assertSame([true, true, false], array_map($looksOn, [0, 30, 32]));
+        config(['app.key' => 'three', 'app.previous_keys' => ['two', 'one']]);
+        self::assertSame([true, true, false], array_map($looksOn, [40, 70, 72]));
     }
 
     #[TestWith(['shop:', 0, true])]

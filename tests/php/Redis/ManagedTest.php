@@ -166,6 +166,27 @@ final class ManagedTest extends WeirTestCase
         self::assertThrows(StoreException::class, 'Connection refused', $store->ping(...));
     }
 
+    public function testARefundWaitsForAShardThatIsDownBehindAProxy(): void
+    {
+        $proxy = new Twemproxy();
+        $limiter = new SlidingWindowLimiter($proxy->store(), 5, 3600);
+        $decision = $limiter->attempt('key', 3);
+        array_map(static fn(Redis $shard) => $shard->shutDownAndSave(), $proxy->shards);
+        self::assertTrue($limiter->peek('key')->degraded);
+        $decision->refund();
+        array_map(static fn(Redis $shard) => $shard->start(), $proxy->shards);
+
+        self::assertSame(0, self::used($limiter));
+    }
+
+    public function testDiagnoseNamesARedisThatIsTooFarForTheDefaultTimeout(): void
+    {
+        $link = new SlowLink($redis = new Redis([Redis::SAVES]), 0.21);
+        $store = $redis->store(url: $link->url, timeoutSeconds: 10, connectTimeoutSeconds: 10, listsDenials: false);
+
+        self::assertStringContainsString('Keep timeoutSeconds well above that', $store->diagnose()[0]);
+    }
+
     public function testAMissingDatabaseIsAWrongSettingUnlessItIsNotRequired(): void
     {
         [$single, $usual, $proxy] = [new Redis(['databases 1']), new Redis(), new Twemproxy()];

@@ -217,7 +217,7 @@ final readonly class Definition
 
         $counted = [];
         foreach ($parts as $part) {
-            if ($part->limit->key instanceof LoginKey && (array) config('app.previous_keys') !== []) {
+            if ($part->limit->key instanceof LoginKey && Stores::looksBeforeRotation($store, $longest)) {
                 FormerCounts::ofLogin($part, $store, $byIp);
             }
             if (!$part->hasWindow()) {

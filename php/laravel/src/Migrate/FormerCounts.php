@@ -40,7 +40,7 @@ final class FormerCounts
         }
     }
 
-    /** The key of `byLogin()` changes with APP_KEY, under any prefix. So this looks for as long as old keys are listed. */
+    /** The key of `byLogin()` changes with APP_KEY, under any prefix. So its time runs from each rotation. */
     public static function ofLogin(Part $part, Store $store, ?string $address): void
     {
         $places = FormerPlaces::of($store);

@@ -98,6 +98,21 @@ final class Stores
         return !(self::placeOf($store)->isNew ?? false) && Internal::carriesOver($store, 1.01 * $windowSeconds);
     }
 
+    /** Whether it may have use under a key that was made from one of APP_PREVIOUS_KEYS. */
+    public static function looksBeforeRotation(Store $store, float $windowSeconds): bool
+    {
+        $previous = array_filter((array) config('app.previous_keys'));
+
+        return (
+            $previous !== []
+            && Internal::carriesOver(
+                $store,
+                1.01 * $windowSeconds,
+                Internal::digest('rotation' . serialize([config('app.key'), $previous])),
+            )
+        );
+    }
+
     public static function requireExtension(): void
     {
         if (!class_exists(Internal::class)) {
