@@ -255,6 +255,18 @@ final class CountsTest extends LaravelTestCase
         $this->get($path)->assertOk()->assertHeader('X-RateLimit-Remaining', '2');
     }
 
+    public function testARouteWithAnotherAlgorithmUsesUpNothingOfTheOthers(): void
+    {
+        $usual = $this->limitedBy(static fn() => Limit::perMinute(4, 2));
+        $both = $this->route(['weir:api', 'weir:api,algorithm=token-bucket']);
+        self::assertSame(4, $this->admitted(5, fn() => $this->get($both)));
+
+        $this->travel(3)->minutes();
+        $fixed = $this->route('weir:api,algorithm=fixed-window');
+        self::assertSame(4, $this->admitted(5, fn() => $this->get($fixed)));
+        self::assertSame(4, $this->admitted(5, fn() => $this->get($usual)));
+    }
+
     public function testAChosenAlgorithmKeepsItsMeaning(): void
     {
         $this->travel(59)->seconds();

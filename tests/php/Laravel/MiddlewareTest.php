@@ -65,9 +65,11 @@ final class MiddlewareTest extends LaravelTestCase
     #[TestWith(['weir:60,1,algorithm=leaky', '[leaky]'])]
     #[TestWith(['weir:60,one', '[one]'])]
     #[TestWith(['weir:60,1,prefix,extra', '[extra]'])]
+    #[TestWith(['weir:api,2', 'such as cost=2, not [api,2]'])]
     public function testAMisspellingThrowsAndNamesItself(string $middleware, string $named): void
     {
         $this->reboot(['weir.replace_throttle' => true]);
+        RateLimiter::for('api', static fn() => Limit::perMinute(9));
         $exception = $this->get($this->route($middleware))->exception;
         $isLaravels = $middleware === 'throttle:apii' && class_exists(MissingRateLimiterException::class);
         self::assertInstanceOf(
@@ -130,6 +132,8 @@ final class MiddlewareTest extends LaravelTestCase
     #[TestWith([['weir.early:api', 'throttle:api'], 6])]
     #[TestWith([['throttle:6,1', 'weir:6,1'], 6])]
     #[TestWith([['throttle:api', 'weir:api,cost=2'], 2])]
+    #[TestWith([['throttle:api', 'weir:api,shadow=true'], 6])]
+    #[TestWith([['throttle:api', 'weir:api,cost=5,shadow=true'], 6])]
     public function testMiddlewareThatARouteHasTwiceChargesOnce(array $middleware, int $admitted): void
     {
         $this->reboot(['weir.replace_throttle' => true]);

@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace Weir\Tests\Laravel;
 
 use Illuminate\Cache\RateLimiting\Limit as LaravelLimit;
+use Illuminate\Http\Exceptions\ThrottleRequestsException;
 use Illuminate\Queue\Middleware\RateLimited;
 use Illuminate\Routing\Middleware\ThrottleRequests;
 use Illuminate\Routing\Middleware\ThrottleRequestsWithRedis;
@@ -83,6 +84,17 @@ final class UnreplacedTest extends LaravelTestCase
             $this->assertThrows($job, ConfigurationException::class, 'Weir\Laravel\Jobs\RateLimited');
             $this->assertThrows($route, ConfigurationException::class, 'the weir middleware');
             self::assertSame([$limit], RateLimiter::limiter('vendor')(request()));
+        }
+
+        RateLimiter::for('vendor', static fn() => [Limit::perMinute(5)->byLogin('a'), Limit::perDay(9)->byLogin('a')]);
+        $this->assertThrows($route, ConfigurationException::class, 'byLogin()');
+
+        RateLimiter::for('vendor', static fn() => Limit::perSecond(1, 0.5)->by('half'));
+        if ($replacesRateLimiter) {
+            $route();
+            $this->assertThrows($route, ThrottleRequestsException::class);
+        } else {
+            $this->assertThrows($route, ConfigurationException::class, 'the fraction of a second');
         }
     }
 }

@@ -8,6 +8,7 @@ use Closure;
 use Illuminate\Cache\RateLimiter;
 use UnitEnum;
 use Weir\Laravel\Compat\LaravelsMiddleware;
+use Weir\Laravel\Limits\Definition;
 use Weir\Laravel\Support\Internals;
 
 /**
@@ -28,6 +29,13 @@ class GuardedRateLimiter extends RateLimiter
     /** @param string|UnitEnum $name */
     public function limiter(mixed $name): ?Closure
     {
-        return LaravelsMiddleware::guard(parent::limiter($name), Internals::caller());
+        $caller = Internals::caller();
+        /** @var Closure|null $callback */
+        $callback = LaravelsMiddleware::includes($caller) ? $this->limiters[Definition::nameOf($name)] ?? null : null;
+
+        // The guard goes inside, as Laravel rewrites equal keys, and with them `byLogin()`.
+        return $callback === null
+            ? parent::limiter($name)
+            : (new RateLimiter($this->cache))->for('', LaravelsMiddleware::guard($callback, $caller))->limiter('');
     }
 }

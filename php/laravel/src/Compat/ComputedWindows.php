@@ -8,6 +8,7 @@ use Weir\Laravel\Algorithm;
 use Weir\Laravel\Limits\LimiterFactory;
 use Weir\Laravel\Limits\Part;
 use Weir\Laravel\Limits\States;
+use Weir\Laravel\Support\Settings;
 use Weir\Store;
 use Weir\TallyLimiter;
 
@@ -19,6 +20,8 @@ use Weir\TallyLimiter;
  * api#1          that count, for the only limit with its key
  * api#2of3:100   for the second of three with the same key, whose size is 100
  * api#100per60   one more for such a limit of Laravel's own, by size and window
+ *
+ * api#1#fixed-window   where a route's option chooses another algorithm, and so counts apart from other routes
  * ```
  *
  * @internal
@@ -40,8 +43,10 @@ final class ComputedWindows
                 $denies = $slides || self::firstWindow($part, $store, $names[0]) !== $part->window;
                 $size = $denies || !$part->hasWindow() ? $part->size : Part::LARGEST_LIMIT;
                 $window = max($part->window, Part::SHORTEST_WINDOW);
+                $usual = $part->own->algorithm ?? Settings::current()->algorithm();
+                $ending = $part->algorithm === $usual ? $suffix : "{$suffix}#{$part->algorithm?->value}";
                 foreach ($names as $name) {
-                    $name = States::fit($name . $suffix);
+                    $name = States::fit($name . $ending);
                     $count = new TallyLimiter($store, $size, $window, $name, $part->onFailure, $part->lockout);
                     $part->addState($count, $part->key);
                 }

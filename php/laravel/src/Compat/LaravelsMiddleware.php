@@ -5,12 +5,15 @@ declare(strict_types=1);
 namespace Weir\Laravel\Compat;
 
 use Closure;
+use Illuminate\Cache\RateLimiter;
 use Illuminate\Cache\RateLimiting\Limit as LaravelLimit;
 use Illuminate\Queue\Middleware\RateLimited;
 use Illuminate\Routing\Middleware\ThrottleRequests;
+use Weir\Laravel\Cache\ReplacedRateLimiter;
 use Weir\Laravel\ConfigurationException;
 use Weir\Laravel\Jobs\RateLimited as WeirRateLimited;
 use Weir\Laravel\Limit;
+use Weir\Laravel\Limits\Part;
 use Weir\Laravel\Login\LoginKey;
 
 /**
@@ -20,16 +23,18 @@ use Weir\Laravel\Login\LoginKey;
  */
 final class LaravelsMiddleware
 {
+    public static function includes(?object $caller): bool
+    {
+        return $caller instanceof RateLimited || $caller instanceof ThrottleRequests;
+    }
+
     /**
-     * @param Closure|null $callback A named limiter's.
-     * @param object|null $caller Who has asked the RateLimiter for it.
+     * @param Closure $callback A named limiter's.
+     * @param object|null $caller The middleware that has asked the RateLimiter for it.
      */
-    public static function guard(?Closure $callback, ?object $caller): ?Closure
+    public static function guard(Closure $callback, ?object $caller): Closure
     {
         $isForJobs = $caller instanceof RateLimited;
-        if ($callback === null || !$isForJobs && !$caller instanceof ThrottleRequests) {
-            return $callback;
-        }
 
         return static function (mixed ...$subject) use ($callback, $caller, $isForJobs): mixed {
             $given = $callback(...$subject);
@@ -61,6 +66,9 @@ final class LaravelsMiddleware
             $limit->onFailure !== null => 'the onFailure()',
             $limit->name !== null => 'the named()',
             $limit->key instanceof LoginKey => 'the byLogin()',
+            // Laravel's caches count whole seconds, so half of one would limit nothing.
+            fmod(Part::windowOf($limit), 1) > 0 && !app(RateLimiter::class) instanceof ReplacedRateLimiter
+                => 'the fraction of a second',
             // The rest mean nothing for a job.
             $isForJobs => null,
             $limit->lockoutSeconds > 0 => 'the lockout()',

@@ -61,6 +61,13 @@ final class NumericForm
             return (int) min(max((float) $attempts, 0), Part::LARGEST_LIMIT);
         }
 
+        if (!$definition->isThrottle && Definition::callbackOf($chosen) !== null) {
+            throw Settings::refusal(
+                "what follows the limiter [{$chosen}]",
+                'options such as cost=2',
+                $definition->label,
+            );
+        }
         if ($definition->isThrottle && class_exists(MissingRateLimiterException::class)) {
             throw $user === null
                 ? MissingRateLimiterException::forLimiter($chosen)

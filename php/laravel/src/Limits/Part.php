@@ -68,10 +68,7 @@ final class Part
     ) {
         $own = $this->own = $limit instanceof WeirLimit ? $limit : null;
         $this->size = self::size((int) $limit->maxAttempts);
-        // Laravel 10 counts in minutes.
-        // @mago-expect analysis:non-existent-property(2)
-        // @mago-expect analysis:redundant-null-coalesce
-        $this->window = self::window((float) ($limit->decaySeconds ?? (60 * (float) $limit->decayMinutes)));
+        $this->window = self::windowOf($limit);
         $this->holdsSlots = isset($own->holdSeconds);
         $hasAlgorithm = !$this->holdsSlots && !isset($own->period);
         $this->algorithm = $hasAlgorithm ? $own->algorithm ?? $definition->algorithm ?? $settings->algorithm() : null;
@@ -99,6 +96,14 @@ final class Part
     public static function size(int $attempts): int
     {
         return min(max($attempts, 0), self::LARGEST_LIMIT);
+    }
+
+    public static function windowOf(Limit $limit): float
+    {
+        // Laravel 10 counts in minutes.
+        // @mago-expect analysis:non-existent-property
+        // @mago-expect analysis:redundant-null-coalesce
+        return self::window((float) ($limit->decaySeconds ?? (60 * (float) $limit->decayMinutes)));
     }
 
     public static function window(float $seconds): float

@@ -37,7 +37,8 @@ final class Parts
     }
 
     /**
-     * Leaves out what the same limiter has just been charged for the same key, with the same options.
+     * Leaves out what the same limiter has just been charged for the same key, with the same options. A shadow is
+     * left out at any cost: it has the enforced limit's count, so its charge would deny the client.
      *
      * @param list<Part> $parts
      * @param list<Part> $charged
@@ -45,28 +46,25 @@ final class Parts
      */
     public static function withoutRepeats(array $parts, array $charged): array
     {
-        $describe = /** @return list<mixed> */ static fn(Part $part): array => [
+        $count = /** @return list<mixed> */ static fn(Part $part): array => [
             $part->name,
             $part->key,
             $part->size,
-            $part->cost,
             $part->algorithm,
-            $part->isShadow,
             // A window that is computed may have moved on meanwhile.
             $part->mayBeComputed ? null : $part->span(),
         ];
-        $unmatched = array_map($describe, $charged);
-        $new = [];
-        foreach ($parts as $part) {
-            $match = array_search($describe($part), $unmatched, strict: true);
-            if ($match === false) {
-                $new[] = $part;
-            } else {
-                unset($unmatched[$match]);
+        foreach ($charged as $earlier) {
+            foreach ($parts as $place => $part) {
+                $isRepeat = $part->isShadow === $earlier->isShadow ? $part->cost === $earlier->cost : $part->isShadow;
+                if ($isRepeat && $count($part) === $count($earlier)) {
+                    unset($parts[$place]);
+                    break;
+                }
             }
         }
 
-        return $new;
+        return array_values($parts);
     }
 
     /**

@@ -12,10 +12,12 @@ use Illuminate\Support\Arr;
 use SensitiveParameter;
 use Symfony\Component\HttpFoundation\Response;
 use UnitEnum;
+use Weir\Laravel\Cache\GuardedRateLimiter;
 use Weir\Laravel\Limit;
 use Weir\Laravel\Limits\ClientAddress;
 use Weir\Laravel\Limits\Definition;
 use Weir\Laravel\Limits\Keys;
+use Weir\Laravel\Limits\Part;
 use Weir\Laravel\Support\Settings;
 
 /**
@@ -24,16 +26,8 @@ use Weir\Laravel\Support\Settings;
  *
  * @internal
  */
-class PlainRateLimiter extends RateLimiter
+class PlainRateLimiter extends GuardedRateLimiter
 {
-    public static function from(RateLimiter $original): self
-    {
-        $plain = new self($original->cache);
-        $plain->limiters = $original->limiters;
-
-        return $plain;
-    }
-
     /** @param string|UnitEnum $name */
     public function limiter(mixed $name): ?Closure
     {
@@ -77,17 +71,12 @@ class PlainRateLimiter extends RateLimiter
     /** Weir's limits may have equal keys and still count apart, which Laravel 10's cannot. */
     private static function withOwnKey(Limit $limit): Limit
     {
-        $fields = get_object_vars($limit);
         $key = match (true) {
             $limit->key instanceof UnitEnum => Definition::nameOf($limit->key),
             $limit->key instanceof ClientAddress => (string) $limit->key,
             default => Keys::text($limit->key),
         };
 
-        return (clone $limit)->by(implode('|', [
-            $limit->name,
-            (float) ($fields['decaySeconds'] ?? $fields['decayMinutes']),
-            $key,
-        ]));
+        return (clone $limit)->by(implode('|', [$limit->name, Part::windowOf($limit), $key]));
     }
 }

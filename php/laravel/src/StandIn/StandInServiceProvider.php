@@ -35,7 +35,7 @@ final class StandInServiceProvider extends ServiceProvider
                 MissingExtension::warnOnce();
             }
 
-            return $limiter::class === RateLimiter::class ? PlainRateLimiter::from($limiter) : $limiter;
+            return $limiter::class === RateLimiter::class ? new PlainRateLimiter($limiter) : $limiter;
         });
     }
 }
