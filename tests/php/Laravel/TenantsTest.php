@@ -107,6 +107,19 @@ final class TenantsTest extends LaravelTestCase
         self::assertSame($released, $this->prefix());
     }
 
+    public function testAWorkersPrefixDoesNotGoByTheFirstRequestThatItServed(): void
+    {
+        $prefixes = [];
+        foreach (['First', 'Second'] as $name) {
+            $this->deployOnRedis(['app.key' => 'key']);
+            config(['app.name' => $name]);
+            $this->prefix();
+            config(['app.name' => 'Shop']);
+            $prefixes[] = $this->prefix();
+        }
+        self::assertSame($prefixes[0], $prefixes[1]);
+    }
+
     public function testATenantsOwnDatabaseOrFolderSetsItApart(): void
     {
         $this->deploy([

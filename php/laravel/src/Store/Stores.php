@@ -27,8 +27,8 @@ final class Stores
 
     private ?Closure $binding = null;
     private ?Settings $settings = null;
-    /** The Redis connections with which the places were made. */
-    private mixed $connections = null;
+    /** @var list<mixed> What the places were made with, besides those settings. */
+    private array $premises = [];
     private ?TestStores $forTests = null;
     private ?Tenant $tenants = null;
     /** @var array<string, Place> By tenant. */
@@ -124,12 +124,16 @@ final class Stores
     {
         $config = Settings::config();
         $settings = Settings::in($config);
-        $connections = $config['database']['redis'] ?? null;
+        $premises = [
+            $config['database']['redis'] ?? null,
+            $config['app']['name'] ?? null,
+            $config['app']['key'] ?? null,
+        ];
         // PHP compares an array with an unchanged copy in one step.
-        if ($settings !== $this->settings || $connections !== $this->connections) {
+        if ($settings !== $this->settings || $premises !== $this->premises) {
             self::requireExtension();
             $this->settings = $settings;
-            $this->connections = $connections;
+            $this->premises = $premises;
             $this->places = [];
             // Never behind a web server, where a store that ends with the request would limit nothing.
             $this->forTests ??= app()->runningInConsole() && app()->runningUnitTests() ? new TestStores() : null;
