@@ -28,7 +28,11 @@ final class KeptCountsTest extends WeirTestCase
         $folder = '/dev/shm/' . Scratch::name();
         [$this->memory, $this->disk] = ["{$folder}/memory", "{$folder}/disk"];
         array_map(mkdir(...), [$folder, $this->memory, $this->disk]);
-        Scratch::atExit(static fn() => exec('rm -r ' . escapeshellarg($folder)));
+    }
+
+    protected function tearDown(): void
+    {
+        exec('rm -r ' . escapeshellarg(dirname($this->memory)));
     }
 
     /** Runs in a process of its own, from nothing but the files on the disk. */
