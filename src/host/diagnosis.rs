@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::file::{self, Space};
+use super::file::{self, Access, Space};
 use super::layout::{EXTENT_BYTES, PREFIXES_MARKED};
 use super::place::Apart;
 use super::{Attachment, Host, Seed, Site, kept};
@@ -101,7 +101,7 @@ fn loss_at_reboot(host: &Host, site: &Site) -> Option<String> {
     }
     let cause = match kept::choose_path(&host.segment, site) {
         Err(error) => error.to_string(),
-        Ok(path) => match file::open(&path, site.user) {
+        Ok(path) => match file::open_on_volume(&path, site.user, Access::Write) {
             Err(error) if error.kind() != std::io::ErrorKind::NotFound => format!("{}: {error}", path.display()),
             _ => folder_fault(path.parent()?)?,
         },

@@ -15,13 +15,28 @@ use super::user::User;
 /// Longer than any segment.
 const ENDLESS: u64 = 32 << 30;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+}
+
 /// Opens a file that only this user can have written. It never waits, as it would for a pipe or a lease.
 pub fn open(path: &Path, user: User) -> io::Result<File> {
+    open_trusted(path, user, Access::Write, 0o022)
+}
+
+/// The same, but its group may write too, as Kubernetes arranges for every file on the volumes of a pod with an fsGroup.
+pub fn open_on_volume(path: &Path, user: User, access: Access) -> io::Result<File> {
+    open_trusted(path, user, access, 0o002)
+}
+
+fn open_trusted(path: &Path, user: User, access: Access, refused_mode: u32) -> io::Result<File> {
     user.act(|| {
         // First, so that another user's file is not even opened. Then again, as it may have been swapped.
-        check_trust(&path.symlink_metadata()?, user)?;
-        let file = options().open(path)?;
-        check_trust(&file.metadata()?, user)?;
+        check_trust(&path.symlink_metadata()?, user, refused_mode)?;
+        let file = options().write(access == Access::Write).open(path)?;
+        check_trust(&file.metadata()?, user, refused_mode)?;
         Ok(file)
     })
 }
@@ -94,14 +109,14 @@ fn options() -> OpenOptions {
     options
 }
 
-fn check_trust(file: &Metadata, user: User) -> io::Result<()> {
+fn check_trust(file: &Metadata, user: User, refused_mode: u32) -> io::Result<()> {
     if file.uid() != user.id {
         Err(io::Error::other(format!("another user (uid {}) owns it", file.uid())))
     } else if file.is_symlink() {
         Err(io::Error::other("it is a symbolic link"))
     } else if !file.is_file() || file.nlink() > 1 {
         Err(io::Error::other("it is not a plain file with a single name"))
-    } else if file.mode() & 0o022 != 0 {
+    } else if file.mode() & refused_mode != 0 {
         Err(io::Error::other(format!("other users can write to it (mode {:o})", file.mode() & 0o777)))
     } else {
         Ok(())

@@ -239,7 +239,7 @@ impl<'a> Pass<'a> {
     ) -> Result<(), NoRoom> {
         match (effect, record) {
             // It stays, blank, until the file on the disk says so too.
-            (Effect::Removal, Some(record)) if record.is_kept() && self.context.host.keeps_counts() => {
+            (Effect::Removal, Some(record)) if record.may_be_on_disk() && self.context.host.keeps_counts() => {
                 record.renew();
                 self.keep_if_long(request, record, reading, 0);
             }
@@ -269,7 +269,7 @@ impl<'a> Pass<'a> {
     #[inline(always)]
     fn keep_if_long(&self, request: &Request, record: Record, reading: &Reading, changed_from: usize) {
         let is_long = is_kept(&request.rule) || reading.locked_until >= self.now + KEPT_FROM;
-        if (is_long || record.is_kept()) && self.context.host.keeps_counts() {
+        if (is_long || record.may_be_on_disk()) && self.context.host.keeps_counts() {
             record.note_change(is_long || reading.is_locked(), changed_from);
             self.has_changed_kept.set(true);
         }

@@ -18,6 +18,7 @@ use self::format::Header;
 use self::writer::{FILE_ID, OpenFile, Writer};
 pub(super) use self::writer::{WORDS, choose_path};
 use super::contents::Contents;
+use super::file::Access;
 use super::layout::KEPT_LOCK;
 use super::table::{Saved, Transaction};
 use super::{Host, Notices, Segment, Site, file};
@@ -32,8 +33,6 @@ pub const KEPT_FROM: Micros = 3600 * SECOND;
 const TIME_FOR_OTHERS: Micros = 2 * MILLISECOND;
 const LAST_ROUNDS: usize = 3;
 const SLOW: Micros = SECOND;
-const RIVAL: &str = "another container keeps its long counts in the same file, and each writes over the other's: \
-    give them one /dev/shm, or each its own weir.data_directory";
 
 #[inline(always)]
 pub fn is_kept(rule: &Rule) -> bool {
@@ -104,8 +103,8 @@ impl Host {
         {
             match writer.write_changes(self.keeper.open.take(), self.second.get()) {
                 Ok(mut open) => {
-                    if std::mem::take(&mut open.had_rival) {
-                        notices.push_sparingly(self.signals(), RIVAL);
+                    if let Some(warning) = open.warning.take() {
+                        notices.push_sparingly(self.signals(), warning);
                     }
                     self.keeper.open.set(Some(open));
                 }
@@ -133,8 +132,8 @@ impl Host {
 
 /// What the file has kept, if there is one.
 pub fn restore(site: &Site) -> Option<Contents> {
-    let (path, (file, header)) = site.kept_paths.iter().find_map(|path| Some((path, open(path, site).ok()??)))?;
-    let next = open(&file::beside(path, writer::NEXT), site).ok().flatten();
+    let (path, file, header) = latest(site)?;
+    let next = open(&file::beside(path, writer::NEXT), site, Access::Read).ok().flatten();
     let mut records = HashMap::<u128, Saved>::new();
     for (file, header) in [(file, header)].into_iter().chain(next.filter(|(_, next)| next.continues == header.id)) {
         format::read_copies(&file, header.id, |saved| match records.entry(saved.id) {
@@ -149,19 +148,28 @@ pub fn restore(site: &Site) -> Option<Contents> {
 
 /// Gives a new segment its file. If that fails, the next change to a kept count tries again, and logs why.
 pub fn start(segment: &Segment, site: &Site, contents: &Contents) {
-    segment.word(FILE_ID).store(0, Relaxed);
-    if !site.kept_paths.is_empty() && contents.records.iter().any(|saved| saved.is_kept) {
+    let had_file = segment.word(FILE_ID).swap(0, Relaxed) != 0;
+    if !site.kept_paths.is_empty() && (had_file || contents.records.iter().any(|saved| saved.is_kept)) {
         let _ = Writer { segment, site, timeout: SECOND }.open(0);
     }
 }
 
 pub fn apart_until(site: &Site) -> Micros {
-    site.kept_paths.iter().find_map(|path| open(path, site).ok()?).map_or(0, |(_, header)| header.apart_until)
+    latest(site).map_or(0, |(.., header)| header.apart_until)
+}
+
+/// A folder that could not be written for a while still has the file from before.
+fn latest(site: &Site) -> Option<(&Path, File, Header)> {
+    let files = site.kept_paths.iter().filter_map(|path| {
+        let (file, header) = open(path, site, Access::Read).ok()??;
+        Some((path.as_path(), file, header))
+    });
+    files.max_by_key(|(_, file, _)| file.metadata().and_then(|file| file.modified()).ok())
 }
 
 /// None if it is missing, or has lost its header.
-fn open(path: &Path, site: &Site) -> io::Result<Option<(File, Header)>> {
-    match file::open(path, site.user) {
+fn open(path: &Path, site: &Site, access: Access) -> io::Result<Option<(File, Header)>> {
+    match file::open_on_volume(path, site.user, access) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         opened => opened.and_then(|file| Ok(Header::read(&file)?.map(|header| (file, header)))),
     }

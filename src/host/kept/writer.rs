@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use super::format::{self, HEADER_BYTES, Header};
+use crate::host::file::Access;
 use crate::host::layout::{APART_UNTIL, KEPT};
 use crate::host::mapping::{TEXT_WORDS, load_text, store_text};
 use crate::host::place::LAST_DATA_FOLDER;
@@ -37,6 +38,11 @@ const RECORDS_AT_A_TIME: usize = 1024;
 /// A file is rewritten at twice the length that its last rewrite left, and this much more.
 const SLACK_BYTES: u64 = 2 << 20;
 
+const RIVAL: &str = "another container keeps its long counts in the same file, and each writes over the other's: \
+    give them one /dev/shm, or each its own weir.data_directory";
+const NOT_RESTORED: &str = "earlier long counts are lost, as the process that made the shared memory did not see \
+    their file: give all of the host's PHP processes one weir.data_directory";
+
 pub struct Writer<'a> {
     pub segment: &'a Segment,
     pub site: &'a Site,
@@ -50,8 +56,8 @@ pub struct OpenFile {
     path: PathBuf,
     /// The Unix second in which it was seen to be there.
     second: u64,
-    /// Whether it took the place of a file that another segment had written over this one's.
-    pub had_rival: bool,
+    /// Set if it took the place of another segment's file.
+    pub warning: Option<&'static str>,
 }
 
 impl Writer<'_> {
@@ -73,14 +79,15 @@ impl Writer<'_> {
     /// Finds the segment's file, or else writes a whole one in its place.
     pub fn open(&self, second: u64) -> io::Result<OpenFile> {
         let (path, id) = (choose_path(self.segment, self.site)?, self.get(FILE_ID));
-        let mut is_another_there = false;
+        let mut other_seed = None;
         let mut find = || {
             for path in [path.clone(), file::beside(&path, NEXT)] {
-                match super::open(&path, self.site)? {
+                match super::open(&path, self.site, Access::Write)? {
                     Some((file, header)) if header.id == id && file.metadata()?.len() >= self.get(END) => {
                         return Ok(file);
                     }
-                    Some((_, header)) => is_another_there |= header.id != id,
+                    Some((_, header)) if header.id != id => other_seed = Some(header.seed),
+                    Some(_) => {}
                     None => break,
                 }
             }
@@ -88,8 +95,12 @@ impl Writer<'_> {
         };
         let file = find().map_err(|error| unwritable(&path, &error))?;
         self.record_folder(&path);
-        let had_rival = is_another_there && ![0, self.get(FILE_ID)].contains(&id);
-        Ok(OpenFile { file, id: self.get(FILE_ID), path, second, had_rival })
+        let warning = match other_seed {
+            Some(_) if ![0, self.get(FILE_ID)].contains(&id) => Some(RIVAL),
+            Some(seed) if id == 0 && seed != self.segment.seed => Some(NOT_RESTORED),
+            _ => None,
+        };
+        Ok(OpenFile { file, id: self.get(FILE_ID), path, second, warning })
     }
 
     fn append_unsaved(&self, open: &OpenFile) -> io::Result<()> {
@@ -208,8 +219,7 @@ impl Writer<'_> {
 /// No path is taken from the segment, as root must not write where another user says.
 pub fn choose_path(segment: &Segment, site: &Site) -> io::Result<PathBuf> {
     let [recorded_folder, recorded_file] = [FOLDER_ID, FILE_ID].map(|offset| segment.word(offset).load(Relaxed));
-    let is_recorded =
-        |path: &Path| matches!(super::open(path, site), Ok(Some((_, header))) if header.id == recorded_file);
+    let is_recorded = |path: &Path| matches!(super::open(path, site, Access::Read), Ok(Some((_, header))) if header.id == recorded_file);
     if let Some(path) = site.kept_paths.iter().find(|path| is_recorded(path) || is_recorded(&file::beside(path, NEXT)))
     {
         return Ok(path.clone());

@@ -87,6 +87,10 @@ impl<'a> Record<'a> {
     #[inline(always)]
     pub fn set_expires(self, expires: Micros) {
         if expires < self.expires() {
+            // If it were swept before its change is saved, the copy on the disk would come back after a reboot.
+            if self.may_be_on_disk() {
+                return;
+            }
             self.table.lower_bound(self.table.bucket_of(self.id()) / BUCKETS_PER_GROUP, expires);
         }
         self.table.set(self.offset + EXPIRES, expires);

@@ -89,8 +89,8 @@ impl Saved {
     pub fn restore(&self, table: &Transaction) -> Result<(), NoRoom> {
         let record = table.insert(self.id, matches!(self.state, SavedState::Log { .. }))?;
         record.set_generation(self.generation);
-        record.set_kept(self.is_kept);
         record.set_expires(self.expires);
+        record.set_kept(self.is_kept);
         record.set_locked_until(self.locked_until);
         match &self.state {
             SavedState::Meter(state) => record.set_meter(*state),

@@ -39,6 +39,13 @@ impl Record<'_> {
         table.set(FIRST_UNSAVED, self.block.get().into());
     }
 
+    /// Also true of one that is no longer kept, until the file says so.
+    #[inline(always)]
+    pub fn may_be_on_disk(self) -> bool {
+        self.is_kept() || self.is_unsaved()
+    }
+
+    #[inline(always)]
     fn is_unsaved(self) -> bool {
         self.table.get(self.offset + LINKS) != 0
     }

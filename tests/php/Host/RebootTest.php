@@ -109,6 +109,58 @@ final class RebootTest extends MachineTestCase
         self::assertSame(0, $machine->run('return admitted(quota());'));
     }
 
+    /** Kubernetes does this to a volume whenever it mounts it for a pod that has an fsGroup. */
+    public function testAVolumeThatIsOpenedToItsGroupKeepsItsCounts(): void
+    {
+        $machine = new Machine();
+        foreach ([2, 1, 0] as $left) {
+            self::assertSame($left, $machine->run('return admitted(quota(), 2);'));
+            $machine->shell('chgrp -R 2000 /var/lib/weir; chmod -R g+rw /var/lib/weir; chmod g+s /var/lib/weir');
+            $machine->reboot();
+        }
+        self::assertSame('', $machine->log());
+    }
+
+    public function testADiskThatComesUpReadOnlyGivesItsCountsAndNoOlderOnesLater(): void
+    {
+        $machine = new Machine();
+        $machine->run('admitted(quota(), 2); admitted(quota(), key: "forgiven");');
+        $machine->reboot();
+        $machine->shell('mount --bind -o ro /var/lib/weir /var/lib/weir');
+        self::assertSame(1, $machine->run('quota()->reset("forgiven"); return admitted(quota());'));
+        $machine->reboot();
+        self::assertSame([0, 3], $machine->run('return [admitted(quota()), admitted(quota(), key: "forgiven")];'));
+    }
+
+    /** As under systemd's ProtectSystem=strict. */
+    public function testAServiceThatCanOnlyReadTheFileMakesNoSecond(): void
+    {
+        $machine = new Machine();
+        $strict = [
+            'unshare',
+            '--mount',
+            'sh',
+            '-c',
+            'mount --bind -o ro /var/lib/weir /var/lib/weir && exec "$@"',
+            'sh',
+        ];
+        $machine->run('admitted(quota(), 1);');
+        self::assertSame(2, $machine->run('return admitted(quota());', within: $strict));
+        self::assertStringContainsString('Read-only', $machine->log());
+        self::assertStringContainsString('Read-only', self::diagnosis($machine, within: $strict));
+        self::assertSame(self::keptFile(), $machine->shell('find /var/lib /var/tmp -type f'));
+    }
+
+    public function testCountsThatTheSegmentWasMadeWithoutAreNotReplacedInSilence(): void
+    {
+        [$machine, $web] = [new Machine(), ['weir.data_directory' => '/var/tmp']];
+        $machine->run('admitted(quota());', settings: $web);
+        $machine->reboot();
+        $machine->run('admitted(rate());', settings: ['weir.data_directory' => '/var/lib/weir']);
+        $machine->run('admitted(quota());', settings: $web);
+        self::assertStringContainsString('one weir.data_directory', $machine->log());
+    }
+
     public function testAServicesOwnFolderIsNamedAndTheAdviceMendsIt(): void
     {
         $machine = new Machine(isInstalled: false);
@@ -153,6 +205,21 @@ final class RebootTest extends MachineTestCase
         self::assertFalse($machine->run('return quota()->allow("key");'), 'even a denial saves what is left');
         $machine->shell('rm /dev/shm/*');
         self::assertSame([0, 1], $machine->run('return [admitted(quota()), quota()->peek("scan 2000")->used()];'));
+    }
+
+    #[TestWith(['$limiter->reset("key");'])]
+    #[TestWith(['usleep(1_100_000); store()->diagnose();'])]
+    public function testALiftedLockOutStaysLiftedWhateverComesBeforeThatIsSaved(string $meanwhile): void
+    {
+        $machine = new Machine();
+        $limiter = '$limiter = new Weir\SlidingWindowLimiter(store(), 1, 0.05);';
+        $machine->run($limiter . '$limiter->block("key", 7200);');
+        $machine->shell('chmod 400 /var/lib/weir/*');
+        $machine->run($limiter . '$limiter->unblock("key");' . $meanwhile);
+        $machine->shell('chmod 600 /var/lib/weir/*');
+        $machine->run('admitted(quota());');
+        $machine->reboot();
+        self::assertTrue($machine->run($limiter . 'return $limiter->allow("key");'));
     }
 
     public function testWorkersThatRaceThroughRewritesLoseNothing(): void
