@@ -20,8 +20,8 @@ final class DeniedTest extends OutageTestCase
 {
     private const ENTRIES = 'weir:{denied}1:entries';
     private const RANKS = 'weir:{denied}1:ranks';
-    /** What users of 0.2 have copied from its manual. */
-    private const OLD_ACL = 'on >hunter2 ~weir:* -@all +eval +evalsha +time +get +set +setrange +pexpire +pttl +unlink +lindex +lset +rpush +ltrim +select +info';
+    /** The manual's ACL for decisions, without the commands for the list. */
+    private const ACL_FOR_DECISIONS = 'on >hunter2 ~weir:* -@all +eval +evalsha +time +get +set +setrange +pexpire +pttl +unlink +lindex +lset +rpush +ltrim +select +info';
 
     public static function deployments(): iterable
     {
@@ -106,9 +106,9 @@ final class DeniedTest extends OutageTestCase
         self::assertNull($this->redis->info('cmdstat_hlen'));
     }
 
-    public function testAUserWithTheOldAclLosesOnlyTheListAndIsToldWhatToAdd(): void
+    public function testAUserWhoMayOnlyDecideLosesOnlyTheListAndIsToldWhatToAdd(): void
     {
-        $this->redis->call('ACL', 'SETUSER', 'app', ...explode(' ', self::OLD_ACL));
+        $this->redis->call('ACL', 'SETUSER', 'app', ...explode(' ', self::ACL_FOR_DECISIONS));
         $store = $this->storeOn(username: 'app', password: 'hunter2');
         $limiter = new SlidingWindowLimiter($store, 1, 60, lockoutSeconds: 900);
         foreach (range(1, 30) as $call) {
