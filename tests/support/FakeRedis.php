@@ -16,7 +16,8 @@ final class FakeRedis
     /** @param Closure(): iterable<string> $reply The pieces of the reply to any command. */
     public function __construct(Closure $reply)
     {
-        $listener = stream_socket_server('tcp://127.0.0.1:0');
+        // A port that an earlier server had could have an open breaker.
+        $listener = stream_socket_server('tcp://127.0.0.1:' . Scratch::port());
         $this->address = stream_socket_get_name($listener, remote: false);
         $this->server = new Fork(static fn() => Scratch::quietly(static function () use ($listener, $reply): void {
             while (($client = stream_socket_accept($listener, 60)) !== false) {

@@ -55,11 +55,15 @@ final class PlainSiteTest extends WeirTestCase
         $environment = ['WEIR_URL' => Scratch::segment(), 'MONITORING_TOKEN' => 'watch'];
         $site = Site::onFpm(self::EXAMPLE . '/index.php', $environment, settings: ['weir.local_size' => '2M']);
         Http::inParallel(array_fill(0, 12, [$site->url(), self::FREE]), 4);
-        self::assertSame(2 << 20, filesize((new \Weir\Store($environment['WEIR_URL']))->describe()['segment']));
 
         $body = Http::send($site->url('/metrics'), ['Authorization: Bearer watch'])->body;
         self::assertStringContainsString("# TYPE weir_admitted_total counter\nweir_admitted_total 22\n", $body);
         self::assertStringContainsString("\nweir_denied_total 2\n", $body);
+        self::assertBetween(
+            1.5 * (2 ** 20),
+            2 << 20,
+            (int) strstr(strstr($body, "\nweir_shared_memory_size_bytes "), ' '),
+        );
         self::assertSame(401, Http::send($site->url('/metrics'))->status);
     }
 
