@@ -103,10 +103,19 @@ fn loss_at_reboot(host: &Host, site: &Site) -> Option<String> {
         Err(error) => error.to_string(),
         Ok(path) => match file::open_on_volume(&path, site.user, Access::Write) {
             Err(error) if error.kind() != std::io::ErrorKind::NotFound => format!("{}: {error}", path.display()),
-            _ => folder_fault(path.parent()?)?,
+            _ => folder_fault(path.parent()?).map(|fault| closed_folder(site, &path).unwrap_or(fault))?,
         },
     };
     Some(format!("Quotas and other long counts will not outlast a reboot: {cause}."))
+}
+
+/// The better folder is there, but was passed over. Docker makes a missing folder of the host for root alone.
+fn closed_folder(site: &Site, kept_path: &Path) -> Option<String> {
+    let better = site.kept_paths.first().filter(|&first| first != kept_path)?.parent()?;
+    (better.is_dir() && !site.user.can_write_in(better)).then(|| {
+        let (user, better, kept) = (site.user.id, better.display(), kept_path.display());
+        format!("uid {user} cannot write in {better}. Give that mode 1733, and move {kept} there if it exists")
+    })
 }
 
 fn folder_fault(folder: &Path) -> Option<String> {

@@ -172,6 +172,22 @@ final class RebootTest extends MachineTestCase
         self::assertSame(0, $machine->run('return admitted(quota());'));
     }
 
+    public function testAVolumeThatOnlyRootCanWriteIsNamedAndTheAdviceMendsIt(): void
+    {
+        $machine = new Machine();
+        $machine->shell('chmod 755 /var/lib/weir; mount -t tmpfs tmpfs /var/tmp');
+        $machine->run('admitted(quota(), 2);');
+        $kept = self::keptFile('/var/tmp');
+        self::assertStringContainsString(
+            "cannot write in /var/lib/weir. Give that mode 1733, and move {$kept} there",
+            self::diagnosis($machine),
+        );
+        $machine->shell("chmod 1733 /var/lib/weir; mv {$kept} /var/lib/weir");
+        self::assertSame(['', 1], [self::diagnosis($machine), $machine->run('return admitted(quota());')]);
+        $machine->reboot();
+        self::assertSame(0, $machine->run('return admitted(quota());'));
+    }
+
     public function testCountsMoveToTheInstallersFolderOnceThatIsThere(): void
     {
         $machine = new Machine(isInstalled: false);
