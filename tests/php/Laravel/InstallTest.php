@@ -110,13 +110,15 @@ final class InstallTest extends TestCase
         self::assertSame('429 200 200', $app->mustRun('try'));
     }
 
-    public function testAnApplicationThatHasWeirKeepsItsCountsAndItsLines(): void
+    #[TestWith(['echo no | "$0" artisan weir:install'])]
+    #[TestWith(['"$0" artisan weir:install --no-interaction'])]
+    public function testAnApplicationThatHasWeirKeepsItsCountsAndItsLines(string $command): void
     {
         $app = self::app('WEIR_URL=' . Scratch::segment() . "\nWEIR_REPLACE_THROTTLE=true\n");
         $export = static fn() => Http::send($app->url('/api/export?rows=600', 1), ['Authorization: Bearer free-token']);
         self::assertSame(200, $export()->status);
         $before = [self::env($app), self::about($app)];
-        Process::run(['sh', '-c', 'echo no | "$0" artisan weir:install', PHP_BINARY], $app->environment, $app->folder);
+        Process::run(['sh', '-c', $command, PHP_BINARY], $app->environment, $app->folder);
         self::assertFileExists("{$app->folder}/config/weir.php");
         self::assertEquals($before, [self::env($app), self::about($app)]);
         self::assertSame(429, $export()->status);

@@ -108,12 +108,14 @@ final class Install extends Command
     /** Applies them to this process, and returns the text of their file. */
     private function chooseSettings(): string
     {
-        $prefix = Settings::current()->text('prefix');
+        $settings = Settings::current();
+        $prefix = $settings->text('prefix');
         $found = [];
         // A new id would start every count anew.
         $id = preg_match('/^' . Place::INSTALLED . '\w+:/', $prefix ?? '', $found) === 1 ? $found[0] : null;
-        // An application that has chosen a prefix has run Weir.
-        $isNew = $prefix === null || $id !== null;
+        $hasRunWeir =
+            $prefix !== null || $settings->flag('replace_throttle') || $settings->flag('replace_rate_limiter');
+        $isNew = !$hasRunWeir || $id !== null;
         $question = 'Is Weir new to this application? If so, it takes over throttle and the RateLimiter, whose counts start anew';
         $isNew = $this->option('fresh') === true || ($this->mayAsk() ? $this->confirm($question, $isNew) : $isNew);
 
