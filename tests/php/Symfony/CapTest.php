@@ -91,6 +91,7 @@ final class CapTest extends SymfonyTestCase
         self::assertLessThan(300, $redis->scriptCalls());
         $redis->kill();
         self::assertBetween(300, 400, $this->accepted('cap', 600));
-        self::assertGreaterThan(80, $this->create('cap')->reserve(500)->getWaitDuration());
+        // The fallback makes no bookings, so without a longest wait this would sleep.
+        self::assertThrows(MaxWaitDurationExceededException::class, '', fn() => $this->create('cap')->reserve(500, 80));
     }
 }
