@@ -9,11 +9,11 @@ final class Chart
 {
     /** Rows of two panels. Each shows the last table whose title matches, and so the latest Laravel's. */
     private const PANELS = [
-        ["/PHP worker's processor/", "/^An honest client's/"],
-        ['/^A busy key$/',           '/^A busy key, with/'],
-        ["/^Redis's CPU/",           "/^Redis's instructions for a quiet key$/"],
-        ['/middleware, a busy key/', '/middleware, one limit/'],
-        ['/wrk, admitted/',          '/^Denied in a flood/'],
+        ["/PHP worker's processor/",             "/^An honest client's/"],
+        ['/^A busy key$/',                       '/^A busy key, with/'],
+        ["/^Redis's CPU/",                       "/^Redis's instructions for a quiet key$/"],
+        ['/Laravel .*FPM, one limit, admitted/', '/Symfony .*FPM, one limit/'],
+        ['/wrk, admitted/',                      '/^Denied in a flood/'],
     ];
     private const LABEL_WIDTH = 210;
     private const BAR_WIDTH = 250;

@@ -17,6 +17,7 @@ use Symfony\Component\HttpFoundation\Response;
 use Weir\Laravel\Limit as WeirLimit;
 use Weir\Laravel\Limits\UnitOfWork;
 use Weir\Laravel\Middleware\RateLimit;
+use Weir\Laravel\Store\Place;
 use Weir\OnFailure;
 use Weir\SlidingWindowLimiter;
 use Weir\Store;
@@ -54,16 +55,25 @@ final class Middleware
             'busy' => $busy,
             'leased' => static fn(Request $request): WeirLimit => $busy($request)->lease(Workload::LEASE),
         ];
+        // The peers get a RateLimiter that the package has not touched, and Laravel's own Limit in place of Weir's.
+        $plain = new RateLimiter($app->make('cache.store'));
+        $forPeers = [
+            self::OWN => $limiters['one limit'],
+            'busy' => static fn(Request $request): Limit => Limit::perMinute(Workload::BUSY_LIMIT)->by($client(
+                $request,
+            )),
+        ];
         foreach ($limiters as $name => $limiter) {
             $app->make(RateLimiter::class)->for(self::nameOf($name), $limiter);
+            $plain->for(self::nameOf($name), $forPeers[$name] ?? $limiter);
         }
 
         $calls = static fn(string $limiter): array => array_map(
-            static fn(string $class): Closure => self::call($app->make($class), self::nameOf($limiter)),
+            static fn(object $middleware): Closure => self::call($middleware, self::nameOf($limiter)),
             [
-                'Weir' => RateLimit::class,
-                self::LARAVEL_REDIS => ThrottleRequestsWithRedis::class,
-                self::LARAVEL => ThrottleRequests::class,
+                'Weir' => new RateLimit(),
+                self::LARAVEL_REDIS => new ThrottleRequestsWithRedis($plain, $app->make('redis')),
+                self::LARAVEL => new ThrottleRequests($plain),
             ],
         );
         $title = sprintf("Laravel %d's middleware", Application::VERSION);
@@ -136,6 +146,10 @@ final class Middleware
         return static function (string $key) use ($middleware, $unit, $request, $handle): bool {
             // As a new request, it has nothing that a middleware left on it.
             $request->attributes->replace(['client' => $key]);
+            if ($unit !== null) {
+                // As Octane's event does, or all of the requests would be one unit of work.
+                (new UnitOfWork($request))->run();
+            }
             $response = $unit === null ? $handle($request) : $unit->handle($request, $handle);
             if ($unit !== null) {
                 $middleware->terminate($request);
@@ -158,6 +172,7 @@ final class Middleware
                 'client' => 'phpredis',
                 'default' => ['host' => '127.0.0.1', 'port' => $server->port, 'persistent' => true],
             ],
+            'weir.prefix' => Place::INSTALLED . 'bench:',
             'weir.on_failure' => 'throw',
             'weir.timeout_seconds' => 30,
         ]));
