@@ -330,7 +330,7 @@ final class CarryOverTest extends WeirTestCase
     public function testACarryThatFailsLosesNoneOfTheKeysDebts(string $algorithm): void
     {
         $this->captureLog();
-        // Behind a proxy a full shard opens no breaker, and still reads.
+        // Behind a proxy a full shard still reads. It opens a breaker only on Redis 6.2, whose error the proxy passes on.
         $proxy = new Twemproxy();
         $make = static fn() => self::limiter($algorithm, $proxy->store(proxy: true), 200, self::TEN_YEARS);
         [$former, $new] = [$make(), $make()];
@@ -342,6 +342,8 @@ final class CarryOverTest extends WeirTestCase
                 $new->attempt('key', 2)->settle(1);
             }
         }
+        Scratch::waitUntil('Redis to be used again', static fn() => !$new->peek('key')->degraded);
+        Internal::carryOver($former, 'key', $new, 'key');
 
         self::assertSame(150, self::used($new));
     }

@@ -324,7 +324,7 @@ final class InstallTest extends TestCase
             'options' => ['symlink' => false],
         ], '@dev');
         $files = array_values(array_diff(scandir("{$app->folder}/vendor/weir/laravel"), ['.', '..']));
-        self::assertSame(['LICENSE', 'README.md', 'composer.json', 'php', 'stubs'], $files);
+        self::assertSame(['CHANGELOG.md', 'LICENSE', 'README.md', 'composer.json', 'php', 'stubs'], $files);
     }
 
     /** Composer installs only the package. The application provides Laravel, from wherever these tests have it. */
