@@ -6,13 +6,17 @@ namespace Weir\Tests\Extension;
 
 use PHPUnit\Framework\TestCase;
 use Weir\Internal;
+use Weir\Tests\Support\Process;
+use Weir\Tests\Support\Scratch;
 
 final class SealTest extends TestCase
 {
     public function testItIsAesKeyWrapUnderAKeyOfItsOwn(): void
     {
-        $key = hash('sha256', "weir: sealed names\0secret", binary: true);
-        $wrapped = openssl_encrypt(str_pad('ada', 48, "\0"), 'id-aes256-wrap', $key, iv: str_repeat("\xa6", 8));
+        $key = hash('sha256', "weir: sealed names\0secret");
+        file_put_contents($name = Scratch::folder() . '/name', str_pad('ada', 48, "\0"));
+        $cipher = ['openssl', 'enc', '-id-aes256-wrap', '-K', $key, '-iv', str_repeat('a6', 8)];
+        $wrapped = base64_encode(Process::run([...$cipher, '-in', $name]));
 
         self::assertSame("{{$wrapped}}", Internal::seal('ada', 'secret'));
     }
