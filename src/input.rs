@@ -57,3 +57,12 @@ pub fn quoted(text: &[u8]) -> String {
     let cut = if text.len() > SHOWN { "..." } else { "" };
     format!("\"{}{cut}\"", text[..text.len().min(SHOWN)].escape_ascii())
 }
+
+/// At most so many bytes, ending on a whole character if the text is UTF-8.
+pub fn cut(text: &[u8], most: usize) -> &[u8] {
+    if text.len() <= most {
+        return text;
+    }
+    let starts_a_character = |&at: &usize| text[at] & 0xc0 != 0x80;
+    &text[..(most.saturating_sub(3)..=most).rev().find(starts_a_character).unwrap_or(most)]
+}

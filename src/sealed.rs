@@ -7,6 +7,7 @@ use openssl::aes::{self, AesKey};
 use openssl::base64;
 
 use crate::backend::sha256;
+use crate::input;
 
 /// Every name is cut or filled to this length, which hides its own. A label still has room for an IPv6 network.
 const NAME_BYTES: usize = 48;
@@ -16,9 +17,7 @@ const SEALED_BYTES: usize = WRAPPED_BYTES.div_ceil(3) * 4 + 2;
 
 /// As much of a name as its seal keeps. It ends on a whole character.
 pub fn cut(name: &[u8]) -> &[u8] {
-    let continues_a_character = |&at: &usize| name.get(at).is_some_and(|byte| byte & 0xc0 == 0x80);
-    let end = (NAME_BYTES - 3..=NAME_BYTES).rev().find(|at| !continues_a_character(at)).unwrap_or(NAME_BYTES);
-    &name[..end.min(name.len())]
+    input::cut(name, NAME_BYTES)
 }
 
 pub fn seal(name: &[u8], secret: &[u8]) -> String {

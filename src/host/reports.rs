@@ -10,6 +10,7 @@ use super::mapping::{LONGEST_TEXT, TEXT_WORDS, load_text, store_text};
 use super::{Host, layout};
 use crate::atomic::AtomicU64;
 use crate::failure::Failure;
+use crate::input;
 use crate::time::{Micros, SECOND};
 
 const LABELS: usize = 512;
@@ -134,10 +135,5 @@ impl Host {
 /// Between characters, so that a label that was UTF-8 stays so.
 #[inline]
 pub fn cut_label(label: &[u8]) -> &[u8] {
-    if label.len() <= LONGEST_TEXT {
-        return label;
-    }
-    let starts_a_character = |&at: &usize| label[at] & 0xc0 != 0x80;
-    let end = (LONGEST_TEXT - 3..=LONGEST_TEXT).rev().find(starts_a_character).unwrap_or(LONGEST_TEXT);
-    &label[..end]
+    input::cut(label, LONGEST_TEXT)
 }

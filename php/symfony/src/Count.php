@@ -10,6 +10,7 @@ use SensitiveParameter;
 use Symfony\Component\RateLimiter\RateLimit;
 use Weir\CombinedLimit;
 use Weir\Decision;
+use Weir\Internal;
 use Weir\OnFailure;
 use Weir\StoreException;
 use Weir\Symfony\Migrate\FormerCounts;
@@ -29,13 +30,8 @@ final class Count
         #[SensitiveParameter]
         string $key,
     ) {
-        $this->digest = self::digestOf($key);
-    }
-
-    /** Symfony too keeps only a digest, so applications use API keys and email addresses as keys. */
-    public static function digestOf(#[SensitiveParameter] string $key): string
-    {
-        return substr(hash('sha256', $key), 0, 32);
+        // Symfony too keeps only a digest, so applications use API keys and email addresses as keys.
+        $this->digest = Internal::digest($key);
     }
 
     public function attempt(int $tokens): Decision

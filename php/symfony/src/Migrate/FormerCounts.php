@@ -6,7 +6,6 @@ namespace Weir\Symfony\Migrate;
 
 use SensitiveParameter;
 use Weir\Internal;
-use Weir\Symfony\Count;
 use Weir\Symfony\Policy;
 
 /**
@@ -27,7 +26,7 @@ final class FormerCounts
     {
         Internal::carryOver(
             $policy->limiter,
-            Count::digestOf(hash_hmac('sha256', $client, '')),
+            Internal::digest(hash_hmac('sha256', $client, '')),
             $policy->limiter,
             $digest,
         );
