@@ -6,7 +6,7 @@ namespace Weir\Bench;
 
 use Illuminate\Foundation\Application;
 use RuntimeException;
-use Weir\Laravel\Store\Place;
+use Weir\Laravel\Store\Prefix;
 use Weir\Tests\Support\LaravelApp;
 use Weir\Tests\Support\Redis;
 use Weir\Tests\Support\Site;
@@ -71,7 +71,7 @@ final class LaravelRequests
         $weir = $file([
             'replace_throttle' => true,
             'replace_rate_limiter' => true,
-            'prefix' => Place::INSTALLED . 'bench:',
+            'prefix' => Prefix::INSTALLED . 'bench:',
             'timeout_seconds' => 30,
             'connect_timeout_seconds' => 30,
         ]);

@@ -17,7 +17,7 @@ use Symfony\Component\HttpFoundation\Response;
 use Weir\Laravel\Limit as WeirLimit;
 use Weir\Laravel\Limits\UnitOfWork;
 use Weir\Laravel\Middleware\RateLimit;
-use Weir\Laravel\Store\Place;
+use Weir\Laravel\Store\Prefix;
 use Weir\OnFailure;
 use Weir\SlidingWindowLimiter;
 use Weir\Store;
@@ -140,10 +140,10 @@ final class Middleware
         };
 
         $handle = static fn(Request $request): Response => $middleware->handle($request, $next, $limiter);
-        // Weir's also needs its global middleware, and both are terminated.
+        // Weir's also needs its global middleware, which is terminated.
         $unit = $middleware instanceof RateLimit ? new UnitOfWork() : null;
 
-        return static function (string $key) use ($middleware, $unit, $request, $handle): bool {
+        return static function (string $key) use ($unit, $request, $handle): bool {
             // As a new request, it has nothing that a middleware left on it.
             $request->attributes->replace(['client' => $key]);
             if ($unit !== null) {
@@ -151,10 +151,7 @@ final class Middleware
                 (new UnitOfWork($request))->run();
             }
             $response = $unit === null ? $handle($request) : $unit->handle($request, $handle);
-            if ($unit !== null) {
-                $middleware->terminate($request);
-                $unit->terminate($request);
-            }
+            $unit?->terminate($request);
 
             return $response->headers->has('X-RateLimit-Remaining');
         };
@@ -172,7 +169,7 @@ final class Middleware
                 'client' => 'phpredis',
                 'default' => ['host' => '127.0.0.1', 'port' => $server->port, 'persistent' => true],
             ],
-            'weir.prefix' => Place::INSTALLED . 'bench:',
+            'weir.prefix' => Prefix::INSTALLED . 'bench:',
             'weir.on_failure' => 'throw',
             'weir.timeout_seconds' => 30,
         ]));

@@ -1,6 +1,6 @@
 //! Weir: exact rate limits for PHP, on Redis or in shared memory.
 //!
-//! Dependencies point one way: `ext` -> `limiter` -> `backend` -> `host` and `algorithm`. Only `ext` knows PHP.
+//! Dependencies point one way: `ext` -> `laravel` -> `limiter` -> `backend` -> `host` and `algorithm`. Only `ext` knows PHP.
 //! docs/internals/architecture.md explains the design, and docs/internals/formats.md what is stored.
 
 // Cargo would only warn, and make no library. RUSTFLAGS replaces the flags in .cargo/config.toml.
@@ -16,6 +16,7 @@ mod formats;
 pub mod host;
 mod http;
 pub mod input;
+mod laravel;
 pub mod limiter;
 #[cfg(all(test, feature = "loom"))]
 #[path = "../tests/loom/mod.rs"]

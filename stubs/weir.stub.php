@@ -612,19 +612,14 @@ final class Guard
 /** @internal For Weir's own packages. It can change in any release. */
 final class Internal
 {
-    /**
-     * Whether a limit with this window can still have a live count in a former place. Once false, it stays so.
-     *
-     * @param string $change Names what moved the counts, if that was not this release. It is stored as it is.
-     */
-    public static function carriesOver(Store $store, float $windowSeconds, string $change = ''): bool {}
+    /** Whether a limit with this window can still have a live count in a former place. Once false, it stays so. */
+    public static function carriesOver(Store $store, float $windowSeconds): bool {}
 
     /**
      * Moves a former count's use and lock-out into another count, once, and keeps their times. Call it before any use
      * of that count. It only reads the former one, moves no slots, and leaves the work for later in an outage.
      *
      * @param bool $overlaps Whether the former count has calls that the other has too. Then only its excess is moved.
-     * @param Store|null $fromStore Where to read the former count, in place of `$from`'s own store.
      */
     public static function carryOver(
         Limiter $from,
@@ -634,7 +629,6 @@ final class Internal
         #[\SensitiveParameter]
         string $toKey,
         bool $overlaps = false,
-        ?Store $fromStore = null,
     ): void {}
 
     /** The first 16 bytes of a key's SHA-256, in hex. */
@@ -713,10 +707,17 @@ final class Console
 
     public function reset(Store $store, string $label, ?string $name): void {}
 
-    /** Asks whether a reset is to clear this quota. For one that the operator has named, it throws unless so. */
-    public function clearsQuota(string $name, bool $isNamed): bool {}
+    /** @param list<array{part: Internal\Part, skipped: ?string}> $limits A client's, each with any reason to leave it alone. */
+    public function inspectLimits(array $limits): void {}
 
-    public static function duration(float $seconds): string {}
+    /** @param list<array{part: Internal\Part, skipped: ?string}> $limits */
+    public function blockLimits(array $limits, ?string $seconds, ?string $label): void {}
+
+    /** @param list<array{part: Internal\Part, skipped: ?string}> $limits */
+    public function unblockLimits(array $limits): void {}
+
+    /** @param list<array{part: Internal\Part, skipped: ?string}> $limits */
+    public function resetLimits(array $limits, bool $isNamed): void {}
 
     /** Prints a line as plain text, unless the output is JSON. */
     public function say(string $line): void {}
@@ -726,4 +727,138 @@ final class Console
 
     /** @return int The exit code. */
     public function finish(?\Throwable $problem = null): int {}
+}
+
+namespace Weir\Internal;
+
+use Illuminate\Cache\RateLimiting\Limit;
+use Weir\Decision;
+use Weir\Store;
+
+/** @internal One of a Laravel limiter's limits, for one client, with the states that count it. */
+final class Part
+{
+    /** Such as `api#1` or `api/daily`. */
+    public readonly string $name;
+    /** What `named()` was given. */
+    public readonly ?string $givenName;
+    /** A digest. */
+    public readonly string $key;
+    /** In seconds. */
+    public readonly float $window;
+    public readonly int $cost;
+    public readonly bool $holdsSlots;
+    public readonly bool $isLogin;
+    public readonly bool $isShadow;
+    public readonly bool $sendsHeaders;
+    public readonly bool $throwsOnFailure;
+
+    private function __construct() {}
+
+    /** @return Limit A count of the RateLimiter's has none. */
+    public function limit(): object {}
+
+    /**
+     * @param Decision $decision This part's, or the whole one if this part is binding.
+     * @return array<string, string>
+     */
+    public function headers(Decision $decision): array {}
+
+    /** Gives back what `Parts::attempt` has charged it. */
+    public function refund(): void {}
+
+    /** Counts that attempt as a failure, if its lock-out rests on those, and it is neither refunded nor settled. */
+    public function fail(): void {}
+
+    public function reset(): void {}
+
+    public function block(float $seconds): void {}
+
+    public function unblock(): void {}
+
+    /** Uses up all that is left. */
+    public function exhaust(): void {}
+
+    /** Raises or lowers a count of the RateLimiter's, whether or not it has room. */
+    public function hit(int $amount): Decision {}
+
+    /** Resets a count of the RateLimiter's. On its mark, a route that has this count resets its own. */
+    public function clear(bool $leavesMark): void {}
+}
+
+/**
+ * @internal Makes a Laravel limiter's parts, and asks them together.
+ * @psalm-type Described = array{limit: Limit, key: ?string, isByIp: bool, login: ?string, size: int, seconds: float, hasAfter: bool, options: ?array<string, scalar|null>, rateLimiterKey: ?string}
+ */
+final class Parts
+{
+    /**
+     * A part for each limit that has something to count.
+     *
+     * `$former` is asked only while a part may still have use in a former place. It returns the lists of stores `latest`,
+     * `older` and `ofEarlierReleases`, and as `keys` each limit's former `inRateLimiter` and `logins`.
+     *
+     * @param array{algorithm: string, onFailure: string, sendsHeaders: bool, replacesThrottle: bool} $settings
+     * @param list<Described> $limits
+     * @param array<string, scalar|null> $run The fields of `Run` in src/laravel, and the route's options.
+     * @return list<Part>
+     */
+    public static function of(
+        Store $store,
+        array $settings,
+        ?callable $former,
+        #[\SensitiveParameter]
+        array $limits,
+        array $run,
+    ): array {}
+
+    /** @param array{algorithm: string, onFailure: string, sendsHeaders: bool, replacesThrottle: bool} $settings */
+    public static function ofRateLimiter(
+        Store $store,
+        array $settings,
+        ?callable $former,
+        #[\SensitiveParameter]
+        string $key,
+        float $size,
+        float $seconds,
+    ): Part {}
+
+    /**
+     * @param array<Part> $parts
+     * @param bool $hasResponse Whether `fail` or `refund` will follow for a limit that has `after()`.
+     */
+    public static function attempt(array $parts, bool $hasResponse): Decision {}
+
+    /**
+     * @param array<Part> $parts
+     * @param int|null $cost In place of each one's own.
+     */
+    public static function peek(array $parts, ?int $cost = null): Decision {}
+
+    /** @param array<Part> $parts */
+    public static function charge(array $parts, int $cost): Decision {}
+
+    /** @param array<Part> $parts */
+    public static function wait(array $parts, float $timeoutSeconds): Decision {}
+
+    /**
+     * Those of the tightest limit of an admitted request. None if an inner middleware's is as tight.
+     *
+     * @param list<Part> $parts
+     * @param list<Part> $outer Those that the route's earlier middleware have charged.
+     * @return array<string, string>
+     */
+    public static function headers(array $parts, array $outer, ?int $innerRemaining): array {}
+
+    /**
+     * Leaves out what those have charged already, and refunds a shadow among them whose count is now enforced.
+     *
+     * @param list<Part> $parts
+     * @param list<Part> $outer
+     * @return list<Part>
+     */
+    public static function withoutRepeats(array $parts, array $outer): array {}
+
+    /** What `named()` was given, in a decision's name. */
+    public static function givenNameIn(string $name): ?string {}
 }

@@ -13,7 +13,7 @@ const HOUR: i64 = 3600 * SECOND as i64;
 /// Midnight on a Monday that was also 1 January.
 const DEFAULT_ANCHOR: DateTime = civil::datetime(2024, 1, 1, 0, 0, 0, 0);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Period {
     Hour,
     Day,
@@ -24,6 +24,7 @@ pub enum Period {
 
 pub struct Zone(TimeZone);
 
+#[derive(Clone)]
 pub struct Calendar {
     pub period: Period,
     zone: TimeZone,

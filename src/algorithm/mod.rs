@@ -16,7 +16,7 @@ mod verdict;
 pub use calendar::{Calendar, Period, Zone};
 pub use fixed_window::Window;
 pub use rate::Rate;
-pub use rule::{Algorithm, METER_CEILING, Rule};
+pub use rule::{Algorithm, MAX_LIMIT, MAX_LOG_LIMIT, MAX_SLOTS, METER_CEILING, Rule};
 pub use sliding_counter::Counter;
 pub use tally::Tally;
 pub use verdict::{Elsewhere, Reading, Verdict};

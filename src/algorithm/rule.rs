@@ -6,9 +6,9 @@ use super::{Counter, Rate, State, Tally, Window};
 use crate::input::{self, Invalid};
 use crate::time::{MILLISECOND, Micros};
 
-const MAX_LIMIT: i64 = 1_000_000_000_000;
-const MAX_LOG_LIMIT: i64 = 1_000_000;
-const MAX_SLOTS: i64 = 100_000;
+pub const MAX_LIMIT: i64 = 1_000_000_000_000;
+pub const MAX_LOG_LIMIT: i64 = 1_000_000;
+pub const MAX_SLOTS: i64 = 100_000;
 /// What the five bytes of a meter in Redis hold.
 pub const METER_CEILING: u64 = (1 << 40) - 1;
 

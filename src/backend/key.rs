@@ -59,6 +59,11 @@ pub fn sha256(bytes: &[u8]) -> [u8; 32] {
     digest.finish()
 }
 
+/// The first 16 bytes of its SHA-256, in hex. The packages count clients under this, so it is stored format.
+pub fn short_digest(bytes: &[u8]) -> String {
+    hex(&sha256(bytes)[..16])
+}
+
 /// The name by which Redis knows a script.
 pub fn sha1_hex(script: &str) -> String {
     let mut digest = Sha1::new();

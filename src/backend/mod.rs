@@ -12,7 +12,7 @@ mod request;
 
 pub use context::Context;
 pub use denial::{Denial, DeniedState, StatePlace};
-pub use key::{KeptKey, Key, hex, sha256};
+pub use key::{KeptKey, Key, hex, sha256, short_digest};
 pub use limit::{Limit, Options};
 pub use request::{Action, Answer, Effect, Request, Source};
 

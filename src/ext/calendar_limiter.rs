@@ -29,7 +29,7 @@ pub fn declare() {
 fn new(call: &Call) -> Result<PhpLimiter> {
     construct(call, [5, 8], || {
         let (rule, period) = (Rule::calendar(call.int(1, 0)?)?, PERIOD.read(call, 2)?.expect("it is required"));
-        let zone = zone(call.string(3, b"UTC")?.trim_ascii())?;
+        let zone = zone(call.string(3, b"UTC")?)?;
         let anchor = call.nullable_instance(4, &DATE_TIME_INTERFACE)?;
         let anchor = anchor.map(|anchor| engine::call_method(anchor, "getTimestamp", &[])).transpose()?;
         Ok((rule, Some(Calendar::new(period, zone, anchor.and_then(|seconds| seconds.long()))?)))
@@ -37,7 +37,8 @@ fn new(call: &Call) -> Result<PhpLimiter> {
 }
 
 /// What is no region is left to PHP, which also takes offsets and abbreviations in many spellings.
-fn zone(name: &[u8]) -> Result<Zone> {
+pub fn zone(name: &[u8]) -> Result<Zone> {
+    let name = name.trim_ascii();
     if let Some(region) = Zone::named(name) {
         return Ok(region);
     }

@@ -17,21 +17,21 @@ impl Clock {
         Self(closure)
     }
 
-    pub fn closure(&self) -> Option<&Zval> {
-        self.0.as_ref()
+    pub fn kept(&self) -> &[Zval] {
+        self.0.as_slice()
     }
 
     /// None for the real clock. This runs PHP code, so nothing may be borrowed or locked.
     #[inline]
     pub fn now(&self) -> Result<Option<Micros>> {
-        self.closure().map(read).transpose()
+        self.0.as_ref().map(read).transpose()
     }
 }
 
 impl Clone for Clock {
     #[inline]
     fn clone(&self) -> Self {
-        Self(self.closure().map(Zval::shallow_clone))
+        Self(self.0.as_ref().map(Zval::shallow_clone))
     }
 }
 

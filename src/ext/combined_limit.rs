@@ -46,8 +46,8 @@ impl Native for PhpCombinedLimit {
         Some(Self::default())
     }
 
-    fn kept(&self) -> Option<&Zval> {
-        self.clock.get()?.closure()
+    fn kept(&self) -> &[Zval] {
+        self.clock.get().map_or(&[], Clock::kept)
     }
 
     fn after_call(&self) {

@@ -38,8 +38,8 @@ impl Native for PhpDecision {
         &SHAPE
     }
 
-    fn kept(&self) -> Option<&Zval> {
-        self.clock.closure()
+    fn kept(&self) -> &[Zval] {
+        self.clock.kept()
     }
 
     fn after_call(&self) {

@@ -5,7 +5,7 @@ use super::store::{PhpStore, STORE, log_notices};
 use super::zend::signature::{BOOL, FLOAT, Parameter, STRING, VOID};
 use super::zend::value::{boolean, bytes, value};
 use super::zend::{Call, Class, Result, Zval, static_method};
-use crate::backend::{hex, sha256};
+use crate::backend::short_digest;
 use crate::input::Invalid;
 use crate::migrate::{self, Count};
 use crate::sealed;
@@ -15,18 +15,13 @@ static INTERNAL: Class = Class::named("Weir\\Internal");
 
 pub fn declare() {
     let secret = Parameter::new(c"secret", STRING).sensitive();
-    let window = [
-        Parameter::new(c"store", STORE.kind()),
-        Parameter::new(c"windowSeconds", FLOAT),
-        Parameter::new(c"change", STRING).or(c"''"),
-    ];
+    let window = [Parameter::new(c"store", STORE.kind()), Parameter::new(c"windowSeconds", FLOAT)];
     let counts = [
         Parameter::new(c"from", LIMITER.kind()),
         Parameter::new(c"fromKey", STRING).sensitive(),
         Parameter::new(c"to", LIMITER.kind()),
         Parameter::new(c"toKey", STRING).sensitive(),
         Parameter::new(c"overlaps", BOOL).or(c"false"),
-        Parameter::new(c"fromStore", STORE.kind().or_null()).or(c"null"),
     ];
     INTERNAL.declare_static(&[
         static_method(c"carriesOver", &window, BOOL, carries_over),
@@ -38,9 +33,10 @@ pub fn declare() {
 }
 
 fn carries_over(call: &Call) -> Result<Zval> {
-    let PhpStore { store, clock } = store_at(call, 0)?;
+    let PhpStore { store, clock } =
+        call.native(0, &STORE)?.ok_or_else(|| Invalid::new("The store", "has not been constructed"))?;
     let window = (call.float(1, 0.0)? * SECOND as f64) as u64;
-    let carries_over = migrate::carries_over(store, window, call.string(2, b"")?, clock.now()?);
+    let carries_over = migrate::carries_over(store, window, b"", clock.now()?);
     log_notices(store);
     Ok(boolean(carries_over))
 }
@@ -51,11 +47,7 @@ fn carry_over(call: &Call) -> Result<Zval> {
     };
     let (former, new) = (limiter(0, "$from")?, limiter(2, "$to")?);
     let now = new.clock.now()?;
-    let former = match call.nullable_instance(5, &STORE)? {
-        Some(_) => former.limiter.in_store(store_at(call, 5)?.store.clone(), now),
-        None => former.limiter.clone(),
-    };
-    let from = Count { limiter: &former, key: call.string(1, b"")? };
+    let from = Count { limiter: &former.limiter, key: call.string(1, b"")? };
     let to = Count { limiter: &new.limiter, key: call.string(3, b"")? };
     // The decision that follows meets the same failure, and answers it by its policy.
     let _ = migrate::carry_over(from, to, call.bool(4, false)?, now);
@@ -64,13 +56,9 @@ fn carry_over(call: &Call) -> Result<Zval> {
     Ok(Zval::null())
 }
 
-fn store_at(call: &Call, index: usize) -> Result<&PhpStore> {
-    Ok(call.native(index, &STORE)?.ok_or_else(|| Invalid::new("The store", "has not been constructed"))?)
-}
-
 /// PHP's own `hash()` takes three times as long.
 fn digest(call: &Call) -> Result<Zval> {
-    Ok(value(hex(&sha256(call.string(0, b"")?)[..16])))
+    Ok(value(short_digest(call.string(0, b"")?)))
 }
 
 fn seal(call: &Call) -> Result<Zval> {

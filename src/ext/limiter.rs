@@ -45,8 +45,8 @@ impl Native for PhpLimiter {
         &SHAPE
     }
 
-    fn kept(&self) -> Option<&Zval> {
-        self.clock.closure()
+    fn kept(&self) -> &[Zval] {
+        self.clock.kept()
     }
 
     #[inline]

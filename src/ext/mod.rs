@@ -14,6 +14,7 @@ mod fixed_window_limiter;
 mod guard;
 mod internal;
 mod ip_key;
+mod laravel;
 mod limiter;
 mod on_failure;
 mod period;
@@ -63,6 +64,7 @@ fn start(_kind: i32, module_number: i32) -> i32 {
     guard::declare();
     console::declare();
     internal::declare();
+    laravel::declare();
     0
 }
 

@@ -29,8 +29,8 @@ impl Native for PhpStore {
         &SHAPE
     }
 
-    fn kept(&self) -> Option<&Zval> {
-        self.clock.closure()
+    fn kept(&self) -> &[Zval] {
+        self.clock.kept()
     }
 
     fn after_call(&self) {

@@ -4,6 +4,7 @@
 
 mod carry;
 mod first_run;
+pub mod laravel;
 pub mod segment;
 
 pub use carry::{Count, carry_over};

@@ -13,11 +13,7 @@ use Weir\Laravel\Login\LoginKey;
 use Weir\OnFailure;
 use Weir\Period;
 
-/**
- * Laravel's Limit, with what Weir can do besides. Set its properties through the methods.
- *
- * @mago-expect lint:too-many-properties
- */
+/** Laravel's Limit, with what Weir can do besides. */
 final class Limit extends LaravelLimit
 {
     /**
@@ -30,47 +26,11 @@ final class Limit extends LaravelLimit
     /** What `named()` was given. */
     public ?string $name = null;
 
-    /** @internal */
-    public ?int $cost = null;
-
-    /** @internal */
-    public ?Algorithm $algorithm = null;
-
-    /** @internal */
-    public ?int $burst = null;
-
-    /** @internal */
-    public bool $aligned = true;
-
-    /** @internal */
-    public ?OnFailure $onFailure = null;
-
-    /** @internal */
-    public float $lockoutSeconds = 0.0;
-
-    /** @internal */
-    public ?Period $period = null;
-
-    /** @internal */
-    public ?string $timezone = null;
-
-    /** @internal */
-    public ?DateTimeInterface $anchor = null;
-
-    /** @internal */
-    public ?float $holdSeconds = null;
-
-    /** @internal */
-    public float $leaseSeconds = 0.0;
-
-    /** @internal */
-    public bool $isShadow = false;
-
-    /** @internal */
-    public bool $sendsHeaders = true;
-
-    /** @internal True if it was made with no number of units, which a limiter might compute anew for each call. */
-    public bool $hasConstantWindow = false;
+    /**
+     * @internal
+     * @var array<string, scalar|null> As `Weir\Internal\Parts::of` reads them.
+     */
+    public array $options = [];
 
     /**
      * @param int $maxAttempts
@@ -85,7 +45,7 @@ final class Limit extends LaravelLimit
         // @mago-expect analysis:invalid-property-assignment-value(2)
         $limit->{$property} = $decaySeconds / $unit;
 
-        return $limit->madeWith(func_num_args());
+        return $limit->with(['hasConstantWindow' => func_num_args() === 1]);
     }
 
     /**
@@ -94,7 +54,7 @@ final class Limit extends LaravelLimit
      */
     public static function perMinute(mixed $maxAttempts, mixed $decayMinutes = 1): static
     {
-        return parent::perMinute($maxAttempts, $decayMinutes)->madeWith(func_num_args());
+        return parent::perMinute($maxAttempts, $decayMinutes)->with(['hasConstantWindow' => func_num_args() === 1]);
     }
 
     /**
@@ -103,7 +63,7 @@ final class Limit extends LaravelLimit
      */
     public static function perHour(mixed $maxAttempts, mixed $decayHours = 1): static
     {
-        return parent::perHour($maxAttempts, $decayHours)->madeWith(func_num_args());
+        return parent::perHour($maxAttempts, $decayHours)->with(['hasConstantWindow' => func_num_args() === 1]);
     }
 
     /**
@@ -112,7 +72,7 @@ final class Limit extends LaravelLimit
      */
     public static function perDay(mixed $maxAttempts, mixed $decayDays = 1): static
     {
-        return parent::perDay($maxAttempts, $decayDays)->madeWith(func_num_args());
+        return parent::perDay($maxAttempts, $decayDays)->with(['hasConstantWindow' => func_num_args() === 1]);
     }
 
     /** A quota for each calendar month. See `perPeriod`. */
@@ -138,12 +98,13 @@ final class Limit extends LaravelLimit
     ): static {
         // The usual length, for code that knows only Laravel's properties.
         $hours = ['hour' => 1, 'day' => 24, 'week' => 7 * 24, 'month' => 30 * 24, 'year' => 365 * 24];
-        $limit = self::perSecond($maxAttempts, 3600 * $hours[$period->value]);
-        $limit->period = $period;
-        $limit->timezone = $timezone instanceof DateTimeZone ? $timezone->getName() : $timezone;
-        $limit->anchor = $anchor;
 
-        return $limit;
+        return self::perSecond($maxAttempts, 3600 * $hours[$period->value])
+            ->with([
+                'period' => $period->value,
+                'timezone' => $timezone instanceof DateTimeZone ? $timezone->getName() : $timezone,
+                'anchor' => $anchor?->getTimestamp(),
+            ]);
     }
 
     /**
@@ -153,42 +114,31 @@ final class Limit extends LaravelLimit
      */
     public static function concurrent(int $maxAttempts, float $holdSeconds = 300): static
     {
-        $limit = self::perSecond($maxAttempts, $holdSeconds);
-        $limit->holdSeconds = $holdSeconds;
-
-        return $limit;
+        return self::perSecond($maxAttempts, $holdSeconds)->with(['holdSeconds' => $holdSeconds]);
     }
 
     /** Counts each IPv4 address, and each IPv6 /64, by itself. */
     public function byIp(): static
     {
-        $this->key = new ClientAddress();
-
-        return $this;
+        return $this->by(new ClientAddress());
     }
 
     /** Counts the wrong passwords for a name, such as an email address, at each IPv4 address or IPv6 /64. */
     public function byLogin(#[SensitiveParameter] mixed $name): static
     {
-        $this->key = new LoginKey($name);
-
-        return $this;
+        return $this->by(new LoginKey($name));
     }
 
     /** Gives this limit a count of its own, and a name for `Weir::settle()`, `only:` and events. */
     public function named(string $name): static
     {
-        $this->name = $name;
-
-        return $this;
+        return $this->with(['name' => $this->name = $name]);
     }
 
     /** What this request uses up. A cost below 1 counts as 1. */
     public function cost(int $cost): static
     {
-        $this->cost = max(1, $cost);
-
-        return $this;
+        return $this->with(['cost' => max(1, $cost)]);
     }
 
     /**
@@ -205,78 +155,59 @@ final class Limit extends LaravelLimit
 
     public function slidingWindow(): static
     {
-        $this->algorithm = Algorithm::SlidingWindow;
-
-        return $this;
+        return $this->with(['algorithm' => Algorithm::SlidingWindow->value]);
     }
 
     public function slidingWindowCounter(): static
     {
-        $this->algorithm = Algorithm::SlidingWindowCounter;
-
-        return $this;
+        return $this->with(['algorithm' => Algorithm::SlidingWindowCounter->value]);
     }
 
     /** @param bool $aligned False opens each window at its first request, as Laravel does. */
     public function fixedWindow(bool $aligned = true): static
     {
-        $this->algorithm = Algorithm::FixedWindow;
-        $this->aligned = $aligned;
-
-        return $this;
+        return $this->with(['algorithm' => Algorithm::FixedWindow->value, 'isUnaligned' => !$aligned]);
     }
 
     /** @param int|null $burst The bucket's capacity; by default the whole limit. */
     public function tokenBucket(?int $burst = null): static
     {
-        $this->algorithm = Algorithm::TokenBucket;
-        $this->burst = $burst;
-
-        return $this;
+        return $this->with(['algorithm' => Algorithm::TokenBucket->value, 'burst' => $burst]);
     }
 
     public function onFailure(OnFailure $policy): static
     {
-        $this->onFailure = $policy;
-
-        return $this;
+        return $this->with(['onFailure' => $policy->value]);
     }
 
     /** Denies every request for this long, once one has found no room. */
     public function lockout(float $seconds): static
     {
-        $this->lockoutSeconds = $seconds;
-
-        return $this;
+        return $this->with(['lockoutSeconds' => $seconds]);
     }
 
     /** Denies nobody, and fires RateLimitWouldExceed for whom it would. */
     public function shadow(bool $shadow = true): static
     {
-        $this->isShadow = $shadow;
-
-        return $this;
+        return $this->with(['isShadow' => $shadow]);
     }
 
     /** Lets each host admit a busy key from a slice of the limit for this long, without asking Redis. */
     public function lease(float $seconds): static
     {
-        $this->leaseSeconds = $seconds;
-
-        return $this;
+        return $this->with(['leaseSeconds' => $seconds]);
     }
 
     /** Keeps this limit out of the X-RateLimit headers, as for a form that must not tell how many guesses are left. */
     public function withoutHeaders(): static
     {
-        $this->sendsHeaders = false;
-
-        return $this;
+        return $this->with(['hidesHeaders' => true]);
     }
 
-    private function madeWith(int $arguments): static
+    /** @param array<string, scalar|null> $options */
+    private function with(array $options): static
     {
-        $this->hasConstantWindow = $arguments === 1;
+        $this->options = $options + $this->options;
 
         return $this;
     }

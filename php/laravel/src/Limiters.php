@@ -5,26 +5,21 @@ declare(strict_types=1);
 namespace Weir\Laravel;
 
 use Carbon\CarbonImmutable;
-use Closure;
-use Illuminate\Container\Container;
 use Illuminate\Http\Request;
 use UnitEnum;
 use ValueError;
-use Weir\CombinedLimit;
 use Weir\Decision;
+use Weir\Internal\Part;
+use Weir\Internal\Parts;
 use Weir\Laravel\Events\RecordedDecision;
 use Weir\Laravel\Limits\Definition;
+use Weir\Laravel\Limits\Only;
 use Weir\Laravel\Limits\Outcome;
-use Weir\Laravel\Limits\Part;
-use Weir\Laravel\Limits\Parts;
-use Weir\Laravel\Limits\States;
 use Weir\Laravel\Limits\UnitOfWork;
 use Weir\Laravel\Log\Announcer;
 use Weir\Laravel\Store\FailureLog;
-use Weir\Laravel\Support\Settings;
+use Weir\Laravel\Store\Stores;
 use Weir\Laravel\Testing\TestControls;
-use Weir\OnFailure;
-use Weir\StoreException;
 
 /**
  * Runs a limiter from application code. `$limiter` is what would follow `weir:` on a route. `$request` is the current
@@ -37,7 +32,7 @@ class Limiters
 {
     public function attempt(string|UnitEnum $limiter, mixed $request = null): Decision
     {
-        $subject = $request ?? self::request();
+        $subject = $request ?? app(Request::class);
         $definition = Definition::of($limiter);
         $parts = $definition->forSubject($subject);
         $unit = UnitOfWork::current();
@@ -47,7 +42,8 @@ class Limiters
             return Decision::unlimited();
         }
         $outcome = Outcome::attempt($definition, $parts);
-        $unit->add($outcome, isOwn: !$unit->isJob && $unit->serves($subject));
+        $outcome->isOwn = !$unit->isJob && $unit->serves($subject);
+        $unit->add($outcome);
         $outcome->announce($subject);
 
         return $outcome->decision;
@@ -58,7 +54,7 @@ class Limiters
     {
         $parts = self::partsToShow($limiter, $request, $only);
 
-        return $parts === [] ? Decision::unlimited() : Parts::combine($parts)->peek();
+        return $parts === [] ? Decision::unlimited() : Parts::peek($parts, app(Stores::class)->limitsAreOff ? 0 : null);
     }
 
     /**
@@ -71,8 +67,8 @@ class Limiters
         $isEnforced = static fn(Part $part): bool => !$part->isShadow;
         $parts = array_values(array_filter(self::partsToShow($limiter, $subject, only: null), $isEnforced));
         $usage = [];
-        foreach ($parts === [] ? [] : Parts::combine($parts)->peek()->parts() as $place => $decision) {
-            $usage[] = self::usageOf($decision, $parts[$place]->own?->name);
+        foreach ($parts === [] ? [] : Parts::peek($parts)->parts() as $place => $decision) {
+            $usage[] = self::usageOf($decision, $parts[$place]->givenName);
         }
 
         return $usage;
@@ -87,9 +83,9 @@ class Limiters
             static fn(Part $part): bool => !$part->holdsSlots,
         );
         if ($parts !== []) {
-            $decision = Parts::combine($parts, $cost)->charge();
+            $decision = Parts::charge($parts, $cost);
             $label = Definition::of($limiter)->label;
-            (new Announcer())->degradation($label, $request instanceof Request ? $request : null, $decision);
+            Announcer::degradation($label, $request instanceof Request ? $request : null, $decision);
         }
     }
 
@@ -102,10 +98,12 @@ class Limiters
     public function reset(string|UnitEnum $limiter, mixed $request = null, ?string $only = null): bool
     {
         $unit = UnitOfWork::current();
-        $charged = $unit->serves($request ?? self::request()) ? $unit->partsOf(Definition::of($limiter)->label) : [];
-        $parts = $charged === [] ? self::parts($limiter, $request, $only) : Parts::named($charged, $only);
+        $charged = $unit->serves($request ?? app(Request::class))
+            ? $unit->partsOf(Definition::of($limiter)->label)
+            : [];
+        $parts = $charged === [] ? self::parts($limiter, $request, $only) : Only::of($charged, $only);
 
-        return self::change($parts, static fn(CombinedLimit $limit): mixed => $limit->reset());
+        return FailureLog::unlessAway($parts, static fn(Part $part): mixed => $part->reset());
     }
 
     /**
@@ -117,7 +115,7 @@ class Limiters
     {
         $parts = self::parts($limiter, $request, $only);
 
-        return self::change($parts, static fn(CombinedLimit $limit): mixed => $limit->block($seconds));
+        return FailureLog::unlessAway($parts, static fn(Part $part): mixed => $part->block($seconds));
     }
 
     /**
@@ -129,7 +127,7 @@ class Limiters
     {
         $parts = self::parts($limiter, $request, $only);
 
-        return self::change($parts, static fn(CombinedLimit $limit): mixed => $limit->unblock());
+        return FailureLog::unlessAway($parts, static fn(Part $part): mixed => $part->unblock());
     }
 
     /** Replaces what this request or job was charged by its true cost, once, in each limit that has this `named()`. */
@@ -145,7 +143,7 @@ class Limiters
                 }
             }
         }
-        if (!$isFound && !Settings::limitsAreOff()) {
+        if (!$isFound && !app(Stores::class)->limitsAreOff) {
             throw new ConfigurationException("No limit of this request or job is named [{$name}].");
         }
     }
@@ -166,7 +164,7 @@ class Limiters
     /** The `named()` of the limit that a decision, or one of its parts, describes. */
     public function nameOf(Decision|RecordedDecision $decision): ?string
     {
-        return States::givenIn($decision->name ?? '');
+        return Parts::givenNameIn($decision->name ?? '');
     }
 
     /**
@@ -191,12 +189,7 @@ class Limiters
     {
         $find = /** @return list<Part> */ static fn(): array => self::parts($limiter, $subject, $only);
 
-        return Settings::limitsAreOff() ? app(TestControls::class)->asUnused($find) : $find();
-    }
-
-    private static function request(): Request
-    {
-        return Container::getInstance()->make(Request::class);
+        return app(Stores::class)->limitsAreOff ? app(TestControls::class)->asUnused($find) : $find();
     }
 
     private static function requireCost(int $cost): void
@@ -209,27 +202,6 @@ class Limiters
     /** @return list<Part> */
     private static function parts(string|UnitEnum $limiter, mixed $subject, ?string $only): array
     {
-        return Parts::named(Definition::of($limiter)->forSubject($subject ?? self::request()), $only);
-    }
-
-    /**
-     * Each by itself, as each has its own failure policy.
-     *
-     * @param list<Part> $parts
-     * @param Closure(CombinedLimit): mixed $change
-     */
-    private static function change(array $parts, Closure $change): bool
-    {
-        $isDone = true;
-        foreach ($parts as $part) {
-            try {
-                $change(Parts::combine([$part]));
-            } catch (StoreException $failure) {
-                FailureLog::write();
-                $isDone = $part->onFailure === OnFailure::Throw ? throw $failure : false;
-            }
-        }
-
-        return $isDone;
+        return Only::of(Definition::of($limiter)->forSubject($subject ?? app(Request::class)), $only);
     }
 }

@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace Weir\Laravel;
 
 use Illuminate\Cache\RateLimiter;
+use Illuminate\Console\Application as Artisan;
 use Illuminate\Contracts\Console\Kernel as ConsoleKernel;
 use Illuminate\Contracts\Debug\ExceptionHandler;
 use Illuminate\Contracts\Http\Kernel as HttpKernel;
@@ -19,20 +20,26 @@ use Illuminate\Support\Facades\Facade;
 use Illuminate\Support\ServiceProvider;
 use Weir\Laravel\Cache\GuardedRateLimiter;
 use Weir\Laravel\Cache\ReplacedRateLimiter;
+use Weir\Laravel\Console\About;
+use Weir\Laravel\Console\ClientCommand;
+use Weir\Laravel\Console\Install;
+use Weir\Laravel\Console\StoreCommand;
 use Weir\Laravel\Http\UnreplacedThrottle;
 use Weir\Laravel\Limits\Boundaries;
-use Weir\Laravel\Limits\Definition;
 use Weir\Laravel\Middleware\RateLimit;
 use Weir\Laravel\Middleware\RateLimitEarly;
 use Weir\Laravel\StandIn\StandInServiceProvider;
 use Weir\Laravel\Store\FailureLog;
+use Weir\Laravel\Store\Setup;
 use Weir\Laravel\Store\Stores;
 use Weir\Laravel\Support\Internals;
 use Weir\Laravel\Support\Settings;
+use Weir\Store;
 use Weir\StoreException;
 
 use function extension_loaded;
 use function in_array;
+use function is_bool;
 
 use const PHP_SAPI;
 
@@ -50,29 +57,22 @@ final class WeirServiceProvider extends ServiceProvider
     private const HAS_DEFAULTS = 'weir-has-defaults';
     /** These boot the application anew for each request. */
     private const ONE_REQUEST_SAPIS = ['fpm-fcgi', 'cgi-fcgi', 'apache2handler', 'litespeed', 'cli-server'];
-    private const COMMANDS = [
-        Console\Install::class,
-        Console\Status::class,
-        Console\Denied::class,
-        Console\Top::class,
-        Console\Inspect::class,
-        Console\Reset::class,
-        Console\Block::class,
-        Console\Unblock::class,
-    ];
 
     public function register(): void
     {
         /** @var Application $app */
         $app = $this->app;
-        $config = Settings::config();
+        $config = Internals::config();
         if (!isset($config[self::HAS_DEFAULTS])) {
             $this->mergeConfigFrom(self::CONFIG, 'weir');
             config([self::HAS_DEFAULTS => true]);
-            $config = Settings::config();
+            $config = Internals::config();
         }
         // Made now, before any provider boots and picks a tenant.
-        (new Stores($config))->bindIn($app);
+        $stores = new Stores($config);
+        Internals::keep(Stores::class, $stores);
+        $stores->binding = static fn(): Store => $stores->store(mayBeBound: false);
+        Internals::bindLightly(Store::class, $stores->binding, isShared: false);
 
         $request = in_array(PHP_SAPI, self::ONE_REQUEST_SAPIS, strict: true) ? Internals::made('request') : null;
         if ($request instanceof Request) {
@@ -82,10 +82,12 @@ final class WeirServiceProvider extends ServiceProvider
             Boundaries::follow(null);
         }
         if ($request === null && $app->runningInConsole()) {
+            $stores->isInConsole = true;
+            $app->booted(Setup::prepare(...));
             $this->publishes([self::CONFIG => $app->configPath('weir.php')], 'weir-config');
-            $this->addCommands();
+            self::addCommands();
         } else {
-            $app->extend(ConsoleKernel::class, fn(object $kernel): object => tap($kernel, $this->addCommands(...)));
+            $app->extend(ConsoleKernel::class, static fn(object $it): object => tap($it, self::addCommands(...)));
         }
         if (!extension_loaded('weir')) {
             $app->register(StandInServiceProvider::class);
@@ -110,10 +112,20 @@ final class WeirServiceProvider extends ServiceProvider
         });
     }
 
-    private function addCommands(): void
+    private static function addCommands(): void
     {
-        $this->commands(self::COMMANDS);
-        AboutCommand::add('Weir', Console\About::class);
+        Artisan::starting(static function (Artisan $artisan): void {
+            $artisan->resolveCommands([new Install(), ...StoreCommand::all(), ...ClientCommand::all()]);
+        });
+        AboutCommand::add('Weir', About::class);
+    }
+
+    /** Most applications give a boolean, which needs no class to read it. */
+    private static function isOn(string $setting): bool
+    {
+        $value = Internals::config()['weir'][$setting] ?? false;
+
+        return is_bool($value) ? $value : Settings::current()->flag($setting);
     }
 
     /** Once all providers have registered, and so have made their settings and their own bindings. */
@@ -136,18 +148,19 @@ final class WeirServiceProvider extends ServiceProvider
             return $handler;
         });
 
-        $settings = Settings::current();
         $hasStandIn = !extension_loaded('weir') && StandInServiceProvider::applies();
-        if ($settings->flag('replace_throttle')) {
-            Internals::shareIf(ThrottleRequests::class, static fn(): object => RateLimit::replacing(Definition::THROTTLE));
-            Internals::shareIf(ThrottleRequestsWithRedis::class, static fn(): object => RateLimit::replacing(Definition::REDIS_THROTTLE));
-        } elseif (!$hasStandIn) {
-            foreach ([ThrottleRequests::class, ThrottleRequestsWithRedis::class] as $class) {
-                Internals::shareIf($class, static fn(): object => new UnreplacedThrottle($class));
-            }
+        $replacesThrottle = self::isOn('replace_throttle');
+        if ($hasStandIn && !$replacesThrottle) {
+            return;
+        }
+        foreach ([ThrottleRequests::class, ThrottleRequestsWithRedis::class] as $class) {
+            $make = static fn(): object => $replacesThrottle
+                ? RateLimit::replacing($class)
+                : new UnreplacedThrottle($class);
+            Internals::bindLightly($class, $make, isShared: true);
         }
         if (!$hasStandIn) {
-            $isReplaced = $settings->flag('replace_rate_limiter');
+            $isReplaced = self::isOn('replace_rate_limiter');
             $app->extend(RateLimiter::class, static fn(RateLimiter $laravel): RateLimiter => match (true) {
                 $isReplaced => new ReplacedRateLimiter($laravel),
                 $laravel::class === RateLimiter::class => new GuardedRateLimiter($laravel),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::super::store::{PhpStore, listed_to_php, reported_to_php, search_for};
-use super::super::zend::value::{boolean, count, list};
+use super::super::zend::value::{count, list};
 use super::super::zend::{Call, Error, Result, Zval};
 use super::{Console, failure, store_of, string_list, text};
 use crate::backend::Denial;
@@ -76,16 +76,6 @@ pub fn reset(call: &Call, this: &Console) -> Result<Zval> {
         changed += store.store.reset_label(label, name, store.clock.now()?)?;
     }
     this.conclude(&client, "Limits reset", changed)
-}
-
-/// For a reset that goes by a limiter, and not by a label. `--force` alone never clears a quota.
-pub fn clears_quota(call: &Call, this: &Console) -> Result<Zval> {
-    const QUESTION: &str = "Forget all that was used of it in this period?";
-    this.say(format!("{} is a quota.", text::visible(call.string(0, b"")?)))?;
-    if call.bool(1, false)? {
-        return this.confirm(QUESTION).map(|()| boolean(true));
-    }
-    Ok(boolean(!this.is_forced && this.ask(QUESTION)? == Some(true)))
 }
 
 impl<'a> Client<'a> {

@@ -2,17 +2,17 @@
 //! its arguments, prints lines and passes on a question. This file has the dialogue, and the others the commands.
 
 mod labels;
+mod limits;
 mod status;
 mod text;
 
 use std::cell::RefCell;
 
 use super::store::{PhpStore, STORE};
-use super::zend::signature::{ARRAY, BOOL, CALLABLE, FLOAT, INT, NULLABLE_STRING, Parameter, STRING, VOID};
+use super::zend::signature::{ARRAY, BOOL, CALLABLE, INT, NULLABLE_STRING, Parameter, STRING, VOID};
 use super::zend::value::{boolean, bytes, count, entries, list, map, pairs, value};
-use super::zend::{Call, Class, Error, Native, Result, Shape, Zval, constructor, engine, method, static_method};
+use super::zend::{Call, Class, Error, Native, Result, Shape, Zval, constructor, engine, method};
 use crate::input::Invalid;
-use crate::time::{Micros, SECOND};
 
 static CONSOLE: Class = Class::named("Weir\\Console");
 static THROWABLE: Class = Class::named("Throwable");
@@ -26,8 +26,8 @@ const JSON_FLAGS: u64 = 128 | 64 | 1 << 21;
 
 /// One run of a command.
 struct Console {
-    /// The closures that print a line and ask a question, in one value for PHP's cycle collector.
-    closures: Zval,
+    /// The closures that print a line and ask a question.
+    closures: [Zval; 2],
     is_json: bool,
     is_forced: bool,
     /// What stands before a command's name in this front, as in `weir:`.
@@ -45,8 +45,8 @@ impl Native for Console {
         &SHAPE
     }
 
-    fn kept(&self) -> Option<&Zval> {
-        Some(&self.closures)
+    fn kept(&self) -> &[Zval] {
+        &self.closures
     }
 
     fn after_call(&self) {}
@@ -68,7 +68,8 @@ pub fn declare() {
     let store = Parameter::new(c"store", STORE.kind());
     let (label, name) = (Parameter::new(c"label", STRING), Parameter::new(c"name", NULLABLE_STRING));
     let (search, most) = (Parameter::new(c"search", NULLABLE_STRING), Parameter::new(c"count", NULLABLE_STRING));
-    let quota = [Parameter::new(c"name", STRING), Parameter::new(c"isNamed", BOOL)];
+    let found = Parameter::new(c"limits", ARRAY);
+    let lockout = [found, Parameter::new(c"seconds", NULLABLE_STRING), Parameter::new(c"label", NULLABLE_STRING)];
     let methods = [
         constructor(&front, construct),
         method(c"status", &[store, Parameter::new(c"warnings", ARRAY).or(c"[]")], VOID, status::status),
@@ -78,8 +79,10 @@ pub fn declare() {
         method(c"top", &[store, most], VOID, labels::top),
         method(c"unblock", &[store, label, name], VOID, labels::unblock),
         method(c"reset", &[store, label, name], VOID, labels::reset),
-        method(c"clearsQuota", &quota, BOOL, labels::clears_quota),
-        static_method(c"duration", &[Parameter::new(c"seconds", FLOAT)], STRING, duration),
+        method(c"inspectLimits", &[found], VOID, limits::inspect),
+        method(c"blockLimits", &lockout, VOID, limits::block),
+        method(c"unblockLimits", &[found], VOID, limits::unblock),
+        method(c"resetLimits", &[found, Parameter::new(c"isNamed", BOOL)], VOID, limits::reset),
         method(c"say", &[Parameter::new(c"line", STRING)], VOID, say),
         method(c"note", &[Parameter::new(c"facts", ARRAY)], VOID, note),
         method(c"finish", &[Parameter::new(c"problem", THROWABLE.kind().or_null()).or(c"null")], INT, finish),
@@ -90,7 +93,7 @@ pub fn declare() {
 fn construct(call: &Call) -> Result<Console> {
     let closure = |index| call.nullable_callable(index)?.ok_or_else(|| Error::wrong_type("A callable is needed"));
     Ok(Console {
-        closures: list([closure(0)?, closure(1)?]),
+        closures: [closure(0)?, closure(1)?],
         is_json: call.bool(2, false)?,
         is_forced: call.bool(3, false)?,
         program: text::visible(call.string(4, b"")?),
@@ -98,10 +101,6 @@ fn construct(call: &Call) -> Result<Console> {
         secrets: strings(call, 6)?,
         facts: RefCell::default(),
     })
-}
-
-fn duration(call: &Call) -> Result<Zval> {
-    Ok(value(text::duration((call.float(0, 0.0)? * SECOND as f64) as Micros)))
 }
 
 fn say(call: &Call, this: &Console) -> Result<Zval> {
@@ -173,8 +172,7 @@ impl Console {
     }
 
     fn call(&self, which: Closure, arguments: &[Zval]) -> Result<Zval> {
-        let closure = self.closures.array().and_then(|both| entries(both).nth(which as usize));
-        engine::call(closure.expect("the constructor kept both"), arguments)
+        engine::call(&self.closures[which as usize], arguments)
     }
 }
 

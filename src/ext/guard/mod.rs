@@ -31,8 +31,8 @@ impl Native for PhpGuard {
         &SHAPE
     }
 
-    fn kept(&self) -> Option<&Zval> {
-        None
+    fn kept(&self) -> &[Zval] {
+        &[]
     }
 
     fn after_call(&self) {}

@@ -65,7 +65,7 @@ impl Call {
     }
 
     /// For a nullable parameter: None if it is null or left out.
-    fn given(&self, index: usize) -> Option<&Zval> {
+    pub fn given(&self, index: usize) -> Option<&Zval> {
         self.argument(index).filter(|value| !value.is_null())
     }
 
@@ -89,6 +89,10 @@ impl Call {
         // SAFETY: `convert` passes a live argument.
         let parse = |slot, to: &mut _, number| unsafe { ffi::zend_parse_arg_long_slow(slot as _, to, number) };
         self.argument(index).map_or(Some(default), Zval::long).map_or_else(|| self.convert(index, "int", 0, parse), Ok)
+    }
+
+    pub fn nullable_int(&self, index: usize) -> Result<Option<i64>> {
+        self.given(index).is_some().then(|| self.int(index, 0)).transpose()
     }
 
     pub fn float(&self, index: usize, default: f64) -> Result<f64> {

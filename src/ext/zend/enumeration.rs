@@ -33,6 +33,10 @@ impl<T: Copy> Enum<T> {
         self.class.find();
     }
 
+    pub fn backed_by(&self, text: &str) -> Option<T> {
+        self.cases.iter().find(|(name, _)| name.eq_ignore_ascii_case(text)).map(|(_, value)| *value)
+    }
+
     /// The value for an argument's case. None if it was left out.
     pub fn read(&self, call: &Call, index: usize) -> Result<Option<T>> {
         let Some(case) = call.instance(index, &self.class)?.and_then(|case| case.object()) else { return Ok(None) };

@@ -21,8 +21,8 @@ pub trait Native: Sized + 'static {
         None
     }
 
-    /// The PHP value that this keeps alive, which PHP's cycle collector must see.
-    fn kept(&self) -> Option<&Zval>;
+    /// The PHP values that this keeps alive, which PHP's cycle collector must see.
+    fn kept(&self) -> &[Zval];
 
     /// Runs after each method, whatever its outcome.
     fn after_call(&self);
@@ -144,9 +144,8 @@ unsafe extern "C" fn references<T: Native>(
 ) -> *mut HashTable {
     // SAFETY: PHP passes an object from `allocate`, and two pointers to fill in.
     unsafe {
-        let kept = (*cell::<T>(standard)).get().and_then(T::kept);
-        *table = kept.map_or(null_mut(), |kept| ptr::from_ref(kept).cast_mut());
-        *count = kept.is_some().into();
+        let kept = (*cell::<T>(standard)).get().map_or(&[][..], T::kept);
+        (*table, *count) = (kept.as_ptr().cast_mut(), kept.len() as c_int);
     }
     null_mut()
 }

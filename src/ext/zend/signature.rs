@@ -24,6 +24,7 @@ pub const INT: Type = Type::Is(DataType::Long);
 pub const FLOAT: Type = Type::Is(DataType::Double);
 pub const STRING: Type = Type::Is(DataType::String);
 pub const ARRAY: Type = Type::Is(DataType::Array);
+pub const OBJECT: Type = Type::Is(DataType::ANY_OBJECT);
 pub const VOID: Type = Type::Is(DataType::Void);
 pub const CALLABLE: Type = Type::Is(DataType::Callable);
 pub const NULLABLE_STRING: Type = STRING.or_null();

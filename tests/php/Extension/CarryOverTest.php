@@ -128,16 +128,6 @@ final class CarryOverTest extends WeirTestCase
         self::assertSame(40, self::used($new));
     }
 
-    #[DataProvider('storesAndMetered')]
-    public function testOneLimiterCanStandForItsCountInAnotherStore(string $kind, string $algorithm): void
-    {
-        self::limiter($algorithm, $former = $this->store($kind), 10, 3600)->charge('key', 4);
-        $limiter = self::limiter($algorithm, $this->store('redis'), 10, 3600);
-        Internal::carryOver($limiter, 'key', $limiter, 'key', fromStore: $former);
-
-        self::assertSame(4, self::used($limiter));
-    }
-
     #[DataProvider('stores')]
     public function testATallyKeepsItsWindowWhateverTheLimiterAtHandHas(string $kind): void
     {
@@ -159,13 +149,9 @@ final class CarryOverTest extends WeirTestCase
         ), [0, 1]);
         self::limiter('calendar', $formers[1], 10, 3600)->charge('key', 4);
         $limiter = self::limiter('calendar', $this->store('redis'), 10, 3600);
-        array_map(static fn($former) => Internal::carryOver(
-            $limiter,
-            'key',
-            $limiter,
-            'key',
-            fromStore: $former,
-        ), $formers);
+        foreach ($formers as $former) {
+            Internal::carryOver(self::limiter('calendar', $former, 10, 3600), 'key', $limiter, 'key');
+        }
 
         self::assertSame(4, self::used($limiter));
     }
@@ -260,7 +246,7 @@ final class CarryOverTest extends WeirTestCase
                 $former = $redis->store(...['url' => "{$redis->url()}/{$database}", 'prefix' => "{$place}"]
                 + $settings);
                 Internal::carriesOver($store, 60);
-                Internal::carryOver($limiter, 'key', $limiter, 'key', fromStore: $former);
+                Internal::carryOver(self::limiter('sliding', $former, 10, 60), 'key', $limiter, 'key');
             }
             self::assertTrue($limiter->attempt('key')->degraded);
         };
@@ -359,7 +345,7 @@ final class CarryOverTest extends WeirTestCase
             timeoutSeconds: 10,
         );
         $limiter = self::limiter('sliding', $store = $make('new:'), 10, 60);
-        Internal::carryOver($limiter, 'key', $limiter, 'key', fromStore: $make('old:'));
+        Internal::carryOver(self::limiter('sliding', $make('old:'), 10, 60), 'key', $limiter, 'key');
 
         self::assertFalse($limiter->attempt('key')->degraded);
         self::assertStringContainsString('without their former counts under the prefix old:', $store->warnings()[0]);

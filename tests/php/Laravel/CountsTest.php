@@ -13,7 +13,7 @@ use PHPUnit\Framework\Attributes\DataProvider;
 use PHPUnit\Framework\Attributes\TestWith;
 use Weir\Laravel\Facades\Weir;
 use Weir\Laravel\Limit;
-use Weir\Laravel\Store\Place;
+use Weir\Laravel\Store\Prefix;
 use Weir\Tests\Support\LaravelTestCase;
 use Weir\Tests\Support\Redis;
 use Weir\Tests\Support\Scratch;
@@ -236,7 +236,7 @@ final class CountsTest extends LaravelTestCase
         $redis = new Redis();
         $this->deploy([
             'weir.url' => $redis->url(),
-            'weir.prefix' => Place::INSTALLED . Scratch::name(),
+            'weir.prefix' => Prefix::INSTALLED . Scratch::name(),
             'weir.timeout_seconds' => 5,
         ]);
         RateLimiter::for('api', static fn() => Limit::perMinutes(10, 100)->fixedWindow());

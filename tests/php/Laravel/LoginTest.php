@@ -13,8 +13,6 @@ use Illuminate\Support\Facades\Auth;
 use Illuminate\Support\Facades\Event;
 use Illuminate\Support\Facades\RateLimiter;
 use Illuminate\Support\Facades\Route;
-use Illuminate\Support\Sleep;
-use Illuminate\Testing\TestResponse;
 use PHPUnit\Framework\Attributes\TestWith;
 use Symfony\Component\HttpKernel\Exception\HttpException;
 use Weir\Laravel\Events\RateLimitExceeded;
@@ -22,34 +20,14 @@ use Weir\Laravel\Facades\Weir;
 use Weir\Laravel\Limit;
 use Weir\SlidingWindowLimiter;
 use Weir\Store;
-use Weir\Tests\Support\LaravelTestCase;
 use Weir\Tests\Support\LoginSite;
+use Weir\Tests\Support\LoginTestCase;
 use Weir\Tests\Support\Manual;
 use Weir\Tests\Support\Redis;
 
-/** The guide's recipes for a login, as typed. ParallelLoginTest has them under PHP-FPM. */
-final class LoginTest extends LaravelTestCase
+/** ParallelLoginTest has the same recipe under PHP-FPM. */
+final class LoginTest extends LoginTestCase
 {
-    private const RECIPE = 'docs/guide/laravel.md#protect-a-login php';
-    private const IMPORTS = 'use Illuminate\Http\Request, Weir\Laravel\Limit, Weir\Laravel\Facades\Weir;
-        use Illuminate\Support\Facades\{Hash, RateLimiter, Route};';
-    private const RIGHT = LoginSite::PASSWORD;
-    private const ADA = 'ada@example.com';
-
-    protected function setUp(): void
-    {
-        parent::setUp();
-        // The guard would pad each wrong password to 0.2 s.
-        Sleep::fake();
-        $this->addLogin();
-    }
-
-    protected function tearDown(): void
-    {
-        Sleep::fake(false);
-        parent::tearDown();
-    }
-
     #[TestWith(['/attempt', false])]
     #[TestWith(['/attempt', true])]
     #[TestWith(['/second-factor', true])]
@@ -71,6 +49,14 @@ final class LoginTest extends LaravelTestCase
         $this->logIn(self::RIGHT, path: $path)->assertStatus(429)->assertHeader('Retry-After', 1);
         $this->travel(1)->seconds();
         $this->logIn(self::RIGHT, path: $path)->assertOk()->assertHeader('X-RateLimit-Remaining', 5);
+    }
+
+    public function testTheAttemptThatStartsALockOutIsOneDenialInTheCounters(): void
+    {
+        self::assertSame([401 => 5, 429 => 1], $this->guess(6));
+        self::assertTrue(Weir::decision()->startedLockout);
+        $stats = $this->app->make(Store::class)->stats();
+        self::assertSame([5, 1], [$stats['admitted'], $stats['denied']]);
     }
 
     public function testEverySpellingOfANameAndEveryAddressOfANetworkShareOneCount(): void
@@ -268,8 +254,9 @@ final class LoginTest extends LaravelTestCase
             $rights = array_map(fn() => $this->logIn(self::RIGHT)->status(), range(1, 6));
 
             self::assertSame(array_fill(0, 6, 200), $rights, "limit {$place}");
-            self::assertSame($limit->isShadow ? [401 => 6] : [401 => 5, 429 => 1], $this->guess(6), "limit {$place}");
-            self::assertSame(!$limit->isShadow, Weir::decision()->startedLockout, "limit {$place}");
+            $isShadow = $place === array_key_last($limits);
+            self::assertSame($isShadow ? [401 => 6] : [401 => 5, 429 => 1], $this->guess(6), "limit {$place}");
+            self::assertSame(!$isShadow, Weir::decision()->startedLockout, "limit {$place}");
         }
     }
 
@@ -425,83 +412,6 @@ final class LoginTest extends LaravelTestCase
         $this->logIn('guess', 'next@example.com')->assertStatus(429);
     }
 
-    public function testALoginWithHashCheck(): void
-    {
-        $users = 'class User {
-            static function firstWhere($column, $email) {
-                return \Illuminate\Support\Facades\Auth::getProvider()->retrieveByCredentials([$column => $email]);
-            }
-        }';
-        require
-            Manual::script(
-                'docs/guide/laravel.md#a-login-that-checks-the-hash-itself php',
-                'namespace Guide;' . self::IMPORTS . $users,
-            );
-
-        foreach ([...array_fill(0, 7, self::RIGHT), ...array_fill(0, 4, 'guess'), self::RIGHT, 'guess'] as $password) {
-            $this->logIn($password, path: '/token')->assertStatus(hash_equals(self::RIGHT, $password) ? 200 : 401);
-        }
-        $this->logIn(self::RIGHT, path: '/token')->assertStatus(429)->assertHeader('Retry-After', 900);
-    }
-
-    public function testTheSecondFactorIsLimitedForTheAccountFromEveryAddress(): void
-    {
-        require Manual::script('docs/guide/laravel.md#the-second-factor-and-password-resets php', self::IMPORTS);
-        $send = fn(string $code, int $account, int $host) => $this->withSession([
-            'login.id' => $account,
-        ])->withServerVariables(['REMOTE_ADDR' => "203.0.113.{$host}"])->postJson('/code', compact('code'));
-
-        foreach (range(1, 7) as $device) {
-            $send(LoginSite::CODE, 1, $device)->assertOk();
-        }
-        foreach (range(1, 5) as $host) {
-            $send('000000', 1, $host)->assertStatus(401);
-        }
-        $send(LoginSite::CODE, 1, 9)->assertStatus(429)->assertHeader('Retry-After', 900);
-        $send(LoginSite::CODE, 3, 9)->assertOk();
-    }
-
-    public function testPasswordResetsAreLimitedAndOtherRoutesAreNot(): void
-    {
-        require Manual::script('docs/guide/laravel.md#the-second-factor-and-password-resets php', self::IMPORTS);
-        foreach (['password.email', 'password.update', 'password.store', 'register'] as $name) {
-            Route::post("/{$name}", static fn() => 'ok')
-                ->name($name)
-                ->middleware('weir:password-resets');
-        }
-
-        self::assertSame([200 => 10, 429 => 1], $this->guess(11, path: '/password.email'));
-        $this->logIn('', path: '/password.update')->assertStatus(429);
-        $this->logIn('', path: '/password.store')->assertStatus(429);
-        $this->logIn('', path: '/register')->assertOk();
-        $this->logIn('', address: '203.0.113.8', path: '/password.email')->assertOk();
-        $this->logIn(self::RIGHT)->assertOk();
-    }
-
-    public function testTheGuidesTestOfALogin(): void
-    {
-        Route::post('/login', static fn() => 'ok')->middleware('throttle:login');
-        $user = (object) ['email' => self::ADA];
-
-        require Manual::script('docs/guide/laravel.md#test-a-login php');
-
-        $this->logIn(self::RIGHT, address: '127.0.0.1')->assertHeader('Retry-After', 900);
-        $this->logIn(self::RIGHT, 'bob@example.com', '127.0.0.1')->assertOk();
-    }
-
-    public function testABanThatGrows(): void
-    {
-        require Manual::script('docs/guide/recipes.md#protect-a-login-with-a-ban-that-grows php 2');
-
-        foreach ([900, 1800, 3600] as $ban) {
-            $this->logIn(self::RIGHT)->assertOk();
-            self::assertSame([401 => 5, 429 => 3], $this->guess(8));
-            $this->logIn('guess')->assertHeader('Retry-After', $ban);
-            $this->logIn(self::RIGHT, 'bob@example.com')->assertOk();
-            $this->travel($ban)->seconds();
-        }
-    }
-
     public function testALongLivedWorkerGainsNoListeners(): void
     {
         $listeners = fn() => count($this->app['events']->getListeners(Failed::class));
@@ -509,36 +419,5 @@ final class LoginTest extends LaravelTestCase
         $this->guess(3);
 
         self::assertSame($before + 1, $listeners());
-    }
-
-    private function addLogin(): void
-    {
-        LoginSite::boot();
-        require Manual::script(self::RECIPE);
-    }
-
-    /** Each from a new browser, which nobody is signed in to. */
-    private function logIn(
-        string $password,
-        mixed $email = self::ADA,
-        string $address = '203.0.113.7',
-        string $path = '/attempt',
-        array $more = [],
-    ): TestResponse {
-        $this->flushSession()->app['auth']->forgetGuards();
-
-        return $this->withServerVariables(['REMOTE_ADDR' => $address])->post(
-            $path,
-            compact('email', 'password') + $more,
-        );
-    }
-
-    /** @return array<int, int> How many of these wrong passwords got each status. */
-    private function guess(int $times, string $email = self::ADA, string $path = '/attempt'): array
-    {
-        return array_count_values(array_map(
-            fn() => $this->logIn('guess', $email, path: $path)->status(),
-            range(1, $times),
-        ));
     }
 }

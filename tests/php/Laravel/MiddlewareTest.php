@@ -134,6 +134,8 @@ final class MiddlewareTest extends LaravelTestCase
     #[TestWith([['throttle:api', 'weir:api,cost=2'], 2])]
     #[TestWith([['throttle:api', 'weir:api,shadow=true'], 6])]
     #[TestWith([['throttle:api', 'weir:api,cost=5,shadow=true'], 6])]
+    #[TestWith([['weir:api,shadow=true', 'throttle:api'], 6])]
+    #[TestWith([['weir:api,cost=2,shadow=true', 'weir:api'], 6])]
     public function testMiddlewareThatARouteHasTwiceChargesOnce(array $middleware, int $admitted): void
     {
         $this->reboot(['weir.replace_throttle' => true]);

@@ -11,7 +11,6 @@ use PHPUnit\Framework\Attributes\TestWith;
 use Weir\Internal;
 use Weir\Laravel\Facades\Weir;
 use Weir\Laravel\Limit;
-use Weir\Laravel\Store\Stores;
 use Weir\SlidingWindowLimiter;
 use Weir\Store;
 use Weir\TallyLimiter;
@@ -152,14 +151,18 @@ final class MigrationTest extends LaravelTestCase
     public function testALoginLooksBeforeEachRotationForAMonth(): void
     {
         $this->deployWith(['app.key' => 'two', 'app.previous_keys' => ['one']]);
-        $looksOn = fn(int $day) => Stores::looksBeforeRotation(
-            $this->redis->store(
-                prefix: "{$this->redis->port}",
-                clock: static fn() => time() + ($day * 86_400),
-                timeoutSeconds: 10,
-            ),
-            60,
-        );
+        RateLimiter::for('login', static fn() => Limit::perHour(5)->byLogin('ada'));
+        $looksOn = function (int $day): bool {
+            $clock = static fn() => time() + ($day * 86_400);
+            $store = $this->redis->store(prefix: "{$this->redis->port}", clock: $clock, timeoutSeconds: 10);
+            $this->app->instance(Store::class, $store);
+            $keys = config()->getMany(['app.key', 'app.previous_keys']);
+            config(['app.key' => $keys['app.previous_keys'][0], 'app.previous_keys' => []]);
+            Weir::charge('login', 3);
+            config($keys);
+
+            return Weir::peek('login')->used() === 3;
+        };
         self::assertSame([true, true, false], array_map($looksOn, [0, 30, 32]));
         config(['app.key' => 'three', 'app.previous_keys' => ['two', 'one']]);
         self::assertSame([true, true, false], array_map($looksOn, [40, 70, 72]));

@@ -7,7 +7,6 @@ namespace Weir\Laravel\Cache;
 use Closure;
 use Illuminate\Cache\RateLimiter;
 use UnitEnum;
-use Weir\Laravel\Compat\LaravelsMiddleware;
 use Weir\Laravel\Limits\Definition;
 use Weir\Laravel\Support\Internals;
 

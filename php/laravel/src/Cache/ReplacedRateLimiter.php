@@ -12,20 +12,17 @@ use Illuminate\Queue\Middleware\RateLimited;
 use SensitiveParameter;
 use Throwable;
 use Weir\Decision;
+use Weir\Internal\Part;
+use Weir\Internal\Parts;
 use Weir\Laravel\ConfigurationException;
-use Weir\Laravel\Limit;
-use Weir\Laravel\Limits\Keys;
-use Weir\Laravel\Limits\Part;
 use Weir\Laravel\Log\Announcer;
-use Weir\Laravel\Migrate\FormerCounts;
+use Weir\Laravel\Middleware\RateLimit;
+use Weir\Laravel\Migrate\FormerPlaces;
 use Weir\Laravel\Store\FailureLog;
 use Weir\Laravel\Store\Stores;
 use Weir\Laravel\Support\Internals;
 use Weir\Laravel\Support\Settings;
-use Weir\OnFailure;
-use Weir\Store;
 use Weir\StoreException;
-use Weir\TallyLimiter;
 
 /**
  * Laravel's RateLimiter, counting in Weir's store. Its other methods call these. Not final, as tests mock the facade.
@@ -34,51 +31,24 @@ use Weir\TallyLimiter;
  */
 class ReplacedRateLimiter extends GuardedRateLimiter
 {
-    /** In events and the store's counters, and part of the stored format. */
-    public const NAME = 'RateLimiter';
-    /** How long a route can still learn that its client was cleared. */
-    private const CLEAR_MARK_SECONDS = 86_400;
+    /** Applications compare a count with their own limit, so under a policy that denies it has to pass them all. */
+    private const LARGEST_COUNT = 1_000_000_000_000;
 
     public function __construct(RateLimiter $laravel)
     {
-        if ($laravel::class !== RateLimiter::class) {
+        $class = $laravel::class;
+        if ($class !== RateLimiter::class) {
             throw new ConfigurationException(
-                'Weir cannot replace '
-                . $laravel::class
-                . ', whose behaviour would be lost. Unset WEIR_REPLACE_RATE_LIMITER.',
+                "Weir cannot replace {$class}, whose behaviour would be lost. Unset WEIR_REPLACE_RATE_LIMITER.",
             );
         }
         parent::__construct($laravel);
     }
 
-    public static function tally(Store $store, int $limit, float $seconds, OnFailure $onFailure): TallyLimiter
+    /** The key under which Laravel's `throttle` counts a named limiter's limit here. */
+    public function keyOfThrottle(string $limiter, #[SensitiveParameter] string $key): string
     {
-        return new TallyLimiter(
-            $store,
-            Part::size($limit),
-            max($seconds, Part::SHORTEST_WINDOW),
-            self::NAME,
-            $onFailure,
-        );
-    }
-
-    /** Its keys are locked out from a `clear` until the route has reset its sliding window. It counts nothing. */
-    public static function clearMarks(Store $store, OnFailure $onFailure): TallyLimiter
-    {
-        return new TallyLimiter(
-            $store,
-            Part::LARGEST_LIMIT,
-            Part::SHORTEST_WINDOW,
-            self::NAME . '#cleared',
-            $onFailure,
-        );
-    }
-
-    public function digest(#[SensitiveParameter] mixed $key): string
-    {
-        Stores::requireExtension();
-
-        return Keys::digest($this->cleanRateLimiterKey((string) $key));
+        return RateLimit::hashesKeys() ? md5($limiter . $key) : $this->cleanRateLimiterKey("{$limiter}:{$key}");
     }
 
     /** Laravel counts once the callback has returned. This counts first, so that parallel calls cannot overrun. */
@@ -90,14 +60,19 @@ class ReplacedRateLimiter extends GuardedRateLimiter
         mixed $decaySeconds = 60,
     ): mixed {
         $seconds = $this->seconds($decaySeconds);
-        if ($seconds <= 0 || Settings::limitsAreOff()) {
-            return parent::attempt((string) $key, self::limit($maxAttempts), $callback, 0);
+        if ($seconds <= 0 || self::isOff()) {
+            return parent::attempt(
+                (string) $key,
+                (int) min(ceil((float) $maxAttempts), self::LARGEST_COUNT),
+                $callback,
+                0,
+            );
         }
-        $digest = $this->digest($key);
         // Laravel admits the call that opens a window, whatever the limit.
-        $decision = $this->noted(self::counter($digest, max(1, self::limit($maxAttempts)), $seconds)->attempt($digest));
+        $count = $this->count($key, max(1, (float) $maxAttempts), $seconds);
+        $decision = self::noted($count, Parts::attempt([$count], false));
         if (!$decision->allowed) {
-            $this->announceDenial($key, $decision, $seconds);
+            Announcer::rateLimiterDenial($count, $decision, $count->window);
 
             return false;
         }
@@ -112,11 +87,11 @@ class ReplacedRateLimiter extends GuardedRateLimiter
 
     public function tooManyAttempts(#[SensitiveParameter] mixed $key, mixed $maxAttempts): bool
     {
-        if (Settings::limitsAreOff()) {
+        if (self::isOff()) {
             return false;
         }
-        $digest = $this->digest($key);
-        $decision = $this->noted(self::counter($digest, self::limit($maxAttempts))->peek($digest));
+        $count = $this->count($key, (float) $maxAttempts);
+        $decision = self::noted($count, Parts::peek([$count]));
 
         // Laravel's `dontRelease()` deletes a denied job, and cannot be told that the denial is only an outage's.
         $caller = $decision->isOutage() ? Internals::caller() : null;
@@ -127,7 +102,7 @@ class ReplacedRateLimiter extends GuardedRateLimiter
         $isDenied = !$decision->allowed && ($decision->resetAfter > 0 || $decision->isOutage());
         if ($isDenied) {
             // Its window is not given, so the event has what is left of it.
-            $this->announceDenial($key, $decision, $decision->resetAfter);
+            Announcer::rateLimiterDenial($count, $decision, $decision->resetAfter);
         }
 
         return $isDenied;
@@ -140,26 +115,21 @@ class ReplacedRateLimiter extends GuardedRateLimiter
 
     public function increment(#[SensitiveParameter] mixed $key, mixed $decaySeconds = 60, mixed $amount = 1): int
     {
-        if (Settings::limitsAreOff()) {
+        if (self::isOff()) {
             return 0;
         }
-        $seconds = $this->seconds($decaySeconds);
-        $digest = $this->digest($key);
-        $decision = $this->noted(self::counter($digest, seconds: $seconds)->add($digest, (int) $amount));
-        // A hit of no length counts in a window that is open, but opens none.
-        if ($seconds <= 0 && $decision->resetAfter <= Part::SHORTEST_WINDOW) {
-            self::reset($digest);
-        }
+        $count = $this->count($key, seconds: $this->seconds($decaySeconds));
+        $decision = self::noted($count, $count->hit((int) $amount));
 
         // The host counts a hit under every policy, but only one of them goes by that count.
-        return $decision->degraded && Settings::current()->onFailure() === OnFailure::Allow
+        return $decision->degraded && Settings::current()->onFailure() === 'allow'
             ? (int) $amount
-            : self::count($decision);
+            : self::used($decision);
     }
 
     public function attempts(#[SensitiveParameter] mixed $key): int
     {
-        return Settings::limitsAreOff() ? 0 : self::count($this->read($key));
+        return self::isOff() ? 0 : self::used($this->read($key));
     }
 
     /** @param int $maxAttempts */
@@ -168,7 +138,7 @@ class ReplacedRateLimiter extends GuardedRateLimiter
         $left = parent::remaining((string) $key, $maxAttempts);
 
         // Laravel 10 would go below 0 for an outage's count, and that passes for true.
-        return $left <= ($maxAttempts - Part::LARGEST_LIMIT) ? 0 : $left;
+        return $left <= ($maxAttempts - self::LARGEST_COUNT) ? 0 : $left;
     }
 
     public function availableIn(#[SensitiveParameter] mixed $key): int
@@ -180,15 +150,11 @@ class ReplacedRateLimiter extends GuardedRateLimiter
 
     public function resetAttempts(#[SensitiveParameter] mixed $key): bool
     {
-        $digest = $this->digest($key);
-        $isReset = self::reset($digest);
-        // Also in an outage, as both then hold on this host.
-        if (Settings::current()->flag('replace_throttle')) {
-            $marks = self::clearMarks(Stores::current(), OnFailure::Local);
-            $isReset = self::change(static fn(): mixed => $marks->block($digest, self::CLEAR_MARK_SECONDS)) && $isReset;
-        }
+        $leavesMark = Settings::current()->flag('replace_throttle');
 
-        return $isReset;
+        return FailureLog::unlessAway([$this->count($key)], static fn(Part $count): mixed => $count->clear(
+            $leavesMark,
+        ));
     }
 
     public function clear(#[SensitiveParameter] mixed $key): void
@@ -196,41 +162,30 @@ class ReplacedRateLimiter extends GuardedRateLimiter
         $this->resetAttempts($key);
     }
 
-    private static function reset(string $digest): bool
+    private static function isOff(): bool
     {
-        return self::change(static fn(): mixed => self::counter($digest)->reset($digest));
+        return Internals::service(Stores::class)->limitsAreOff;
     }
 
-    /** @return bool False if the store is away, unless the policy is to throw. */
-    private static function change(Closure $change): bool
+    private static function used(Decision $decision): int
     {
-        try {
-            $change();
-        } catch (StoreException $failure) {
-            FailureLog::write();
+        return $decision->isOutage() ? self::LARGEST_COUNT : $decision->used();
+    }
 
-            return Settings::current()->onFailure() === OnFailure::Throw ? throw $failure : false;
+    private static function noted(Part $count, Decision $decision): Decision
+    {
+        if ($decision->degraded) {
+            Announcer::degradation($count->name, null, $decision);
         }
 
-        return true;
-    }
-
-    private static function limit(mixed $maxAttempts): int
-    {
-        return (int) min(max(ceil((float) $maxAttempts), 0), Part::LARGEST_LIMIT);
-    }
-
-    /** Applications compare it with their own limit, so a policy that denies has to pass them all. */
-    private static function count(Decision $decision): int
-    {
-        return $decision->isOutage() ? Part::LARGEST_LIMIT : $decision->used();
+        return $decision;
     }
 
     private function seconds(mixed $decay): float
     {
         $decay = $decay instanceof Closure ? $decay() : $decay;
 
-        return Part::window(match (true) {
+        return match (true) {
             // To Laravel's cache, that is for ever.
             $decay === null => INF,
             is_numeric($decay) => (float) $decay,
@@ -240,40 +195,31 @@ class ReplacedRateLimiter extends GuardedRateLimiter
                 'seconds, a date, an interval or null',
                 $decay,
             ),
-        });
+        };
     }
 
     private function read(#[SensitiveParameter] mixed $key): Decision
     {
-        $digest = $this->digest($key);
+        $count = $this->count($key);
 
-        return $this->noted(self::counter($digest)->peek($digest, 0));
+        return self::noted($count, Parts::peek([$count], 0));
     }
 
     /** A question needs no window, and a hit no limit. */
-    private static function counter(string $digest, int $limit = Part::LARGEST_LIMIT, float $seconds = 60): TallyLimiter
+    private function count(#[SensitiveParameter] mixed $key, float $limit = INF, float $seconds = 60): Part
     {
-        $store = Stores::current();
-        $counter = self::tally($store, $limit, $seconds, Settings::current()->onFailure());
-        if (Stores::looksBack($store, $seconds)) {
-            FormerCounts::ofState($counter, $digest, $store);
-        }
+        Stores::requireExtension();
+        $stores = Internals::service(Stores::class);
+        $store = $stores->store();
+        $former = $stores->place['isNew'] ?? false ? null : static fn(): mixed => FormerPlaces::of($store);
 
-        return $counter;
-    }
-
-    private function noted(Decision $decision): Decision
-    {
-        if ($decision->degraded) {
-            (new Announcer())->degradation(self::NAME, null, $decision);
-        }
-
-        return $decision;
-    }
-
-    private function announceDenial(#[SensitiveParameter] mixed $key, Decision $decision, float $seconds): void
-    {
-        $limit = Limit::perSecond($decision->limit, $seconds)->by($this->digest($key));
-        (new Announcer())->rateLimiterDenial($limit, $decision);
+        return Parts::ofRateLimiter(
+            $store,
+            $stores->setup['limits'],
+            $former,
+            $this->cleanRateLimiterKey((string) $key),
+            $limit,
+            $seconds,
+        );
     }
 }

@@ -25,7 +25,7 @@ final readonly class About
             $about = $inUse->describe();
             $store = $about['url'] . ($about['hostOnly'] ? ' (this host only)' : '');
             // Without the quotes, `about` would drop the closing colon.
-            $prefix = "\"{$about['prefix']}\" (" . Prefix::explain($inUse) . ')';
+            $prefix = "\"{$about['prefix']}\" (" . Prefix::explain() . ')';
         } catch (Throwable $problem) {
             $store = $problem->getMessage();
             $prefix = 'unknown';

@@ -4,19 +4,19 @@ declare(strict_types=1);
 
 namespace Weir\Laravel\Console;
 
-use Closure;
 use Illuminate\Auth\AuthManager;
 use Illuminate\Contracts\Auth\Authenticatable;
 use Illuminate\Routing\Route;
 use Illuminate\Routing\Router;
 use InvalidArgumentException;
-use RuntimeException;
 use Weir\Console;
+use Weir\Internal\Part;
+use Weir\Laravel\Limit;
 use Weir\Laravel\Limits\Client;
 use Weir\Laravel\Limits\Definition;
-use Weir\Laravel\Limits\Part;
-use Weir\Laravel\Limits\Parts;
+use Weir\Laravel\Limits\Only;
 use Weir\Laravel\Log\Announcer;
+use Weir\Laravel\Store\Stores;
 
 use function Weir\ip_key;
 
@@ -25,10 +25,13 @@ use function Weir\ip_key;
  *
  * @internal
  */
-abstract class ClientCommand extends Command
+final class ClientCommand extends Command
 {
-    protected const LIMITER = ' {limiter : What follows "throttle:" or "weir:" on the route, such as api or 60,1}';
-    protected const CLIENT = '
+    private const LIMITER = '{limiter : What follows "throttle:" or "weir:" on the route, such as api or 60,1}';
+    private const LIMITER_OR_LABEL = '{limiter? : What follows "throttle:" or "weir:" on the route; not needed with --label}
+        {--label= : The client, exactly as weir:denied shows it, such as "user 42"}
+        {--force : Do not ask first}';
+    private const CLIENT = '
         {--user= : The id of the signed-in user}
         {--guard= : The guard whose provider has that user}
         {--ip= : The address of the client}
@@ -37,44 +40,95 @@ abstract class ClientCommand extends Command
         {--route= : The name or path pattern of the route; --input sets its parameters}
         {--domain= : The domain of the route, if it has one}
         {--job= : For a limiter of jobs, the class of one; --input sets its properties}
-        {--only= : Only the limit with this name}
-        {--json : Print JSON}';
-    protected const LABEL_OR_CLIENT = '
-        {limiter? : What follows "throttle:" or "weir:" on the route; not needed with --label}
-        {--label= : The client, exactly as weir:denied shows it, such as "user 42"}
-        {--force : Do not ask first}' . self::CLIENT;
+        {--only= : Only the limit with this name}';
 
-    protected const NEEDS_ADDRESS = 'it goes by the address: pass --ip';
+    private const NEEDS_ADDRESS = 'it goes by the address: pass --ip';
     private const IS_SHARED = 'other clients seem to have the same key: name the client more fully, or the limit with --only';
 
-    /** Null if the client is named by a limiter and a request instead. */
-    protected function givenLabel(): ?string
+    /** @return list<self> */
+    public static function all(): array
     {
-        $label = $this->option('label');
+        [$client, $clientOrLabel] = [self::LIMITER . self::CLIENT, self::LIMITER_OR_LABEL . self::CLIENT];
+
+        return [
+            new self("weir:inspect {$client}", 'Show where a client stands with each limit, without charging anything'),
+            new self(
+                "weir:reset {$clientOrLabel}",
+                'Free a client: lift its lock-outs, and clear its limits. A quota is cleared only if you say so',
+            ),
+            new self(
+                "weir:block {$client} {--seconds=3600 : How long the lock-out lasts}",
+                'Lock a client out of a limiter',
+            ),
+            new self("weir:unblock {$clientOrLabel}", "Only lift a client's lock-outs"),
+        ];
+    }
+
+    protected function act(Console $console): void
+    {
+        [$store, $command, $only] = [Stores::current(), $this->getName(), $this->text('only')];
+        $label = $this->hasOption('label') ? $this->option('label') : null;
         if (is_string($label) === is_string($this->argument('limiter'))) {
             throw new InvalidArgumentException(
                 'Give either --label, as weir:denied shows it, or a limiter and a client.',
             );
         }
+        if (is_string($label)) {
+            $command === 'weir:reset'
+                ? $console->reset($store, $label, $only)
+                : $console->unblock($store, $label, $only);
 
-        return is_string($label) ? $label : null;
+            return;
+        }
+        $console->open($store);
+        $limits = $this->limits(mustBeOwn: $command !== 'weir:inspect');
+        match ($command) {
+            'weir:reset' => $console->resetLimits($limits, isNamed: $only !== null),
+            'weir:block' => $console->blockLimits($limits, $this->text('seconds'), $this->label()),
+            'weir:unblock' => $console->unblockLimits($limits),
+            default => $console->inspectLimits($limits),
+        };
+    }
+
+    /**
+     * @param bool $mustBeOwn Whether to skip a limit that other clients share.
+     * @return list<array{part: Part, skipped: ?string}>
+     */
+    private function limits(bool $mustBeOwn): array
+    {
+        $parts = $this->parts();
+        $count = static fn(Part $part): string => "{$part->name} {$part->window} {$part->key}";
+        $strangers = fn(): mixed => array_map($count, $this->client()->stranger()->parts($this->limiter()));
+        // A limiter that cannot run for a made-up client shows no key to be shared.
+        $looks = $mustBeOwn && ($this->text('only') ?? $this->text('job')) === null;
+        [$shared, $limits] = [$looks ? (array) rescue($strangers, report: false) : [], []];
+        foreach ($parts as $part) {
+            $skipped = match (true) {
+                $this->text('ip') === null && Client::goesByAddress($part) => self::NEEDS_ADDRESS,
+                in_array($count($part), $shared, strict: true) => self::IS_SHARED,
+                default => null,
+            };
+            $limits[] = ['part' => $part, 'skipped' => $skipped];
+        }
+
+        return $limits;
     }
 
     /** @return list<Part> */
-    protected function parts(): array
+    private function parts(): array
     {
         [$limiter, $job] = [$this->limiter(), $this->text('job')];
         if ($job !== null) {
-            return Parts::named($limiter->forSubject(Job::make($job, $this->pairs('input', '='))), $this->text('only'));
+            return Only::of($limiter->forSubject(Job::make($job, $this->pairs('input', '='))), $this->text('only'));
         }
         $callback = Definition::callbackOf($limiter->label);
-        $parts = /** @return list<Part> */ fn(): array => Parts::named(
+        $parts = /** @return list<Part> */ fn(): array => Only::of(
             $this->client()->parts($limiter),
             $this->text('only'),
         );
         $areWeirLimits = static fn(): bool => $callback !== null
-        && !in_array(null, array_column($parts(), 'own'), strict: true);
-        $isRouted = $this->laravel->make(RouteCheck::class)->confirm($limiter, $areWeirLimits);
+        && collect($parts())->every(static fn(Part $part): bool => $part->limit() instanceof Limit);
+        $isRouted = app(RouteCheck::class)->confirm($limiter, $areWeirLimits);
         if (!$isRouted && Client::takesOtherThanRequest($callback) && !Client::takes($callback, $this->user())) {
             throw new InvalidArgumentException(
                 "The limiter [{$limiter->label}] takes a job, not a request. Name its class with --job, and the "
@@ -85,54 +139,8 @@ abstract class ClientCommand extends Command
         return $parts();
     }
 
-    protected function lacksAddress(Part $part): bool
-    {
-        return $this->text('ip') === null && Client::goesByAddress($part);
-    }
-
-    /**
-     * Does something to each limit that is this client's own.
-     *
-     * @param list<Part> $parts
-     * @param Closure(Part): string $change Says what it did.
-     */
-    protected function changeEach(Console $console, array $parts, Closure $change): void
-    {
-        $count = static fn(Part $part): string => "{$part->name} {$part->window} {$part->key}";
-        $strangers = fn(): mixed => array_map($count, $this->client()->stranger()->parts($this->limiter()));
-        // A limiter that cannot run for a made-up client shows no key to be shared.
-        $shared = ($this->text('only') ?? $this->text('job')) === null ? (array) rescue($strangers, report: false) : [];
-        $limits = [];
-        foreach ($parts as $part) {
-            $skipped = match (true) {
-                $this->lacksAddress($part) => self::NEEDS_ADDRESS,
-                in_array($count($part), $shared, strict: true) => self::IS_SHARED,
-                default => null,
-            };
-            $limits[] = self::tell(
-                $console,
-                $part,
-                $skipped === null ? $change($part) : "skipped, as {$skipped}",
-                $skipped,
-            );
-        }
-        $console->note(['limits' => $limits]);
-        if (!in_array(null, array_column($limits, 'skipped'), strict: true)) {
-            throw new RuntimeException('No limit applies to this client alone.');
-        }
-    }
-
-    /** @return array<string, mixed> The same for `--json`. */
-    protected static function tell(Console $console, Part $part, string $result, ?string $skipped = null): array
-    {
-        $span = $part->span();
-        $console->say("{$part->name} (" . (is_string($span) ? $span : "{$part->window} s") . "): {$result}");
-
-        return ['name' => $part->name, 'window_seconds' => $part->window, 'skipped' => $skipped, 'result' => $result];
-    }
-
     /** As its own denials would have it. Null for a client that has neither a user nor an address. */
-    protected function clientLabel(): ?string
+    private function label(): ?string
     {
         $hasLabel = $this->text('job') === null && ($this->text('user') ?? $this->text('ip')) !== null;
 
@@ -162,7 +170,7 @@ abstract class ClientCommand extends Command
         if ($given === null) {
             return new Route('POST', '/', ['domain' => $this->text('domain')]);
         }
-        foreach ($this->laravel->make(Router::class)->getRoutes()->getRoutes() as $route) {
+        foreach (app(Router::class)->getRoutes()->getRoutes() as $route) {
             if ($route->getName() === $given || trim($route->uri(), '/') === trim($given, '/')) {
                 return $route;
             }
@@ -173,7 +181,7 @@ abstract class ClientCommand extends Command
 
     private function limiter(): Definition
     {
-        return Definition::of(trim((string) filter_var($this->argument('limiter'))));
+        return Definition::of((string) $this->text('limiter'));
     }
 
     private function user(): ?Authenticatable
@@ -182,7 +190,7 @@ abstract class ClientCommand extends Command
         if ($id === null) {
             return null;
         }
-        $auth = $this->laravel->make(AuthManager::class);
+        $auth = app(AuthManager::class);
         $guard = $this->text('guard') ?? $auth->getDefaultDriver();
         $user = $auth->createUserProvider((string) (config("auth.guards.{$guard}.provider") ?? 'users'))?->retrieveById(
             $id,

@@ -9,8 +9,7 @@ use Symfony\Component\Console\Output\OutputInterface;
 use Throwable;
 use Weir\Console;
 use Weir\Laravel\StandIn\MissingExtension;
-use Weir\Laravel\Store\Stores;
-use Weir\Store;
+use Weir\Laravel\Support\Settings;
 
 /**
  * Weir's commands read their arguments and print, and `Weir\Console` does the rest.
@@ -19,7 +18,13 @@ use Weir\Store;
  */
 abstract class Command extends LaravelCommand
 {
-    abstract protected function act(Console $console, Store $store): void;
+    public function __construct(string $signature, string $description)
+    {
+        [$this->signature, $this->description] = ["{$signature} {--json : Print JSON}", $description];
+        parent::__construct();
+    }
+
+    abstract protected function act(Console $console): void;
 
     public function handle(): int
     {
@@ -42,10 +47,10 @@ abstract class Command extends LaravelCommand
             force: $this->hasOption('force') && $this->option('force') === true,
             program: 'weir:',
             nameOption: '--only',
-            secrets: [(string) config('app.key'), ...((array) config('app.previous_keys'))],
+            secrets: [(string) config('app.key'), ...Settings::previousKeys()],
         );
         try {
-            $this->act($console, Stores::current());
+            $this->act($console);
         } catch (Throwable $problem) {
             return $console->finish($problem);
         }
@@ -53,10 +58,10 @@ abstract class Command extends LaravelCommand
         return $console->finish();
     }
 
-    /** Null for an option that is missing or blank. */
-    protected function text(string $option): ?string
+    /** An argument or an option. Null if it is missing or blank. */
+    protected function text(string $name): ?string
     {
-        $value = trim((string) filter_var($this->option($option)));
+        $value = trim((string) filter_var($this->hasArgument($name) ? $this->argument($name) : $this->option($name)));
 
         return $value === '' ? null : $value;
     }

@@ -5,7 +5,6 @@ declare(strict_types=1);
 namespace Weir\Laravel\Console;
 
 use Illuminate\Cache\RateLimiter;
-use Illuminate\Console\Command;
 use Illuminate\Contracts\Http\Kernel;
 use Illuminate\Routing\Middleware\ThrottleRequestsWithRedis;
 use Illuminate\Routing\Router;
@@ -13,15 +12,14 @@ use Illuminate\Support\Facades\File;
 use InvalidArgumentException;
 use RuntimeException;
 use Symfony\Component\Console\Exception\MissingInputException;
-use Symfony\Component\Console\Output\OutputInterface;
-use Throwable;
-use ValueError;
+use Weir\Console;
 use Weir\Laravel\Cache\GuardedRateLimiter;
 use Weir\Laravel\Store\CacheDatabase;
-use Weir\Laravel\Store\Place;
+use Weir\Laravel\Store\Prefix;
 use Weir\Laravel\Store\SharedLimits;
 use Weir\Laravel\Store\Stores;
 use Weir\Laravel\Store\Tenant;
+use Weir\Laravel\Support\Internals;
 use Weir\Laravel\Support\Settings;
 
 /**
@@ -34,41 +32,23 @@ final class Install extends Command
     private const CONFIG = __DIR__ . '/../../config';
     private const STORES = 'redis://host:6379 to share them between hosts, or local:// for one host';
 
-    protected $signature = 'weir:install
-        {--url= : Where to keep counts: redis://host:6379, or local:// for one host}
-        {--fresh : Weir is new to this application}
-        {--force : Overwrite config/weir.php}
-        {--json : Print JSON}';
-    protected $description = 'Write config/weir.php, and check that the store works';
-
-    public function handle(): int
+    public function __construct()
     {
-        try {
-            $report = $this->install();
-            $status = self::SUCCESS;
-        } catch (Throwable $problem) {
-            $report = ['error' => $problem->getMessage()];
-            $this->say("Error: {$report['error']}");
-            $isAskedWrongly = $problem instanceof InvalidArgumentException || $problem instanceof ValueError;
-            $status = $isAskedWrongly ? self::INVALID : self::FAILURE;
-        }
-        if ($this->option('json') === true) {
-            $flags = JSON_PRETTY_PRINT | JSON_UNESCAPED_SLASHES | JSON_INVALID_UTF8_SUBSTITUTE | JSON_THROW_ON_ERROR;
-            $this->output->writeln(json_encode($report, $flags), OutputInterface::OUTPUT_RAW);
-        }
-
-        return $status;
+        parent::__construct(
+            'weir:install {--url= : Where to keep counts: redis://host:6379, or local:// for one host}
+                {--fresh : Weir is new to this application}
+                {--force : Overwrite config/weir.php}',
+            'Write config/weir.php, and check that the store works',
+        );
     }
 
-    /** @return array<string, mixed> */
-    private function install(): array
+    protected function act(Console $console): void
     {
-        Stores::requireExtension();
         if (app()->configurationIsCached()) {
             throw new RuntimeException('The configuration is cached, so nothing would change. Run config:clear first.');
         }
         $file = config_path('weir.php');
-        $config = !is_file($file) || $this->option('force') === true ? $this->chooseSettings() : null;
+        $config = !is_file($file) || $this->option('force') === true ? $this->chooseSettings($console) : null;
         $url = $this->chooseUrl();
         if ($url !== null) {
             EnvFile::requireEffect(readBy: $config === null ? $file : null);
@@ -80,53 +60,51 @@ final class Install extends Command
             throw new InvalidArgumentException('A memory:// store limits nothing. For one host, use local://.');
         }
         $store->ping();
-        $this->say("The store {$shown} works.");
+        $console->say("The store {$shown} works.");
 
         if ($config === null) {
-            $this->say('config/weir.php exists, and stays as it is. --force overwrites it.');
+            $console->say('config/weir.php exists, and stays as it is. --force overwrites it.');
         } else {
             File::put($file, $config);
-            $this->say('Wrote config/weir.php. Commit it.');
+            $console->say('Wrote config/weir.php. Commit it.');
         }
         if ($url !== null) {
             EnvFile::add($url);
-            $this->say('Set WEIR_URL in .env, and left it empty in .env.example. Set it in production too.');
+            $console->say('Set WEIR_URL in .env, and left it empty in .env.example. Set it in production too.');
         }
         $warnings = array_values(array_filter([...$store->diagnose(), CacheDatabase::warning($store)]));
         foreach ($warnings as $warning) {
-            $this->say("Warning: {$warning}");
+            $console->say("Warning: {$warning}");
         }
 
-        return [
+        $console->note([
             'store' => $shown,
             'wrote_config' => $config !== null,
             'added' => $url === null ? [] : ["WEIR_URL={$shown}"],
             'warnings' => $warnings,
-        ];
+        ]);
     }
 
     /** Applies them to this process, and returns the text of their file. */
-    private function chooseSettings(): string
+    private function chooseSettings(Console $console): string
     {
         $settings = Settings::current();
         $prefix = $settings->text('prefix');
         $found = [];
         // A new id would start every count anew.
-        $id = preg_match('/^' . Place::INSTALLED . '\w+:/', $prefix ?? '', $found) === 1 ? $found[0] : null;
-        $hasRunWeir =
-            $prefix !== null || $settings->flag('replace_throttle') || $settings->flag('replace_rate_limiter');
-        $isNew = !$hasRunWeir || $id !== null;
+        $id = preg_match('/^' . Prefix::INSTALLED . '\w+:/', $prefix ?? '', $found) === 1 ? $found[0] : null;
+        $isNew = $id !== null || $prefix === null && !$settings->replacesLaravels();
         $question = 'Is Weir new to this application? If so, it takes over throttle and the RateLimiter, whose counts start anew';
         $isNew = $this->option('fresh') === true || ($this->mayAsk() ? $this->confirm($question, $isNew) : $isNew);
 
         config(['weir' => File::getRequire(self::CONFIG . '/weir.php')]);
         $values = [];
         if ($isNew) {
-            $id ??= Place::INSTALLED . bin2hex(random_bytes(6)) . ':';
+            $id ??= Prefix::INSTALLED . bin2hex(random_bytes(6)) . ':';
             $limiter = app(RateLimiter::class);
             $isReplaceable = $limiter::class === RateLimiter::class || $limiter instanceof GuardedRateLimiter;
             if (!$isReplaceable) {
-                $this->say('The RateLimiter stays as it is, as Weir cannot replace ' . $limiter::class . '.');
+                $console->say('The RateLimiter stays as it is, as Weir cannot replace ' . $limiter::class . '.');
             }
             config(['weir.replace_throttle' => true, 'weir.replace_rate_limiter' => $isReplaceable]);
             $values["env('WEIR_REPLACE_THROTTLE', false)"] = 'true';
@@ -142,7 +120,7 @@ final class Install extends Command
     /** Null if `.env` needs none. */
     private function chooseUrl(): ?string
     {
-        $url = trim((string) filter_var($this->option('url')));
+        $url = $this->text('url') ?? '';
         $named = Settings::current()->text('url');
         if ($url !== '' && $named !== null && $named !== $url) {
             throw new InvalidArgumentException('WEIR_URL is set to another URL. To change the store, edit that line.');
@@ -166,9 +144,9 @@ final class Install extends Command
     /** In production, that is, as the installer mostly runs where nothing is refused. */
     private function isDefaultRefused(): bool
     {
-        [$settings, $config] = [Settings::current(), Settings::config()];
+        [$settings, $config] = [Settings::current(), Internals::config()];
         if (
-            !$settings->flag('replace_throttle') && !$settings->flag('replace_rate_limiter')
+            !$settings->replacesLaravels()
             || ($settings->text('connection') ?? Tenant::connectionOf(Tenant::limiterCache($config))) !== null
         ) {
             return false;
@@ -185,12 +163,5 @@ final class Install extends Command
     private function mayAsk(): bool
     {
         return $this->input->isInteractive() && $this->option('json') !== true;
-    }
-
-    private function say(string $line): void
-    {
-        if ($this->option('json') !== true) {
-            $this->output->writeln(addcslashes($line, "\0..\37\177"), OutputInterface::OUTPUT_RAW);
-        }
     }
 }

@@ -52,7 +52,7 @@ final readonly class RouteCheck
                 $problem ??=
                     "The routes run [{$asked->label}] on {$class}, whose counts this command cannot find. "
                     . $this->remedyFor($class);
-            } elseif ($used->algorithm !== $asked->algorithm) {
+            } elseif (($used->options['algorithm'] ?? null) !== ($asked->options['algorithm'] ?? null)) {
                 $problem =
                     'The routes use this limiter with another algorithm. Name it as they do: '
                     . implode(',', $parameters);
@@ -86,7 +86,7 @@ final readonly class RouteCheck
     {
         foreach ($this->throttles() as [$class]) {
             if ($this->app->make($class) instanceof RateLimit && $class === ThrottleRequestsWithRedis::class) {
-                Stores::forThrottle(isRedisVariant: true);
+                app(Stores::class)->store(isForThrottle: true, isRedisVariant: true);
             }
         }
     }

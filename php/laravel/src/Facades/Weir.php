@@ -5,7 +5,6 @@ declare(strict_types=1);
 namespace Weir\Laravel\Facades;
 
 use Closure;
-use Illuminate\Container\Container;
 use Illuminate\Contracts\Auth\Authenticatable;
 use Illuminate\Http\Request;
 use Illuminate\Support\Facades\Facade;
@@ -16,7 +15,8 @@ use Weir\FixedWindowLimiter;
 use Weir\Laravel\ConfigurationException;
 use Weir\Laravel\Limiters;
 use Weir\Laravel\Limits\Definition;
-use Weir\Laravel\Limits\Parts;
+use Weir\Laravel\Limits\Only;
+use Weir\Laravel\Log\Announcer;
 use Weir\Laravel\Store\Stores;
 use Weir\Laravel\Testing\TestControls;
 use Weir\Laravel\Testing\TestRequest;
@@ -39,9 +39,6 @@ use Weir\Laravel\Testing\TestRequest;
  */
 final class Weir extends Facade
 {
-    /** @internal Where the container keeps the closure of `labelUsing`. */
-    public const LABEL_ENDING = 'weir.label';
-
     /**
      * Adds what the callback returns to each denied client's label, as in "address 203.0.113.7 as ada@example.com".
      *
@@ -49,18 +46,18 @@ final class Weir extends Facade
      */
     public static function labelUsing(Closure $callback): void
     {
-        Container::getInstance()->instance(self::LABEL_ENDING, $callback);
+        app()->instance(Announcer::LABEL_ENDING, $callback);
     }
 
     /** Admits everything, for the rest of the test or until `enable`. */
     public static function disable(): void
     {
-        self::controls()->limitsAreOff = true;
+        self::controls()->stores->limitsAreOff = true;
     }
 
     public static function enable(): void
     {
-        self::controls()->limitsAreOff = false;
+        self::controls()->stores->limitsAreOff = false;
     }
 
     /**
@@ -86,10 +83,8 @@ final class Weir extends Facade
         if ($parts === []) {
             throw new ConfigurationException("No limit of [{$definition->label}] applies to this client.");
         }
-        foreach (Parts::named($parts, $only) as $part) {
-            foreach ($part->states as ['limiter' => $state, 'key' => $key]) {
-                $state->wait($key, 0, $state->peek($key, 0)->remaining);
-            }
+        foreach (Only::of($parts, $only) as $part) {
+            $part->exhaust();
         }
     }
 
@@ -130,6 +125,6 @@ final class Weir extends Facade
 
     private static function controls(): TestControls
     {
-        return Container::getInstance()->make(TestControls::class)->inTest();
+        return app(TestControls::class)->inTest();
     }
 }

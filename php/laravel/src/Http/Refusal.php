@@ -11,6 +11,7 @@ use Illuminate\Http\Response as LaravelResponse;
 use RuntimeException;
 use Symfony\Component\HttpFoundation\Response;
 use Symfony\Component\HttpKernel\Exception\ServiceUnavailableHttpException;
+use Weir\Internal\Parts;
 use Weir\Laravel\Limits\Outcome;
 use Weir\Laravel\Support\Settings;
 
@@ -23,16 +24,17 @@ final class Refusal
 {
     public static function of(Outcome $outcome, Request $request): RuntimeException
     {
+        $outcome = self::afterListeners($outcome);
         $decision = $outcome->decision;
         $part = $outcome->binding();
-        $texts = Headers::of($part, $decision);
+        $texts = $part->headers($decision);
         // Laravel's callbacks and exceptions carry numbers.
         $headers = array_map(
             static fn(string $value): int|string => is_numeric($value) ? (int) $value : $value,
             $part->sendsHeaders ? $texts : array_intersect_key($texts, ['Retry-After' => true]),
         );
 
-        $callback = $decision->isOutage() ? null : $part->limit->responseCallback;
+        $callback = $decision->isOutage() ? null : $part->limit()->responseCallback;
         if ($callback !== null || $outcome->definition->isThrottle) {
             $headers += ['Retry-After' => $outcome->secondsToWait()];
         }
@@ -57,5 +59,15 @@ final class Refusal
                 headers: $headers,
             )
             : new ThrottleRequestsException('Too Many Attempts.', null, $headers);
+    }
+
+    /** A listener may have made a new lock-out longer, and the client must be told the true wait. */
+    private static function afterListeners(Outcome $outcome): Outcome
+    {
+        $now = $outcome->decision->startedLockout ? Parts::peek($outcome->parts) : null;
+        $isLonger =
+            $now !== null && $now->lockedOut && ($now->retryAfter ?? 0) > ($outcome->decision->retryAfter ?? INF);
+
+        return $isLonger ? new Outcome($outcome->definition, $outcome->parts, $now) : $outcome;
     }
 }

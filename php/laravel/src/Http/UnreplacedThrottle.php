@@ -8,11 +8,10 @@ use Closure;
 use Illuminate\Cache\RateLimiter;
 use Illuminate\Http\Request;
 use Illuminate\Routing\Middleware\ThrottleRequests;
-use Illuminate\Routing\Middleware\ThrottleRequestsWithRedis;
 use Throwable;
+use Weir\Internal\Part;
 use Weir\Laravel\Limit;
 use Weir\Laravel\Limits\Definition;
-use Weir\Laravel\Limits\Part;
 use Weir\Laravel\Limits\UnitOfWork;
 use Weir\Laravel\Middleware\RateLimit;
 
@@ -49,8 +48,7 @@ final class UnreplacedThrottle extends ThrottleRequests
         }
 
         $rest = array_values(array_diff_key($limits, $own));
-        $isRedisVariant = $this->laravel === ThrottleRequestsWithRedis::class;
-        $definition = new Definition([$name], $isRedisVariant ? Definition::REDIS_THROTTLE : Definition::THROTTLE);
+        $definition = new Definition([$name], $this->laravel);
         $onLaravel = function (Request $request) use ($next, $definition, $callback, $rest): mixed {
             try {
                 return $this->onLaravel($request, $next, $definition->label, $callback, $rest);
@@ -65,10 +63,8 @@ final class UnreplacedThrottle extends ThrottleRequests
             }
         };
         // All of them are named together, so that each has the name under which the facade finds it.
-        $parts = array_filter(
-            $definition->forLimits($limits, $request),
-            static fn(Part $part): bool => $part->own !== null,
-        );
+        $parts = $definition->parts($limits, $request->ip(), $request->ip());
+        $parts = array_filter($parts, static fn(Part $part): bool => $part->limit() instanceof Limit);
 
         return RateLimit::run($request, $rest === [] ? $next : $onLaravel, $definition, array_values($parts));
     }

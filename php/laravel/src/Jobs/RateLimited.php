@@ -10,10 +10,10 @@ use DateTimeInterface;
 use Illuminate\Support\Carbon;
 use Illuminate\Support\Sleep;
 use UnitEnum;
+use Weir\Internal\Parts;
 use Weir\Laravel\ConfigurationException;
 use Weir\Laravel\Limits\Definition;
 use Weir\Laravel\Limits\Outcome;
-use Weir\Laravel\Limits\Parts;
 use Weir\Laravel\Limits\UnitOfWork;
 use Weir\Laravel\StandIn\JobThrottle;
 use Weir\Laravel\StandIn\StandInServiceProvider;
@@ -72,9 +72,9 @@ final class RateLimited
             }
             $hasSlots = in_array(true, array_column($parts, 'holdsSlots'), strict: true);
             $seconds = $this->waitSeconds ?? ($hasSlots ? 0 : self::USUAL_WAIT_SECONDS);
-            $decision = Parts::combine($parts)->wait(self::isTimeFaked() ? 0 : $seconds);
+            $decision = Parts::wait($parts, self::isTimeFaked() ? 0 : $seconds);
             $outcome = new Outcome($definition, $parts, $decision);
-            $unit->add($outcome, isOwn: false);
+            $unit->add($outcome);
             $outcome->announce($job);
 
             return $decision->allowed ? $next($job) : $this->turnAway($job, $outcome);

@@ -16,6 +16,7 @@ use ReflectionFunction;
 use ReflectionParameter;
 use RuntimeException;
 use Symfony\Component\HttpFoundation\Response;
+use Weir\Internal\Part;
 
 /**
  * A client that is not calling now, as a command or the facade describes one, and the request that it would send.
@@ -87,11 +88,13 @@ final readonly class Client
     /** For a part of a client that was given no address. */
     public static function goesByAddress(Part $part): bool
     {
-        $key = $part->limit->key;
+        $key = $part->limit()->key;
 
-        return $key instanceof ClientAddress
-        || $part->login() !== null
-        || str_contains(Keys::text($key) ?? '', self::NO_ADDRESS);
+        return (
+            $key instanceof ClientAddress
+            || $part->isLogin
+            || str_contains(Keys::text($key) ?? '', self::NO_ADDRESS)
+        );
     }
 
     /** @return list<Part> */

@@ -4,7 +4,6 @@ declare(strict_types=1);
 
 namespace Weir\Laravel\Limits;
 
-use Illuminate\Container\Container;
 use Illuminate\Http\Request;
 use Stringable;
 
@@ -17,6 +16,6 @@ final class ClientAddress implements Stringable
 {
     public function __toString(): string
     {
-        return Keys::network(Container::getInstance()->make(Request::class)->ip());
+        return Keys::network(app(Request::class)->ip());
     }
 }

@@ -9,34 +9,43 @@ use Closure;
 use Illuminate\Cache\RateLimiter;
 use Illuminate\Cache\RateLimiting\Limit;
 use Illuminate\Cache\RateLimiting\Unlimited;
-use Illuminate\Container\Container;
 use Illuminate\Contracts\Auth\Authenticatable;
 use Illuminate\Http\Exceptions\HttpResponseException;
 use Illuminate\Http\Request;
+use Illuminate\Routing\Middleware\ThrottleRequests;
+use Illuminate\Routing\Middleware\ThrottleRequestsWithRedis;
 use Symfony\Component\HttpFoundation\Response;
 use UnitEnum;
+use Weir\Internal\Part;
+use Weir\Internal\Parts;
 use Weir\Laravel\Algorithm;
-use Weir\Laravel\Compat\ComputedWindows;
-use Weir\Laravel\Compat\RateLimiterCounts;
+use Weir\Laravel\Cache\ReplacedRateLimiter;
 use Weir\Laravel\ConfigurationException;
+use Weir\Laravel\Limit as WeirLimit;
 use Weir\Laravel\Login\LoginKey;
-use Weir\Laravel\Migrate\FormerCounts;
-use Weir\Laravel\Migrate\FormerNames;
+use Weir\Laravel\Migrate\FormerKeys;
+use Weir\Laravel\Migrate\FormerPlaces;
 use Weir\Laravel\Store\Stores;
 use Weir\Laravel\Support\Internals;
 use Weir\Laravel\Support\Settings;
 
+use function count;
+use function is_array;
+use function is_string;
+
 /**
- * A limiter as a route, a job or a call names it: what follows `weir:`. It finds the limits that this stands for.
+ * A limiter as a route, a job or a call names it: what follows `weir:`. It finds the limits that this stands for, and
+ * has the extension make a part of each.
  *
  * @internal
+ * @psalm-import-type Described from Parts
  */
 final readonly class Definition
 {
     /** Who runs it: Weir's middleware for routes or jobs, one of Laravel's two that Weir replaces, or the facade. */
     public const WEIR = 'weir';
-    public const THROTTLE = 'throttle';
-    public const REDIS_THROTTLE = 'redis throttle';
+    public const THROTTLE = ThrottleRequests::class;
+    public const REDIS_THROTTLE = ThrottleRequestsWithRedis::class;
     public const JOB = 'job';
     public const CODE = 'code';
 
@@ -44,13 +53,14 @@ final readonly class Definition
     public string $label;
     public bool $isThrottle;
 
-    /** @param list<string> $positional */
+    /**
+     * @param list<string> $positional
+     * @param array{cost?: int, algorithm?: string, isShadow?: bool} $options
+     */
     public function __construct(
         public array $positional,
         public string $caller = self::WEIR,
-        public ?int $cost = null,
-        public ?Algorithm $algorithm = null,
-        public bool $isShadow = false,
+        public array $options = [],
         public bool $knowsUser = true,
     ) {
         $this->label = $positional === [] ? '60,1' : implode(',', $positional);
@@ -61,31 +71,28 @@ final readonly class Definition
     public static function of(string|UnitEnum $limiter, string $caller = self::CODE): self
     {
         $text = self::nameOf($limiter);
+        $isName = self::callbackOf($text) !== null;
 
-        return (
-            self::callbackOf($text) === null ? self::parse(explode(',', $text), $caller) : new self([$text], $caller)
-        );
+        return $isName ? new self([$text], $caller) : self::parse(explode(',', $text), $caller);
     }
 
     /** @param list<string> $arguments */
     public static function parse(array $arguments, string $caller = self::WEIR, bool $knowsUser = true): self
     {
-        $positional = [];
-        $cost = null;
-        $algorithm = null;
-        $isShadow = false;
+        $positional = $options = [];
         foreach ($arguments as $argument) {
-            if (!str_contains($argument, '=')) {
-                $positional[] = trim($argument);
-                continue;
-            }
-            [$option, $value] = explode('=', $argument, 2);
-            match (strtolower(trim($option))) {
-                'cost' => $cost = max(1, Settings::whole('the option cost', $value)),
-                'algorithm' => $algorithm = Settings::choice('the option algorithm', $value, Algorithm::cases()),
-                'shadow' => $isShadow = Settings::isOn('the option shadow', $value),
+            [$name, $value] = explode('=', $argument, 2) + ['', null];
+            match ($value === null ? null : strtolower(trim($name))) {
+                null => $positional[] = trim($argument),
+                'cost' => $options['cost'] = max(1, Settings::whole('the option cost', (string) $value)),
+                'algorithm' => $options['algorithm'] = Settings::choice(
+                    'the option algorithm',
+                    (string) $value,
+                    Algorithm::cases(),
+                ),
+                'shadow' => $options['isShadow'] = Settings::isOn('the option shadow', (string) $value),
                 default => throw new ConfigurationException(
-                    "Weir has no middleware option [{$option}]. It has cost, algorithm and shadow.",
+                    "Weir has no middleware option [{$name}]. It has cost, algorithm and shadow.",
                 ),
             };
         }
@@ -95,7 +102,7 @@ final readonly class Definition
             );
         }
 
-        return new self($positional, $caller, $cost, $algorithm, $isShadow, $knowsUser);
+        return new self($positional, $caller, $options, $knowsUser);
     }
 
     /** As Laravel spells an enum that names a limiter. */
@@ -111,9 +118,8 @@ final readonly class Definition
     /** RateLimiter::limiter() would put a limit's size into equal keys, so that a new plan lost its count. */
     public static function callbackOf(string $name): ?Closure
     {
-        $limiter = Internals::service(RateLimiter::class);
         /** @var array<string, Closure> $callbacks */
-        $callbacks = Internals::read(RateLimiter::class, 'limiters', $limiter);
+        $callbacks = Internals::read(RateLimiter::class, 'limiters', Internals::service(RateLimiter::class));
 
         return $callbacks[$name] ?? null;
     }
@@ -121,6 +127,14 @@ final readonly class Definition
     public static function unknown(string $name): ConfigurationException
     {
         return new ConfigurationException("Rate limiter [{$name}] is not defined. Define it with RateLimiter::for().");
+    }
+
+    /** Laravel 10 counts in minutes. */
+    public static function secondsOf(Limit $limit): float
+    {
+        // @mago-expect analysis:non-existent-property
+        // @mago-expect analysis:redundant-null-coalesce
+        return (float) ($limit->decaySeconds ?? (60 * (float) $limit->decayMinutes));
     }
 
     /** @return list<Part>|Response A limiter may answer the request itself. */
@@ -132,18 +146,7 @@ final readonly class Definition
         }
         $given = $callback($request);
 
-        return $given instanceof Response ? $given : $this->forLimits($given, $request);
-    }
-
-    /**
-     * @param mixed $given What the named limiter has returned for this request.
-     * @return list<Part>
-     */
-    public function forLimits(mixed $given, Request $request): array
-    {
-        $address = $request->ip();
-
-        return $this->parts($given, rawurlencode($this->label), address: $address, byIp: $address);
+        return $given instanceof Response ? $given : $this->parts($given, $address = $request->ip(), $address);
     }
 
     /**
@@ -164,71 +167,102 @@ final readonly class Definition
             return Client::partsOfUser($subject, $this);
         }
         $callback ??= throw self::unknown($this->label);
-        $byIp = $this->caller === self::CODE ? Container::getInstance()->make(Request::class)->ip() : null;
-
-        $given = $isUser ? Client::limitsFor($subject, $callback) : $callback($subject);
+        $byIp = $this->caller === self::CODE ? app(Request::class)->ip() : null;
 
         // Its key is not compared with this address: a subject must have the same key wherever it is named.
-        return $this->parts($given, rawurlencode($this->label), byIp: $byIp);
+        return $this->parts($isUser ? Client::limitsFor($subject, $callback) : $callback($subject), null, $byIp);
     }
 
     /**
      * Every part is made here, for routes, jobs, the facade and the commands.
      *
      * @param mixed $given A Limit, several or null.
-     * @param string $scope The limiter's part of each name: printable ASCII.
-     * @param string|null $holdSuffix What ends the names of the counts that hold windows; null if none is ever needed.
      * @param string|null $address The request's, as the trusted proxies give it.
      * @param string|null $byIp The address that `byIp()` stands for.
+     * @param array{scope?: string, holdSuffix?: ?string} $naming Where it is not a named limiter's.
      * @return list<Part>
      */
-    public function parts(
-        mixed $given,
-        string $scope,
-        ?string $holdSuffix = '',
-        ?string $address = null,
-        ?string $byIp = null,
-    ): array {
-        if (Settings::limitsAreOff()) {
+    public function parts(mixed $given, ?string $address, ?string $byIp, array $naming = []): array
+    {
+        $stores = Internals::service(Stores::class);
+        if ($stores->limitsAreOff) {
             return [];
         }
-        $store = $this->isThrottle ? Stores::forThrottle($this->caller === self::REDIS_THROTTLE) : Stores::current();
-        $settings = Settings::current();
-        $parts = [];
-        $longest = 0.0;
-        $given ??= [];
-        foreach (is_iterable($given) ? $given : [$given] as $limit) {
+        $store = $stores->store($this->isThrottle, $this->caller === self::REDIS_THROTTLE);
+        [$settings, $isNew] = [$stores->setup['limits'], $stores->place['isNew'] ?? false];
+        $limiter = Internals::service(RateLimiter::class);
+        // Where `throttle` is not replaced, it charges the RateLimiter's count itself.
+        $isReached = $settings['replacesThrottle'] || $this->caller === self::CODE;
+        $limiter = $isReached && $limiter instanceof ReplacedRateLimiter ? $limiter : null;
+        [$limits, $rotation] = [[], null];
+        foreach (is_iterable($given ??= []) ? $given : [$given] as $limit) {
             if (!$limit instanceof Limit) {
                 throw Settings::refusal("each limit of [{$this->label}]", 'a Limit', get_debug_type($limit));
             }
             if (!$limit instanceof Unlimited) {
-                $parts[] = $part = new Part($limit, Keys::of($limit->key, $address, $byIp), $scope, $this, $settings);
-                $longest = max($longest, $part->window, $part->own->lockoutSeconds ?? 0.0);
+                $limits[] = $this->describe($limit, $byIp, $limiter);
+                $rotation ??= $limit->key instanceof LoginKey ? LoginKey::rotation() : null;
             }
         }
-        States::assign($parts, $store, $this, $holdSuffix, $address);
-        if (Stores::looksBack($store, $longest)) {
-            FormerCounts::ofParts($parts, $store, new FormerNames($this, $address, $byIp, is_array($given)));
-        }
-        // A route learns of these in its decision's own round trip.
-        if ($this->caller === self::CODE || $this->caller === self::JOB) {
-            RateLimiterCounts::applyClears($parts);
-        }
+        $former = fn(): mixed => (
+            FormerPlaces::of($store)
+            + [
+                'keys' => (new FormerKeys($this, $byIp, is_array($given)))->of($limits),
+            ]
+        );
+        $run = [
+            'scope' => rawurlencode($this->label),
+            'holdSuffix' => '',
+            'address' => $address,
+            'byIp' => $byIp,
+            'isNew' => $isNew,
+            'rotation' => $rotation,
+            // A route learns of these in its decision's own round trip.
+            'appliesClears' => $this->caller === self::CODE || $this->caller === self::JOB,
+            ...$this->options,
+            ...$naming,
+        ];
 
-        $counted = [];
-        foreach ($parts as $part) {
-            if ($part->limit->key instanceof LoginKey && Stores::looksBeforeRotation($store, $longest)) {
-                FormerCounts::ofLogin($part, $store, $byIp);
-            }
-            if (!$part->hasWindow()) {
-                ComputedWindows::dropClosed($part);
-            }
-            if ($part->states !== []) {
-                $counted[] = $part;
-            }
-        }
+        return Parts::of($store, $settings, $former, $limits, $run);
+    }
 
-        return $counted;
+    /**
+     * @param ReplacedRateLimiter|null $limiter If that has to reach Laravel's own Limits.
+     * @return Described
+     */
+    private function describe(Limit $limit, ?string $byIp, ?ReplacedRateLimiter $limiter): array
+    {
+        $key = $limit->key instanceof ClientAddress ? null : $limit->key ?? '';
+        $text = $key === null || is_string($key) ? $key : Keys::text($key);
+        $isWeirs = $limit instanceof WeirLimit;
+
+        return [
+            'limit' => $limit,
+            'key' => $text,
+            'isByIp' => $key === null,
+            'login' => $key instanceof LoginKey ? $key->digest($byIp) : null,
+            'size' => (int) $limit->maxAttempts,
+            'seconds' => self::secondsOf($limit),
+            'hasAfter' => isset($limit->afterCallback),
+            'options' => $isWeirs ? $this->optionsOf($limit) : null,
+            'rateLimiterKey' => $isWeirs || $text === null ? null : $limiter?->keyOfThrottle($this->label, $text),
+        ];
+    }
+
+    /** @return array<string, scalar|null> */
+    private function optionsOf(WeirLimit $limit): array
+    {
+        $options = $limit->options;
+        if (isset($options['period'])) {
+            $options['timezone'] ??= (string) (config('app.timezone') ?? 'UTC');
+        }
+        $hasAlgorithm = isset($options['algorithm']) || ($options['leaseSeconds'] ?? 0.0) !== 0.0;
+
+        return $hasAlgorithm && ($options['period'] ?? $options['holdSeconds'] ?? null) !== null
+            ? throw new ConfigurationException(
+                "A calendar or concurrent limit of [{$this->label}] takes neither an algorithm nor a lease.",
+            )
+            : $options;
     }
 
     private function callback(): ?Closure

@@ -10,6 +10,7 @@ use Illuminate\Foundation\Application;
 use Illuminate\Http\Request;
 use Illuminate\Routing\Exceptions\MissingRateLimiterException;
 use Illuminate\Routing\Route;
+use Weir\Internal\Part;
 use Weir\Laravel\Limit;
 use Weir\Laravel\Support\Settings;
 
@@ -38,16 +39,14 @@ final class NumericForm
             ? "guest|{$domain}|" . Keys::network($address)
             : 'user|' . (string) $user->getAuthIdentifier();
         $limit = Limit::perSecond($attempts, 60 * (float) $minutes)->by(rawurlencode($prefix) . "|{$client}");
-        $limit->hasConstantWindow = true;
+        $limit->options['hasConstantWindow'] = true;
 
-        return $definition->parts(
-            $limit,
+        return $definition->parts($limit, null, $address, [
             // The comma keeps these apart from named limiters, in whose names it is encoded.
-            scope: rawurlencode(trim($size)) . ',',
+            'scope' => rawurlencode(trim($size)) . ',',
             // Only a size from a user's attribute can vary.
-            holdSuffix: preg_match('/^[\d|]+$/', $size) === 1 ? null : ':' . (float) $minutes,
-            byIp: $address,
-        );
+            'holdSuffix' => preg_match('/^[\d|]+$/', $size) === 1 ? null : ':' . (float) $minutes,
+        ]);
     }
 
     /** Reads `60`, `10|60` (guests, then users) or the name of a user's attribute. */
@@ -58,7 +57,7 @@ final class NumericForm
         // @mago-expect analysis:string-member-selector
         $attempts = is_numeric($chosen) ? $chosen : $user->{$chosen} ?? null;
         if (is_numeric($attempts)) {
-            return (int) min(max((float) $attempts, 0), Part::LARGEST_LIMIT);
+            return (int) min(max((float) $attempts, 0), PHP_INT_MAX >> 1);
         }
 
         if (!$definition->isThrottle && Definition::callbackOf($chosen) !== null) {

@@ -5,12 +5,12 @@ declare(strict_types=1);
 namespace Weir\Laravel\Limits;
 
 use Closure;
-use Illuminate\Container\Container;
 use Illuminate\Foundation\Http\FormRequest;
 use Illuminate\Http\Request;
 use Symfony\Component\HttpFoundation\StreamedResponse;
 use WeakReference;
 use Weir\Decision;
+use Weir\Internal\Part;
 use Weir\Laravel\Support\Internals;
 use Weir\Laravel\WeirServiceProvider;
 
@@ -25,7 +25,7 @@ final class UnitOfWork
     /** A daemon is one endless unit, whose code releases its slots itself. */
     private const MOST_KEPT = 1000;
 
-    /** @var array<int|string, array{outcome: Outcome, isOwn: bool}> Newest last. Of calls from code, the latest for each client. */
+    /** @var array<int|string, Outcome> Newest last. Of calls from code, the latest for each client. */
     private array $entries = [];
     /** @var list<Decision> */
     private array $held = [];
@@ -90,7 +90,7 @@ final class UnitOfWork
 
     public function run(): self
     {
-        Container::getInstance()->instance(self::class, $this);
+        Internals::keep(self::class, $this);
 
         return $this;
     }
@@ -156,34 +156,34 @@ final class UnitOfWork
         return (
             $subject instanceof FormRequest
             || $subject instanceof Request
-            && ($this->isFor($subject) || $subject === Container::getInstance()->make('request'))
+            && ($this->isFor($subject) || $subject === app('request'))
         );
     }
 
-    /** @param bool $isOwn Whether the limiter ran for the request that is being served. */
-    public function add(Outcome $outcome, bool $isOwn): void
+    public function add(Outcome $outcome): void
     {
         if ($outcome->definition->caller === Definition::CODE) {
             $source = "{$outcome->definition->label}\0" . implode(',', array_column($outcome->parts, 'key'));
             unset($this->entries[$source]);
-            $this->entries[$source] = ['outcome' => $outcome, 'isOwn' => $isOwn];
+            $this->entries[$source] = $outcome;
         } else {
-            $this->entries[] = ['outcome' => $outcome, 'isOwn' => $isOwn];
+            $this->entries[] = $outcome;
         }
         if (count($this->entries) > self::MOST_KEPT) {
-            $fromCode = array_filter($this->entries, is_string(...), ARRAY_FILTER_USE_KEY);
-            unset($this->entries[array_key_first($fromCode) ?? array_key_first($this->entries)]);
+            unset($this->entries[$this->leastNeeded()]);
         }
-        if ($outcome->holdsSlots()) {
+        if ($outcome->holdsSlots) {
             $this->held = [...array_slice($this->held, -self::MOST_KEPT), $outcome->decision];
             Boundaries::follow(null);
         }
     }
 
-    /** @param list<Part> $parts What a middleware has charged, before it passes the request on. */
-    public function enter(Request $request, array $parts): void
+    /** For a middleware that has charged the request, and is about to pass it on. */
+    public function enter(Request $request, Outcome $outcome): void
     {
-        $this->waiting[] = ['request' => $request, 'route' => $request->route(), 'parts' => $parts];
+        $outcome->isOwn = true;
+        $this->add($outcome);
+        $this->waiting[] = ['request' => $request, 'route' => $request->route(), 'parts' => $outcome->parts];
     }
 
     public function leave(): void
@@ -214,18 +214,32 @@ final class UnitOfWork
     /** @return list<Outcome> Newest first. */
     public function outcomes(): array
     {
-        return array_reverse(array_column($this->entries, 'outcome'));
+        return array_reverse(array_values($this->entries));
     }
 
     /** @return list<Part> Those that the limiter ran for the request that is being served, also by a job within it. */
     public function partsOf(string $limiter): array
     {
         $parts = $this->isJob ? $this->outer?->partsOf($limiter) ?? [] : [];
-        foreach ($this->entries as ['outcome' => $outcome, 'isOwn' => $isOwn]) {
-            $parts = $isOwn && $outcome->definition->label === $limiter ? [...$parts, ...$outcome->parts] : $parts;
+        foreach ($this->entries as $outcome) {
+            $parts = $outcome->isOwn && $outcome->definition->label === $limiter
+                ? [...$parts, ...$outcome->parts]
+                : $parts;
         }
 
         return $parts;
+    }
+
+    /** The oldest call from code, as a middleware's request or job may still settle its charge. */
+    private function leastNeeded(): int|string
+    {
+        foreach ($this->entries as $source => $_) {
+            if (is_string($source)) {
+                return $source;
+            }
+        }
+
+        return (int) array_key_first($this->entries);
     }
 
     /** Laravel terminates no sub-request. Its stream is sent, and so settled and ended, by the outer unit. */
@@ -236,8 +250,9 @@ final class UnitOfWork
             return;
         }
         if ($goesOn) {
-            foreach (array_reverse($this->outcomes()) as $outcome) {
-                $outer->add($outcome, isOwn: false);
+            foreach ($this->entries as $outcome) {
+                $outcome->isOwn = false;
+                $outer->add($outcome);
             }
             $this->held = [];
         }

@@ -7,18 +7,18 @@ namespace Weir\Laravel\Log;
 use Closure;
 use Illuminate\Auth\AuthManager;
 use Illuminate\Cache\RateLimiting\Limit;
-use Illuminate\Container\Container;
 use Illuminate\Contracts\Auth\Authenticatable;
 use Illuminate\Contracts\Events\Dispatcher;
 use Illuminate\Http\Request;
 use Weir\Decision;
-use Weir\Laravel\Cache\ReplacedRateLimiter;
+use Weir\Internal\Part;
 use Weir\Laravel\Events\RateLimitDegraded;
 use Weir\Laravel\Events\RateLimitExceeded;
 use Weir\Laravel\Events\RateLimitWouldExceed;
-use Weir\Laravel\Facades\Weir;
+use Weir\Laravel\Limit as WeirLimit;
 use Weir\Laravel\Limits\Keys;
 use Weir\Laravel\Limits\Outcome;
+use Weir\Laravel\Login\LoginKey;
 use Weir\Laravel\Store\FailureLog;
 use Weir\Laravel\Support\Internals;
 use Weir\Laravel\Support\Settings;
@@ -31,6 +31,9 @@ use Weir\Laravel\Testing\TestControls;
  */
 final class Announcer
 {
+    /** Where the container keeps the closure of `Weir::labelUsing`. */
+    public const LABEL_ENDING = 'weir.label';
+
     private static bool $isDispatching = false;
 
     /** A limit's key may be a secret, so it is never that. What a client typed comes last, so it names nobody else. */
@@ -45,9 +48,8 @@ final class Announcer
         }
         $user = self::userId() ?? self::challengedUserId($request);
         $label = $user === null ? 'address ' . Keys::network($request->ip()) : 'user ' . (string) $user;
-        $app = Container::getInstance();
         /** @var Closure|null $ending */
-        $ending = $app->bound(Weir::LABEL_ENDING) ? $app->make(Weir::LABEL_ENDING) : null;
+        $ending = Internals::made(self::LABEL_ENDING);
         // Input such as `email[]=...` must not turn a 429 into a 500.
         $text = $ending === null ? null : rescue(static fn(): ?string => Keys::text($ending($request)), report: false);
 
@@ -64,18 +66,18 @@ final class Announcer
             : null;
     }
 
-    public function outcome(Outcome $outcome, mixed $subject): void
+    public static function outcome(Outcome $outcome, mixed $subject): void
     {
         $limiter = $outcome->definition->label;
         $decision = $outcome->decision;
         $request = $subject instanceof Request ? $subject : null;
-        $this->degradation($limiter, $request, $decision);
+        self::degradation($limiter, $request, $decision);
         foreach ($decision->wouldDeny ? $decision->parts() : [] as $place => $part) {
             if ($part->wouldDeny) {
-                $limit = $outcome->parts[$place]->withoutSecrets();
+                $limit = self::withoutSecrets($outcome->parts[$place]);
                 $event = new RateLimitWouldExceed($limiter, $limit, $request, $part, self::labelOf($outcome, $subject));
                 $part->report("{$event->label} (shadow)");
-                $this->publish($event);
+                self::publish($event);
             }
         }
         if (!$decision->allowed && !$decision->isOutage()) {
@@ -83,45 +85,45 @@ final class Announcer
                 app(TestControls::class)->noteDenial($limiter, $outcome->binding());
             }
             $label = self::labelOf($outcome, $subject);
-            $limit = $outcome->binding()->withoutSecrets();
+            $limit = self::withoutSecrets($outcome->binding());
             $decision->report($label);
-            $this->publish(new RateLimitExceeded($limiter, $limit, $request, $decision, $label));
+            self::publish(new RateLimitExceeded($limiter, $limit, $request, $decision, $label));
         }
     }
 
     /** For the replaced RateLimiter, which is not told whom it limits. */
-    public function rateLimiterDenial(Limit $limit, Decision $decision): void
+    public static function rateLimiterDenial(Part $count, Decision $decision, float $seconds): void
     {
         // A listener may use the RateLimiter to throttle its own alerts.
         if (!self::$isDispatching && !$decision->isOutage()) {
             $request = self::routedRequest();
-            $event = new RateLimitExceeded(
-                ReplacedRateLimiter::NAME,
-                $limit,
-                $request,
-                $decision,
-                self::label($request),
-            );
+            $limit = WeirLimit::perSecond($decision->limit, $seconds)->by($count->key);
+            $event = new RateLimitExceeded($count->name, $limit, $request, $decision, self::label($request));
             $decision->report($event->label);
-            $this->publish($event);
+            self::publish($event);
         }
     }
 
-    public function degradation(string $limiter, ?Request $request, Decision $decision): void
+    public static function degradation(string $limiter, ?Request $request, Decision $decision): void
     {
         if ($decision->degraded) {
             FailureLog::write();
-            $this->dispatch(new RateLimitDegraded($limiter, $request, $decision));
+            self::dispatch(new RateLimitDegraded($limiter, $request, $decision));
         }
+    }
+
+    /** Its limit, fit for listeners and logs: the original's key may be an API key. */
+    private static function withoutSecrets(Part $part): Limit
+    {
+        return (clone $part->limit())->by($part->key);
     }
 
     private static function labelOf(Outcome $outcome, mixed $subject): string
     {
-        $request = $subject instanceof Request ? $subject : self::routedRequest();
         foreach ($outcome->parts as $part) {
-            $label = $part->login()?->label($request?->ip());
-            if ($label !== null) {
-                return $label;
+            $key = $part->limit()->key;
+            if ($key instanceof LoginKey) {
+                return $key->label(($subject instanceof Request ? $subject : self::routedRequest())?->ip());
             }
         }
 
@@ -139,23 +141,22 @@ final class Announcer
     /** A command or a queue worker has a made-up request, if any. */
     private static function routedRequest(): ?Request
     {
-        $app = Container::getInstance();
-        $request = $app->bound('request') ? $app->make(Request::class) : null;
+        $request = app()->bound('request') ? app(Request::class) : null;
 
         return $request?->route() === null ? null : $request;
     }
 
-    private function publish(RateLimitExceeded|RateLimitWouldExceed $event): void
+    private static function publish(RateLimitExceeded|RateLimitWouldExceed $event): void
     {
         if (Settings::current()->text('log_channel') !== null) {
             app()->singletonIf(DenialLog::class);
             app(DenialLog::class)->handle($event);
         }
-        $this->dispatch($event);
+        self::dispatch($event);
     }
 
     /** The dispatcher is looked up each time, as Event::fake() and Octane replace it. */
-    private function dispatch(object $event): void
+    private static function dispatch(object $event): void
     {
         $wasDispatching = self::$isDispatching;
         self::$isDispatching = true;

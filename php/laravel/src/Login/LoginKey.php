@@ -4,7 +4,6 @@ declare(strict_types=1);
 
 namespace Weir\Laravel\Login;
 
-use Illuminate\Container\Container;
 use Illuminate\Http\Request;
 use Illuminate\Support\Str;
 use SensitiveParameter;
@@ -12,6 +11,7 @@ use SensitiveParameterValue;
 use Stringable;
 use Weir\Internal;
 use Weir\Laravel\Limits\Keys;
+use Weir\Laravel\Support\Settings;
 
 /**
  * The key of `Limit::byLogin()`: a name at an address. People type passwords as names, so the name leaves the process
@@ -50,6 +50,20 @@ final readonly class LoginKey implements Stringable
         return substr(hash_hmac('sha256', $client, $secret ?? self::secret()), 0, 32);
     }
 
+    /** @return list<string> Under each of APP_PREVIOUS_KEYS. */
+    public function formerDigests(?string $address): array
+    {
+        return array_map(fn(string $key): string => $this->digest($address, $key), Settings::previousKeys());
+    }
+
+    /** Names the latest change of APP_KEY, from which on a login looks at those. Null if there has been none. */
+    public static function rotation(): ?string
+    {
+        $previous = array_filter((array) config('app.previous_keys'));
+
+        return $previous === [] ? null : Internal::digest('rotation' . serialize([config('app.key'), $previous]));
+    }
+
     public function label(?string $address): string
     {
         $name = (string) $this->name->getValue();
@@ -61,7 +75,7 @@ final readonly class LoginKey implements Stringable
     /** For Laravel's own limiter, which stands in where the extension is missing. */
     public function __toString(): string
     {
-        return $this->digest(Container::getInstance()->make(Request::class)->ip());
+        return $this->digest(app(Request::class)->ip());
     }
 
     private static function secret(): string

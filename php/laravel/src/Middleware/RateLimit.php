@@ -11,14 +11,13 @@ use Symfony\Component\HttpFoundation\Response;
 use Symfony\Component\HttpFoundation\StreamedResponse;
 use Throwable;
 use UnitEnum;
+use Weir\Internal\Part;
+use Weir\Internal\Parts;
 use Weir\Laravel\Algorithm;
-use Weir\Laravel\Http\Headers;
 use Weir\Laravel\Http\Refusal;
 use Weir\Laravel\Http\StreamSlots;
 use Weir\Laravel\Limits\Definition;
 use Weir\Laravel\Limits\Outcome;
-use Weir\Laravel\Limits\Part;
-use Weir\Laravel\Limits\Parts;
 use Weir\Laravel\Limits\UnitOfWork;
 use Weir\Laravel\StandIn\StandInServiceProvider;
 use Weir\Laravel\StandIn\Throttle;
@@ -33,7 +32,7 @@ class RateLimit extends ThrottleRequests
 
     /**
      * @internal
-     * @param string $throttle Which of Laravel's two it replaces, as Definition names them.
+     * @param string $throttle Which of Laravel's two it replaces.
      */
     public static function replacing(string $throttle): self
     {
@@ -102,15 +101,13 @@ class RateLimit extends ThrottleRequests
             return $next($request);
         }
         $outcome = Outcome::attempt($definition, $parts);
-        $unit->add($outcome, isOwn: true);
-        $unit->enter($request, $parts);
+        $unit->enter($request, $outcome);
         try {
             $outcome->announce($request);
-            $response = $outcome->decision->allowed
-                ? $next($request)
-                : throw Refusal::of($outcome->afterListeners(), $request);
+            $response = $outcome->decision->allowed ? $next($request) : throw Refusal::of($outcome, $request);
             if ($response instanceof Response) {
-                Headers::put($response, $outcome, $outcome->judge($response), $outer);
+                $outcome->judge($response);
+                self::showTightest($response, $parts, $outer);
             }
         } catch (Throwable $failure) {
             $outcome->decision->release();
@@ -120,17 +117,18 @@ class RateLimit extends ThrottleRequests
         } finally {
             $unit->leave();
         }
-        if ($response instanceof StreamedResponse && $outcome->holdsSlots()) {
+        if ($outcome->holdsSlots && $response instanceof StreamedResponse) {
             StreamSlots::releaseAfter($response, $outcome->decision);
         }
 
         return $response;
     }
 
-    /** Laravel calls this once the response has been sent. */
-    public function terminate(Request $request): void
+    /** @internal Whether `throttle` does. Early releases of Laravel 10 always do. */
+    public static function hashesKeys(): bool
     {
-        UnitOfWork::current()->terminate($request);
+        // @mago-expect analysis:redundant-null-coalesce
+        return self::$shouldHashKeys ?? true;
     }
 
     /**
@@ -143,6 +141,25 @@ class RateLimit extends ThrottleRequests
         return $this->caller === Definition::WEIR
             ? Definition::parse($arguments)
             : new Definition($arguments, $this->caller);
+    }
+
+    /**
+     * An inner middleware's headers stay if it denied the request, or if its limit is tighter.
+     *
+     * @param list<Part> $parts
+     * @param list<Part> $outer Those that the route's earlier middleware have charged.
+     */
+    private static function showTightest(Response $response, array $parts, array $outer): void
+    {
+        $inner = $response->headers->get('X-RateLimit-Remaining');
+        if ($inner !== null && ($response->getStatusCode() === 429 || $response->headers->has('Retry-After'))) {
+            return;
+        }
+        $headers = Parts::headers($parts, $outer, $inner === null ? null : (int) $inner);
+        if ($headers !== [] && $inner !== null) {
+            $response->headers->remove('X-RateLimit-Resource');
+        }
+        $response->headers->add($headers);
     }
 
     /** @param list<string> $arguments */

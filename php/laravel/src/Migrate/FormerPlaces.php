@@ -6,8 +6,9 @@ namespace Weir\Laravel\Migrate;
 
 use WeakMap;
 use Weir\Laravel\Store\Prefix;
+use Weir\Laravel\Store\Setup;
 use Weir\Laravel\Store\Stores;
-use Weir\Laravel\Support\Settings;
+use Weir\Laravel\Support\Internals;
 use Weir\Store;
 
 /**
@@ -15,55 +16,45 @@ use Weir\Store;
  * uses `default`, and each of APP_PREVIOUS_KEYS once made its prefix.
  *
  * @internal
+ * @psalm-type Places = array{latest: list<Store>, older: list<Store>, ofEarlierReleases: list<Store|null>}
  */
 final class FormerPlaces
 {
-    /** @var WeakMap<Store, self>|null */
+    /** @var WeakMap<Store, Places>|null */
     private static ?WeakMap $known = null;
 
-    /** @var list<Store> Those that the present one has taken over from. */
-    public array $latest = [];
-    /** @var list<Store> Those whose use may have been carried into one of the latest already. */
-    public array $older = [];
-    /** @var list<Store|null> Where a release with other names may have counted. Null is the present one. */
-    public array $ofEarlierReleases = [null];
-
-    public static function of(Store $store): self
+    /** @return Places For the store that `Stores` has just given. Null stands for that one. */
+    public static function of(Store $store): array
     {
         self::$known ??= new WeakMap();
 
-        return self::$known[$store] ??= new self($store);
+        return self::$known[$store] ??= self::find(app(Stores::class));
     }
 
-    private function __construct(Store $store)
+    /** @return Places */
+    private static function find(Stores $stores): array
     {
-        $place = Stores::placeOf($store);
-        if ($place === null) {
-            return;
+        $places = ['latest' => [], 'older' => [], 'ofEarlierReleases' => [null]];
+        [$server, $ending, $config] = [
+            $stores->place['server'] ?? null,
+            $stores->place['tenantEnding'] ?? '',
+            Internals::config(),
+        ];
+        if ($server === null) {
+            return $places;
         }
-        $cache = $place->avoidedConnection;
-        if ($cache !== null) {
-            $this->ofEarlierReleases = $this->latest = [$place->open(Prefix::current(), $cache)];
+        $ofCache = $server['avoided'] === null ? null : Setup::connection($config, $server['avoided']);
+        if ($ofCache !== null) {
+            $places['ofEarlierReleases'] = $places['latest'] = [Stores::open($ofCache, Prefix::of($config) . $ending)];
         }
-        foreach (self::previousPrefixes() as $age => $prefix) {
-            $former = $place->open($prefix);
-            $age === 0 ? ($this->latest[] = $former) : ($this->older[] = $former);
-            $this->ofEarlierReleases[] = $cache === null ? $former : ($this->older[] = $place->open($prefix, $cache));
-        }
-    }
-
-    /** @return list<string> */
-    private static function previousPrefixes(): array
-    {
-        if (Settings::current()->text('prefix') !== null) {
-            return [];
-        }
-        $config = Settings::config();
-        $prefixes = [];
-        foreach (array_filter((array) ($config['app']['previous_keys'] ?? [])) as $key) {
-            $prefixes[] = Prefix::ofKey($config, trim((string) $key));
+        foreach (Prefix::previous($config) as $age => $prefix) {
+            $former = $places[$age === 0 ? 'latest' : 'older'][] = Stores::open($server, $prefix . $ending);
+            if ($ofCache !== null) {
+                $former = $places['older'][] = Stores::open($ofCache, $prefix . $ending);
+            }
+            $places['ofEarlierReleases'][] = $former;
         }
 
-        return array_values(array_diff(array_unique($prefixes), [Prefix::current()]));
+        return $places;
     }
 }

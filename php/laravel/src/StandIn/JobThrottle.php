@@ -9,7 +9,7 @@ use Illuminate\Queue\Middleware\RateLimited as LaravelRateLimited;
 use Illuminate\Support\InteractsWithTime;
 use Weir\Laravel\Jobs\RateLimited;
 use Weir\Laravel\Limits\Definition;
-use Weir\Laravel\Support\Settings;
+use Weir\Laravel\Store\Stores;
 
 /**
  * Runs a job's limiter on Laravel's own job middleware.
@@ -32,7 +32,9 @@ final class JobThrottle extends LaravelRateLimited
     {
         MissingExtension::warnOnce();
 
-        return $this->definition->isShadow || Settings::limitsAreOff() ? $next($job) : $this->handle($job, $next);
+        return ($this->definition->options['isShadow'] ?? false) || app(Stores::class)->limitsAreOff
+            ? $next($job)
+            : $this->handle($job, $next);
     }
 
     /**

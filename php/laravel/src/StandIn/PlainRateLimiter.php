@@ -14,11 +14,9 @@ use Symfony\Component\HttpFoundation\Response;
 use UnitEnum;
 use Weir\Laravel\Cache\GuardedRateLimiter;
 use Weir\Laravel\Limit;
-use Weir\Laravel\Limits\ClientAddress;
 use Weir\Laravel\Limits\Definition;
 use Weir\Laravel\Limits\Keys;
-use Weir\Laravel\Limits\Part;
-use Weir\Laravel\Support\Settings;
+use Weir\Laravel\Store\Stores;
 
 /**
  * Laravel's own limiter, which shows Laravel's middleware only the limits that it can keep. Not final, as
@@ -47,7 +45,7 @@ class PlainRateLimiter extends GuardedRateLimiter
     public function tooManyAttempts(#[SensitiveParameter] mixed $key, mixed $maxAttempts): bool
     {
         // @mago-expect analysis:mixed-argument
-        return !Settings::limitsAreOff() && parent::tooManyAttempts((string) $key, $maxAttempts);
+        return !app(Stores::class)->limitsAreOff && parent::tooManyAttempts((string) $key, $maxAttempts);
     }
 
     private static function plain(mixed $given): mixed
@@ -59,24 +57,14 @@ class PlainRateLimiter extends GuardedRateLimiter
         foreach (is_iterable($given) ? $given : Arr::wrap($given) as $limit) {
             if (!$limit instanceof Limit) {
                 $limits[] = $limit;
-            } elseif (!$limit->isShadow && $limit->period === null && $limit->holdSeconds === null) {
-                $limits[] = self::withOwnKey($limit);
+            } elseif (array_filter(Arr::only($limit->options, ['isShadow', 'period', 'holdSeconds'])) === []) {
+                // Weir's limits may have equal keys and still count apart, which Laravel 10's cannot.
+                $key = implode('|', [$limit->name, Definition::secondsOf($limit), Keys::text($limit->key)]);
+                $limits[] = (clone $limit)->by($key);
             }
         }
         $limits = array_filter($limits, static fn(mixed $limit): bool => !$limit instanceof Unlimited);
 
         return $limits === [] ? LaravelLimit::none() : array_values($limits);
-    }
-
-    /** Weir's limits may have equal keys and still count apart, which Laravel 10's cannot. */
-    private static function withOwnKey(Limit $limit): Limit
-    {
-        $key = match (true) {
-            $limit->key instanceof UnitEnum => Definition::nameOf($limit->key),
-            $limit->key instanceof ClientAddress => (string) $limit->key,
-            default => Keys::text($limit->key),
-        };
-
-        return (clone $limit)->by(implode('|', [$limit->name, Part::windowOf($limit), $key]));
     }
 }

@@ -8,7 +8,7 @@ use Closure;
 use Illuminate\Http\Request;
 use Illuminate\Routing\Middleware\ThrottleRequests;
 use Weir\Laravel\Limits\Definition;
-use Weir\Laravel\Support\Settings;
+use Weir\Laravel\Store\Stores;
 
 /**
  * Runs a route's limiter on Laravel's own middleware.
@@ -24,7 +24,7 @@ final class Throttle extends ThrottleRequests
         MissingExtension::warnOnce();
         $this->definition = $definition;
 
-        return $definition->isShadow || Settings::limitsAreOff()
+        return ($definition->options['isShadow'] ?? false) || app(Stores::class)->limitsAreOff
             ? $next($request)
             : $this->handle($request, $next, ...$definition->positional);
     }

@@ -5,7 +5,7 @@ declare(strict_types=1);
 namespace Weir\Laravel\Store;
 
 use Weir\FixedWindowLimiter;
-use Weir\Laravel\Support\Settings;
+use Weir\Laravel\Support\Internals;
 use Weir\OnFailure;
 use Weir\Store;
 
@@ -19,7 +19,7 @@ final class CacheDatabase
     public static function warning(Store $store): ?string
     {
         $about = $store->describe();
-        $connection = Tenant::connectionOf(Tenant::cache(Settings::config(), ''));
+        $connection = Tenant::connectionOf(Tenant::cache(Internals::config(), ''));
         // A cache that Weir cannot reach is not where Weir's keys are.
         $isShared =
             !$about['hostOnly']
@@ -40,8 +40,7 @@ final class CacheDatabase
     /** One database has many spellings, so this leaves a mark through Weir's connection and looks through the other. */
     private static function isOn(Store $store, string $connection): bool
     {
-        $server = Connections::server(Settings::config(), $connection);
-        $other = new Store(...$server, prefix: $store->describe()['prefix']);
+        $other = Stores::open(Setup::connection(Internals::config(), $connection), $store->describe()['prefix']);
         $key = 'status-' . bin2hex(random_bytes(8));
         (new FixedWindowLimiter($store, 1, 1, onFailure: OnFailure::Throw))->block($key, 5);
 

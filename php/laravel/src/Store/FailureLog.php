@@ -4,8 +4,12 @@ declare(strict_types=1);
 
 namespace Weir\Laravel\Store;
 
+use Closure;
+use Weir\Internal\Part;
+use Weir\Laravel\Support\Internals;
 use Weir\SlidingWindowLimiter;
 use Weir\Store;
+use Weir\StoreException;
 
 /**
  * Tells the application's log that the store does not work.
@@ -19,7 +23,7 @@ final class FailureLog
     {
         // Neither a full disk nor a store that cannot be made may turn a degraded decision into a 500.
         rescue(static function (): void {
-            $lines = Stores::latest()?->store->warnings() ?? [];
+            $lines = (app(Stores::class)->place['store'] ?? null)?->warnings() ?? [];
             $store = Stores::current();
             $lines = [...$lines, ...$store->warnings()];
             $url = $store->describe()['url'];
@@ -32,10 +36,32 @@ final class FailureLog
         }, report: false);
     }
 
+    /**
+     * Changes each part by itself, as each has its own failure policy.
+     *
+     * @param list<Part> $parts
+     * @param Closure(Part): mixed $change
+     * @return bool False if the store is away, unless the policy is to throw.
+     */
+    public static function unlessAway(array $parts, Closure $change): bool
+    {
+        $isDone = true;
+        foreach ($parts as $part) {
+            try {
+                $change($part);
+            } catch (StoreException $failure) {
+                self::write();
+                $isDone = $part->throwsOnFailure ? throw $failure : false;
+            }
+        }
+
+        return $isDone;
+    }
+
     /** For limits on log lines: on this host, whose disk they protect, and under a prefix that shows in no counter. */
     public static function store(): Store
     {
-        $prefix = Prefix::current() . 'log:';
+        $prefix = Prefix::of(Internals::config()) . 'log:';
 
         return app()->runningInConsole() && app()->runningUnitTests()
             ? TestStores::make($prefix)

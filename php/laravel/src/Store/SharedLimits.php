@@ -44,9 +44,14 @@ final class SharedLimits
         return array_intersect($classes, self::HOST_ONLY) === [] ? "the RateLimiter's {$classes[0]}" : null;
     }
 
-    /** A developer's machine is one host, so a fresh clone runs before anyone has named a store. */
-    public static function refuse(?string $sharedThrough): void
+    /**
+     * A developer's machine is one host, so a fresh clone runs before anyone has named a store.
+     *
+     * @param array<array-key, mixed> $config All of it.
+     */
+    public static function refuse(#[SensitiveParameter] array $config, ?CacheStore $inUse, bool $isRedisVariant): void
     {
+        $sharedThrough = $isRedisVariant ? "Laravel's Redis middleware" : self::through($config, $inUse);
         if ($sharedThrough !== null && !app()->isLocal()) {
             throw new ConfigurationException(
                 "Your hosts share limits through {$sharedThrough}, but Weir would count on each by itself. Name a store: "

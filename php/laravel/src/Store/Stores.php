@@ -7,33 +7,43 @@ namespace Weir\Laravel\Store;
 use Closure;
 use Illuminate\Cache\RateLimiter;
 use Illuminate\Contracts\Cache\Repository as Cache;
-use Illuminate\Contracts\Foundation\Application;
+use Illuminate\Contracts\Cache\Store as CacheStore;
 use Illuminate\Contracts\Redis\Factory as Redis;
 use SensitiveParameter;
-use Weir\Internal;
+use ValueError;
+use Weir\Internal\Parts;
 use Weir\Laravel\StandIn\MissingExtension;
 use Weir\Laravel\Support\Internals;
-use Weir\Laravel\Support\Settings;
 use Weir\Store;
 
 /**
  * The store for the tenant and the settings of this moment. Ask for each decision: a worker may serve many.
  *
  * @internal
+ * @psalm-import-type Prepared from Setup
+ * @psalm-import-type Server from Setup
+ * @psalm-type Place = array{store: Store, server: Server|null, tenantEnding: string, isNew: bool}
  */
 final class Stores
 {
+    /** The key under which a cached configuration has what `Setup` has worked out. */
+    public const PREPARED = 'weir-prepared';
     private const MOST_KEPT = 256;
 
-    private ?Closure $binding = null;
-    private ?Settings $settings = null;
-    /** @var list<mixed> What the places were made with, besides those settings. */
-    private array $premises = [];
-    private ?TestStores $forTests = null;
+    /** What the provider has bound `Weir\Store` to. */
+    public ?Closure $binding = null;
+    public bool $isInConsole = false;
+    /** Whether an application's test has called `Weir::disable()`. */
+    public bool $limitsAreOff = false;
+    /** @var Prepared As of the store that was last given. */
+    public array $setup;
+    /** @var Place|null Where that store is, unless the application has bound it. One that `isNew` has no former counts. */
+    public ?array $place = null;
+
     private ?Tenant $tenants = null;
+    private ?TestStores $forTests = null;
     /** @var array<string, Place> By tenant. */
     private array $places = [];
-    private ?Place $latest = null;
 
     /** @param array<array-key, mixed> $loaded All of the configuration, before any tenant has changed it. */
     public function __construct(
@@ -41,143 +51,113 @@ final class Stores
         private readonly array $loaded,
     ) {}
 
-    public function bindIn(Application $app): void
-    {
-        $app->instance(self::class, $this);
-        $app->bind(Store::class, $this->binding = fn(): Store => $this->place()->store);
-        if (PHP_SAPI === 'cli') {
-            $app->booted(Connections::prepare(...));
-        }
-    }
-
-    /** An application may bind its own, also for one request. */
     public static function current(): Store
     {
-        $stores = Internals::service(self::class);
-
-        return Internals::isBoundTo(Store::class, $stores->binding) ? $stores->place()->store : app(Store::class);
-    }
-
-    /**
-     * As `current`, for a limit that Laravel would have kept in its cache.
-     *
-     * @param bool $isRedisVariant That middleware counts on the default connection, whatever the cache is.
-     */
-    public static function forThrottle(bool $isRedisVariant): Store
-    {
-        $stores = Internals::service(self::class);
-        if (!Internals::isBoundTo(Store::class, $stores->binding)) {
-            return app(Store::class);
-        }
-        $place = $stores->place($isRedisVariant);
-        if ($place->isHostOnlyByDefault) {
-            SharedLimits::refuse($isRedisVariant ? "Laravel's Redis middleware" : $place->sharedThrough);
-        }
-
-        return $place->store;
-    }
-
-    /** That of the configured store that was last asked for. */
-    public static function latest(): ?Place
-    {
-        return Internals::service(self::class)->latest;
-    }
-
-    /** Null for a store that the application has bound. */
-    public static function placeOf(Store $store): ?Place
-    {
-        $place = self::latest();
-
-        return $place?->store === $store ? $place : null;
-    }
-
-    /** Whether a limit with this window may have use under a former name, prefix or connection. */
-    public static function looksBack(Store $store, float $windowSeconds): bool
-    {
-        // A yearly quota's window is that of a common year.
-        return !(self::placeOf($store)->isNew ?? false) && Internal::carriesOver($store, 1.01 * $windowSeconds);
-    }
-
-    /** Whether it may have use under a key that was made from one of APP_PREVIOUS_KEYS. */
-    public static function looksBeforeRotation(Store $store, float $windowSeconds): bool
-    {
-        $previous = array_filter((array) config('app.previous_keys'));
-
-        return (
-            $previous !== []
-            && Internal::carriesOver(
-                $store,
-                1.01 * $windowSeconds,
-                Internal::digest('rotation' . serialize([config('app.key'), $previous])),
-            )
-        );
+        return Internals::service(self::class)->store();
     }
 
     public static function requireExtension(): void
     {
-        if (!class_exists(Internal::class)) {
+        if (!class_exists(Parts::class)) {
             throw MissingExtension::refusal();
         }
     }
 
-    private function place(bool $forRedisThrottle = false): Place
+    /**
+     * @param array<array-key, mixed> $config All of it.
+     * @return array<array-key, mixed> All that `Setup` goes by.
+     */
+    public static function premises(#[SensitiveParameter] array $config): array
     {
-        $config = Settings::config();
-        $settings = Settings::in($config);
-        $premises = [
+        $key = $config['app']['key'] ?? '';
+
+        return [
+            $config['weir'] ?? null,
+            $config['cache'] ?? null,
             $config['database']['redis'] ?? null,
             $config['app']['name'] ?? null,
-            $config['app']['key'] ?? null,
+            $key === '' ? base_path() : $key,
+            ini_get('openssl.cafile'),
+            ini_get('openssl.capath'),
         ];
-        // PHP compares an array with an unchanged copy in one step.
-        if ($settings !== $this->settings || $premises !== $this->premises) {
-            self::requireExtension();
-            $this->settings = $settings;
-            $this->premises = $premises;
-            $this->places = [];
-            // Never behind a web server, where a store that ends with the request would limit nothing.
-            $this->forTests ??= app()->runningInConsole() && app()->runningUnitTests() ? new TestStores() : null;
-        } elseif (count($this->places) > self::MOST_KEPT) {
-            $this->places = [];
-        }
+    }
 
+    /** @param Server $server */
+    public static function open(#[SensitiveParameter] array $server, string $prefix): Store
+    {
+        try {
+            return new Store($server['url'], $prefix, null, ...$server['arguments']);
+        } catch (ValueError $refusal) {
+            throw Setup::namingVariables($refusal);
+        }
+    }
+
+    /**
+     * @param bool $isForThrottle Whether it is for a limit that Laravel would have kept in its cache.
+     * @param bool $isRedisVariant That middleware counts on the default connection, whatever the cache is.
+     * @param bool $mayBeBound An application may bind its own, also for one request.
+     */
+    public function store(bool $isForThrottle = false, bool $isRedisVariant = false, bool $mayBeBound = true): Store
+    {
+        $config = Internals::config();
+        $premises = self::premises($config);
+        /** @var Prepared|null $setup */
+        $setup = $this->setup ?? $this->loaded[self::PREPARED] ?? null;
+        if ($setup === null || $premises !== $setup['premises']) {
+            [$setup, $this->places] = [Setup::of($config), []];
+        }
+        // PHP compares an array with an unchanged copy in one step, but not with the cached configuration's own.
+        $setup['premises'] = $premises;
+        $this->setup = $setup;
+        if ($mayBeBound && !Internals::isBoundTo(Store::class, $this->binding)) {
+            $this->place = null;
+
+            return app(Store::class);
+        }
         // A test's mock has none.
         $cache = Internals::read(RateLimiter::class, 'cache', Internals::service(RateLimiter::class));
         $cache = $cache instanceof Cache ? $cache->getStore() : null;
-        $tenant = '';
-        $connection = null;
-        if (!$settings->flag('tenants', true)) {
-            $config['cache'] = $this->loaded['cache'] ?? [];
-        } elseif ($forRedisThrottle) {
-            $tenant = ($this->tenants ??= new Tenant($this->loaded))->ofRedis(app(Redis::class), 'default');
-        } elseif ($cache !== null) {
-            $tenants = $this->tenants ??= new Tenant($this->loaded);
-            $connection = $tenants->connection($cache);
-            $tenant = $tenants->ofCache($cache, $connection);
-            // Weir follows a tenant to its connection. In a store that is named, only the prefix can set it apart.
-            if ($connection !== null && $connection !== $tenants->loadedConnection && $this->hasOneStore($settings)) {
-                $tenant .= "connection {$connection}\0";
-            }
-        }
-        if ($this->forTests !== null) {
-            return $this->latest = new Place($settings, $config, $this->loaded, $tenant, $cache, null, $this->forTests);
+        $place = $this->place = $this->ofTenant($cache, $isRedisVariant);
+        if (($place['server']['isHostOnlyByDefault'] ?? false) && ($isForThrottle || $setup['replacesLaravels'])) {
+            SharedLimits::refuse($config, $cache, $isRedisVariant);
         }
 
-        return $this->latest =
-            $this->places["{$tenant}{$connection}"] ??= new Place(
-                $settings,
-                $config,
-                $this->loaded,
-                $tenant,
-                $cache,
-                $connection,
-            );
+        return $place['store'];
     }
 
-    /** Whether all tenants count in one place, whatever their caches' connections. */
-    private function hasOneStore(Settings $settings): bool
+    /** @return Place */
+    private function ofTenant(?CacheStore $cache, bool $isRedisVariant): array
     {
-        return $this->forTests !== null || ($settings->text('url') ?? $settings->text('connection')) !== null;
+        $setup = $this->setup;
+        // Never behind a web server, where a store that ends with the request would limit nothing.
+        $isInTest = $this->isInConsole && app()->runningUnitTests();
+        $tenant = '';
+        $connection = null;
+        if ($setup['hasTenants'] && $isRedisVariant) {
+            $tenant = ($this->tenants ??= new Tenant($this->loaded))->ofRedis(app(Redis::class), 'default');
+        } elseif ($setup['hasTenants'] && $cache !== null) {
+            $connection = ($this->tenants ??= new Tenant($this->loaded))->connection($cache);
+            $tenant = $this->tenants->ofCache($cache, $connection, $isInTest || $setup['hasOneStore']);
+        }
+        if (isset($this->places["{$tenant}{$connection}"]) && !$isInTest) {
+            return $this->places["{$tenant}{$connection}"];
+        }
+        $ending = $tenant === '' ? '' : substr(hash('sha256', $tenant), 0, 16) . ':';
+        if ($isInTest) {
+            $store = ($this->forTests ??= new TestStores())->get($setup['prefix'] . $ending, $cache);
+
+            return ['store' => $store, 'server' => null, 'tenantEnding' => $ending, 'isNew' => true];
+        }
+        $server = $setup['servers'][(string) $connection] ?? Setup::server($this->loaded, $connection);
+        $store = self::open($server, $setup['prefix'] . $ending);
+        $this->places = count($this->places) < self::MOST_KEPT ? $this->places : [];
+
+        return $this->places["{$tenant}{$connection}"] = [
+            'store' => $store,
+            'server' => $server,
+            'tenantEnding' => $ending,
+            'isNew' => $setup['isNew'],
+        ];
     }
 
     /** @return array<never, never> */

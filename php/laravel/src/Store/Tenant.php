@@ -13,7 +13,6 @@ use Illuminate\Redis\RedisManager;
 use Illuminate\Support\Arr;
 use SensitiveParameter;
 use Weir\Laravel\Support\Internals;
-use Weir\Laravel\Support\Settings;
 
 /**
  * Tells tenants apart as Laravel's own limiter does: by where its cache keeps keys just now. That is compared with the
@@ -33,7 +32,7 @@ final class Tenant
     private readonly array $cache;
     private readonly string $cachePrefix;
     /** Its Redis connection, as it was loaded. */
-    public readonly string $loadedConnection;
+    private readonly string $loadedConnection;
 
     /** @param array<array-key, mixed> $loaded All of the configuration. */
     public function __construct(
@@ -95,33 +94,31 @@ final class Tenant
         // A RateLimiter that the application has bound to another of its caches is no tenant's.
         $isAnotherCaches = in_array($name, array_column($caches, 'connection'), strict: true);
 
-        return $isAnotherCaches && $name !== (self::limiterCache(Settings::config())['connection'] ?? null)
+        return $isAnotherCaches && $name !== (self::limiterCache(Internals::config())['connection'] ?? null)
             ? null
             : $name;
     }
 
     /**
      * @param string|null $connection What `connection` gives.
+     * @param bool $hasOneStore Weir follows a tenant to its connection, but in a named store only a prefix sets it apart.
      * @return string Empty if there is none.
      */
-    public function ofCache(CacheStore $cache, ?string $connection): string
+    public function ofCache(CacheStore $cache, ?string $connection, bool $hasOneStore): string
     {
         // Laravel 10 adds a colon, and some stores take no prefix.
         // @mago-expect analysis:redundant-null-coalesce
         $prefix = rtrim($cache->getPrefix() ?? '', ':');
+        $tenant = $prefix === '' || $prefix === $this->cachePrefix ? '' : "cache {$prefix}\0";
+        $tenant .= match (true) {
+            $cache instanceof RedisStore => $this->ofRedis($cache->getRedis(), $this->loadedConnection, $connection),
+            $cache instanceof DatabaseStore => $this->ofDatabase($cache),
+            $cache instanceof FileStore => $this->ofFolder($cache->getDirectory()),
+            default => '',
+        };
+        $hasMoved = $connection !== null && $connection !== $this->loadedConnection;
 
-        return (
-            ($prefix === '' || $prefix === $this->cachePrefix ? '' : "cache {$prefix}\0") . match (true) {
-                $cache instanceof RedisStore => $this->ofRedis(
-                    $cache->getRedis(),
-                    $this->loadedConnection,
-                    $connection,
-                ),
-                $cache instanceof DatabaseStore => $this->ofDatabase($cache),
-                $cache instanceof FileStore => $this->ofFolder($cache->getDirectory()),
-                default => '',
-            }
-        );
+        return $hasMoved && $hasOneStore ? "{$tenant}connection {$connection}\0" : $tenant;
     }
 
     /** It opens no connection. */

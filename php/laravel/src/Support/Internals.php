@@ -6,6 +6,7 @@ namespace Weir\Laravel\Support;
 
 use Closure;
 use Illuminate\Container\Container;
+use Illuminate\Contracts\Config\Repository as Config;
 use Illuminate\Foundation\Application;
 use Illuminate\Routing\Router;
 use ReflectionException;
@@ -29,28 +30,41 @@ abstract class Internals extends Container
      */
     public static function service(string $name): mixed
     {
-        $app = Container::getInstance();
-
         /** @var T */
-        return $app->instances[$name] ?? $app->make($name);
+        return self::$instance->instances[$name] ?? app($name);
+    }
+
+    /** @return array<array-key, mixed> All of the application's. */
+    public static function config(): array
+    {
+        /** @var Config $config */
+        $config = self::$instance->instances['config'] ?? app('config');
+
+        return $config->all();
     }
 
     /** What the container has made or been given under this name, if anything. */
     public static function made(string $name): ?object
     {
-        return Container::getInstance()->instances[$name] ?? null;
+        return self::$instance->instances[$name] ?? null;
     }
 
-    /** `singletonIf` for a class of Laravel's, in a tenth of the time. */
-    public static function shareIf(string $class, Closure $maker): void
+    /** `instance`, without a word to those who listen for it. */
+    public static function keep(string $name, object $object): void
     {
-        Container::getInstance()->bindings[$class] ??= ['concrete' => $maker, 'shared' => true];
+        self::$instance->instances[$name] = $object;
+    }
+
+    /** `bindIf`, in a tenth of the time. */
+    public static function bindLightly(string $class, Closure $maker, bool $isShared): void
+    {
+        self::$instance->bindings[$class] ??= ['concrete' => $maker, 'shared' => $isShared];
     }
 
     /** `rebinding`, which would also make what is bound now. */
     public static function whenRebound(string $name, Closure $callback): void
     {
-        Container::getInstance()->reboundCallbacks[$name][] = $callback;
+        self::$instance->reboundCallbacks[$name][] = $callback;
     }
 
     /** `prependToMiddlewarePriority`, which would also overwrite what other packages have told the router. */
@@ -67,7 +81,7 @@ abstract class Internals extends Container
     /** Whether the container would make this with that closure and nothing else. */
     public static function isBoundTo(string $name, ?Closure $maker): bool
     {
-        $app = Container::getInstance();
+        $app = self::$instance;
 
         return (
             ($app->instances[$name] ?? $app->aliases[$name] ?? $app->extenders[$name] ?? null) === null

@@ -5,12 +5,10 @@ declare(strict_types=1);
 namespace Weir\Laravel\Support;
 
 use BackedEnum;
-use Illuminate\Container\Container;
-use Illuminate\Contracts\Config\Repository as Config;
 use SensitiveParameter;
+use SensitiveParameterValue;
 use Weir\Laravel\Algorithm;
 use Weir\Laravel\ConfigurationException;
-use Weir\Laravel\Testing\TestControls;
 use Weir\OnFailure;
 
 /**
@@ -19,61 +17,32 @@ use Weir\OnFailure;
  *
  * @internal
  */
-final class Settings
+final readonly class Settings
 {
-    private static ?self $current = null;
+    private SensitiveParameterValue $values;
 
-    private ?Algorithm $algorithm = null;
-    private ?OnFailure $onFailure = null;
+    /** @param array<array-key, mixed> $config All of the application's. */
+    public function __construct(#[SensitiveParameter] array $config)
+    {
+        $this->values = new SensitiveParameterValue((array) ($config['weir'] ?? []));
+    }
 
-    /** @param array<array-key, mixed> $values */
-    private function __construct(
-        #[SensitiveParameter]
-        private readonly array $values,
-    ) {}
-
-    /** Ask for each decision: a running worker's settings may change. */
     public static function current(): self
     {
-        return self::in(self::config());
+        return new self(Internals::config());
     }
 
-    /** @return array<array-key, mixed> All of the application's. */
-    public static function config(): array
+    /** @return list<string> APP_PREVIOUS_KEYS. */
+    public static function previousKeys(): array
     {
-        /** @var Config $config */
-        $config = Internals::service('config');
+        $keys = array_filter((array) config('app.previous_keys'));
 
-        return $config->all();
-    }
-
-    /**
-     * The same object for as long as they stay the same.
-     *
-     * @param array<array-key, mixed> $config All of it.
-     */
-    public static function in(#[SensitiveParameter] array $config): self
-    {
-        $values = (array) ($config['weir'] ?? []);
-
-        if (self::$current === null || self::$current->values !== $values) {
-            self::$current = new self($values);
-        }
-
-        return self::$current;
-    }
-
-    /** Whether an application's test has called `Weir::disable()`. */
-    public static function limitsAreOff(): bool
-    {
-        $app = Container::getInstance();
-
-        return $app->resolved(TestControls::class) && $app->make(TestControls::class)->limitsAreOff;
+        return array_values(array_map(static fn(mixed $key): string => trim((string) $key), $keys));
     }
 
     public function text(string $key): ?string
     {
-        $text = isset($this->values[$key]) ? trim($this->secret($key)) : '';
+        $text = trim($this->secret($key));
 
         return $text === '' ? null : $text;
     }
@@ -81,52 +50,49 @@ final class Settings
     /** As `text`, but spaces count. */
     public function secret(string $key): string
     {
-        $value = $this->values[$key] ?? '';
-        if (!is_scalar($value)) {
-            throw self::refusal("weir.{$key}", 'a string', $value);
-        }
+        $value = $this->value($key) ?? '';
 
-        return (string) $value;
+        return is_scalar($value) ? (string) $value : throw self::refusal("weir.{$key}", 'a string', $value);
     }
 
     /** @return array<array-key, mixed> */
     public function options(string $key): array
     {
-        $value = $this->values[$key] ?? [];
+        $value = $this->value($key) ?? [];
 
         return is_array($value) ? $value : throw self::refusal("weir.{$key}", 'an array', $value);
     }
 
     public function flag(string $key, bool $default = false): bool
     {
-        $value = $this->values[$key] ?? $default;
+        $value = $this->value($key);
         if (is_bool($value)) {
             return $value;
         }
-        $text = $this->text($key);
 
-        return $text === null ? $default : self::isOn("weir.{$key}", $text);
+        return $this->text($key) === null ? $default : self::isOn("weir.{$key}", $this->secret($key));
     }
 
     public function number(string $key, float $default): float
     {
-        $value = $this->values[$key] ?? $default;
-        if (is_float($value)) {
-            return $value;
-        }
         $value = $this->text($key) ?? $default;
 
         return is_numeric($value) ? (float) $value : throw self::refusal("weir.{$key}", 'a number', $value);
     }
 
-    public function onFailure(): OnFailure
+    public function onFailure(): string
     {
-        return $this->onFailure ??= $this->enum('on_failure', OnFailure::Local);
+        return self::choice('weir.on_failure', $this->text('on_failure') ?? 'local', OnFailure::cases());
     }
 
-    public function algorithm(): Algorithm
+    public function algorithm(): string
     {
-        return $this->algorithm ??= $this->enum('algorithm', Algorithm::SlidingWindow);
+        return self::choice('weir.algorithm', $this->text('algorithm') ?? 'sliding-window', Algorithm::cases());
+    }
+
+    public function replacesLaravels(): bool
+    {
+        return $this->flag('replace_throttle') || $this->flag('replace_rate_limiter');
     }
 
     public static function isOn(string $subject, string $text): bool
@@ -137,32 +103,24 @@ final class Settings
     }
 
     /**
-     * `Token_Bucket`, `token bucket` and `tokenBucket` all mean `token-bucket`.
+     * `Token_Bucket`, `token bucket` and `tokenBucket` all give `token-bucket`.
      *
-     * @template T of BackedEnum
-     * @param list<T> $cases
-     * @return T
+     * @param list<BackedEnum> $cases
      */
-    public static function choice(string $subject, string $text, array $cases): BackedEnum
+    public static function choice(string $subject, string $text, array $cases): string
     {
         $names = array_map(static fn(BackedEnum $case): string => (string) $case->value, $cases);
         $plain = static fn(string $name): string => str_replace(['-', '_', ' '], '', strtolower(trim($name)));
-        $index = array_search($plain($text), array_map($plain, $names), strict: true);
+        $byPlain = array_combine(array_map($plain, $names), $names);
 
-        return $index === false
-            ? throw self::refusal($subject, 'one of ' . implode(', ', $names), $text)
-            : $cases[$index];
+        return $byPlain[$plain($text)] ?? throw self::refusal($subject, 'one of ' . implode(', ', $names), $text);
     }
 
     public static function whole(string $subject, string $text): int
     {
-        return (
-            filter_var($text, FILTER_VALIDATE_INT, FILTER_NULL_ON_FAILURE) ?? throw self::refusal(
-                $subject,
-                'a whole number',
-                $text,
-            )
-        );
+        $whole = filter_var($text, FILTER_VALIDATE_INT, FILTER_NULL_ON_FAILURE);
+
+        return $whole ?? throw self::refusal($subject, 'a whole number', $text);
     }
 
     public static function refusal(string $subject, string $expected, mixed $given): ConfigurationException
@@ -172,26 +130,10 @@ final class Settings
         return new ConfigurationException("Weir needs {$subject} to be {$expected}, not [{$shown}].");
     }
 
-    /**
-     * @template T of BackedEnum
-     * @param T $default
-     * @return T
-     */
-    private function enum(string $key, BackedEnum $default): BackedEnum
+    private function value(string $key): mixed
     {
-        $value = $this->values[$key] ?? $default->value;
-        if ($value === $default->value) {
-            return $default;
-        }
-        $text = $value instanceof BackedEnum ? (string) $value->value : $this->text($key);
+        $value = $this->values->getValue()[$key] ?? null;
 
-        /** @var T */
-        return $text === null ? $default : self::choice("weir.{$key}", $text, $default::cases());
-    }
-
-    /** @return array<never, never> */
-    public function __debugInfo(): array
-    {
-        return [];
+        return $value instanceof BackedEnum ? $value->value : $value;
     }
 }

@@ -7,9 +7,14 @@ namespace Weir\Laravel\Testing;
 use Closure;
 use Illuminate\Foundation\Application;
 use PHPUnit\Framework\Assert;
+use Weir\Internal\Part;
 use Weir\Laravel\ConfigurationException;
-use Weir\Laravel\Limits\Part;
+use Weir\Laravel\Limits\Only;
 use Weir\Laravel\StandIn\MissingExtension;
+use Weir\Laravel\Store\Stores;
+use Weir\Laravel\Store\TestStores;
+use Weir\Laravel\Support\Internals;
+use Weir\Store;
 
 /**
  * What an application's test has switched, and the denials that it may ask about.
@@ -18,14 +23,14 @@ use Weir\Laravel\StandIn\MissingExtension;
  */
 final class TestControls
 {
-    public bool $limitsAreOff = false;
-
     private readonly bool $isInTest;
     /** @var array<string, list<Part>> By limiter. */
     private array $denials = [];
 
-    public function __construct(Application $app)
-    {
+    public function __construct(
+        Application $app,
+        public readonly Stores $stores,
+    ) {
         $this->isInTest = $app->runningUnitTests() && $app->runningInConsole();
     }
 
@@ -42,25 +47,23 @@ final class TestControls
     }
 
     /**
-     * While limits are off, code that shows usage still expects a part for each. It gets those of an unused key.
+     * While limits are off, code that shows usage still expects a part for each. It gets those of an unused store.
      *
      * @param Closure(): list<Part> $find
      * @return list<Part>
      */
     public function asUnused(Closure $find): array
     {
+        $bound = Internals::made(Store::class);
         try {
-            $this->limitsAreOff = false;
-            $parts = $find();
-        } finally {
-            $this->limitsAreOff = true;
-        }
-        foreach ($parts as $part) {
-            $part->states = [['limiter' => $part->states[0]['limiter'], 'key' => random_bytes(16)]];
-            $part->cost = 0;
-        }
+            $this->stores->limitsAreOff = false;
+            Internals::keep(Store::class, TestStores::make('unused:'));
 
-        return $parts;
+            return $find();
+        } finally {
+            $this->stores->limitsAreOff = true;
+            $bound === null ? app()->forgetInstance(Store::class) : Internals::keep(Store::class, $bound);
+        }
     }
 
     /** Not a listener, which Event::fake() would silence. */
@@ -74,16 +77,12 @@ final class TestControls
     /** @param int|null $times Null for at least once. */
     public function assertDenied(string $limiter, ?int $times, ?string $only): void
     {
-        $isMeant = static fn(Part $part): bool => $only === null || $part->isNamed($only);
-        $count = count(array_filter($this->denials[$limiter] ?? [], $isMeant));
+        $count = count(Only::matching($this->denials[$limiter] ?? [], $only));
+        [$by, $expected] = [$only === null ? '' : " by [{$only}]", $times ?? 'at least once'];
 
         Assert::assertTrue(
             $times === null ? $count > 0 : $count === $times,
-            "The limiter [{$limiter}] denied {$count} times"
-            . ($only === null ? '' : " by [{$only}]")
-            . ', not '
-            . ($times ?? 'at least once')
-            . '.',
+            "The limiter [{$limiter}] denied {$count} times{$by}, not {$expected}.",
         );
     }
 }

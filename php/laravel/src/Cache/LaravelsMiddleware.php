@@ -2,18 +2,17 @@
 
 declare(strict_types=1);
 
-namespace Weir\Laravel\Compat;
+namespace Weir\Laravel\Cache;
 
 use Closure;
 use Illuminate\Cache\RateLimiter;
 use Illuminate\Cache\RateLimiting\Limit as LaravelLimit;
 use Illuminate\Queue\Middleware\RateLimited;
 use Illuminate\Routing\Middleware\ThrottleRequests;
-use Weir\Laravel\Cache\ReplacedRateLimiter;
 use Weir\Laravel\ConfigurationException;
 use Weir\Laravel\Jobs\RateLimited as WeirRateLimited;
 use Weir\Laravel\Limit;
-use Weir\Laravel\Limits\Part;
+use Weir\Laravel\Limits\Definition;
 use Weir\Laravel\Login\LoginKey;
 
 /**
@@ -56,24 +55,27 @@ final class LaravelsMiddleware
 
     private static function droppedOption(Limit $limit, bool $isForJobs): ?string
     {
+        $has = static fn(string $option): bool => (bool) ($limit->options[$option] ?? false);
+
         return match (true) {
-            ($limit->cost ?? 1) !== 1 => 'the cost()',
-            $limit->isShadow => 'the shadow()',
-            $limit->period !== null => 'the calendar period',
-            $limit->holdSeconds !== null => 'the concurrent() slots',
-            $limit->algorithm !== null => 'the algorithm',
-            $limit->leaseSeconds > 0 => 'the lease()',
-            $limit->onFailure !== null => 'the onFailure()',
+            ($limit->options['cost'] ?? 1) !== 1 => 'the cost()',
+            $has('isShadow') => 'the shadow()',
+            $has('period') => 'the calendar period',
+            isset($limit->options['holdSeconds']) => 'the concurrent() slots',
+            $has('algorithm') => 'the algorithm',
+            $has('leaseSeconds') => 'the lease()',
+            $has('onFailure') => 'the onFailure()',
             $limit->name !== null => 'the named()',
             $limit->key instanceof LoginKey => 'the byLogin()',
             // Laravel's caches count whole seconds, so half of one would limit nothing.
-            fmod(Part::windowOf($limit), 1) > 0 && !app(RateLimiter::class) instanceof ReplacedRateLimiter
+            fmod(round(Definition::secondsOf($limit), 6), 1) > 0
+                && !app(RateLimiter::class) instanceof ReplacedRateLimiter
                 => 'the fraction of a second',
             // The rest mean nothing for a job.
             $isForJobs => null,
-            $limit->lockoutSeconds > 0 => 'the lockout()',
+            $has('lockoutSeconds') => 'the lockout()',
             $limit->afterCallback !== null && !method_exists(LaravelLimit::class, 'after') => 'the after()',
-            !$limit->sendsHeaders => 'the withoutHeaders()',
+            $has('hidesHeaders') => 'the withoutHeaders()',
             default => null,
         };
     }
