@@ -4,11 +4,8 @@ declare(strict_types=1);
 
 namespace Weir\Tests\Support;
 
-use Illuminate\Support\Facades\RateLimiter;
-use Illuminate\Support\Facades\Route;
 use Illuminate\Support\Sleep;
 use Illuminate\Testing\TestResponse;
-use Weir\Laravel\Facades\Weir;
 
 /** An application with the guide's recipe for a login, as typed. */
 abstract class LoginTestCase extends LaravelTestCase

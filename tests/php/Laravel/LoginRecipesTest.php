@@ -5,7 +5,6 @@ declare(strict_types=1);
 namespace Weir\Tests\Laravel;
 
 use Illuminate\Support\Facades\Route;
-use Weir\Laravel\Facades\Weir;
 use Weir\Tests\Support\LoginSite;
 use Weir\Tests\Support\LoginTestCase;
 use Weir\Tests\Support\Manual;
