@@ -86,4 +86,10 @@ if used > cost then used = used - cost else used, progress = 0, 0 end
 
 -- section debt
 charged = owed
+if used == 0 then
+  -- See `Refill` in update.rs.
+  local _, _, _, debt_progress, debt_generation = struct.unpack('<ddddd', request, details)
+  progress = debt_progress
+  if debt_generation ~= ANY_GENERATION then generation = debt_generation end
+end
 if is_booking == 1 then generation = (generation + 1) % GENERATIONS end

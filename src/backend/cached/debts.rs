@@ -4,9 +4,10 @@
 //! always together with those before it, and Redis skips the numbers that it has seen.
 
 use super::record::Record;
+use super::usage::Usage;
 use crate::algorithm::sliding_log::Dated;
-use crate::algorithm::{Algorithm, Rule, State};
-use crate::backend::redis::Update;
+use crate::algorithm::{Algorithm, Bucket, Rule, State};
+use crate::backend::redis::{Refill, Update};
 use crate::failure::Failure;
 use crate::time::{Micros, SECOND};
 
@@ -106,15 +107,17 @@ impl Debts {
         }
     }
 
-    /// Takes the refunds that Redis has surely not made off a record that has just taken in its reading.
+    /// Takes the refunds and credits that Redis has surely not made off a record that has just taken in its reading.
     #[cold]
     pub fn take_refunds_off(&self, record: &mut Record, generation: u16) {
         for owed in &self.updates[self.numbered()..] {
-            if let Update::Refund(refund) = owed.update
-                && refund.generation.is_none_or(|charged| charged == generation)
-            {
-                let most = record.usage.most_charged(&self.rule).saturating_sub(self.unsent.amount);
-                record.usage.refund(&self.rule, refund.stamp, refund.amount.min(most));
+            match (owed.update, &mut record.usage) {
+                (Update::Refund(refund), usage) if refund.generation.is_none_or(|charged| charged == generation) => {
+                    let most = usage.most_charged(&self.rule).saturating_sub(self.unsent.amount);
+                    usage.refund(&self.rule, refund.stamp, refund.amount.min(most));
+                }
+                (Update::Credit { amount, .. }, Usage::Meter(state)) => *state = self.rule.credit(*state, amount),
+                _ => {}
             }
         }
     }
@@ -132,8 +135,7 @@ impl Debts {
                 }
                 // A bucket refills these tokens last, and is full at `until`.
                 (Update::Charge { amount, .. }, Algorithm::TokenBucket { rate }) => {
-                    let missing = (u128::from(*until - now - 1) * u128::from(rate.tokens)) / u128::from(rate.period);
-                    *amount = u128::from(*amount).min(missing + 1) as u64;
+                    *amount = Bucket::full_after(*until - now, rate).missing.min(*amount);
                 }
                 _ => {}
             }
@@ -188,7 +190,7 @@ impl Debts {
         for Dated { date, cost } in usage.date_newest(rule, unsent.amount).into_iter().rev() {
             let mut state = usage.state(None);
             state.stamp = date;
-            let charge = Update::Charge { amount: cost, stamp: date, is_booking: usage.is_booked(rule) };
+            let charge = Update::Charge { amount: cost, stamp: date, is_booking: usage.is_booked(rule), refill: None };
             let owed = Owed { charged_at: unsent.since, ..Owed::new(charge, rule.horizon(state)) };
             self.updates.extend((cost > 0).then_some(owed));
         }
@@ -229,6 +231,17 @@ impl Owed {
     /// A holder's next update, which has to undo all that this one would have.
     pub fn followed_by(self, update: Update, ends_at: Micros) -> Self {
         Self { update, number: None, until: self.until.max(ends_at), ..self }
+    }
+
+    /// Its update, for sending now.
+    pub fn to_send(self, rule: &Rule, record: &Record) -> Update {
+        let mut update = self.update;
+        if let (Update::Charge { amount, refill, .. }, Algorithm::TokenBucket { rate }) = (&mut update, rule.algorithm)
+        {
+            let Bucket { missing, progress, .. } = Bucket::full_after(self.until - record.now, rate);
+            *refill = (missing <= *amount).then_some(Refill { progress, generation: record.generation });
+        }
+        update
     }
 
     pub fn cost(&self) -> u64 {

@@ -78,13 +78,14 @@ impl Owed {
                 let last = if was_debt { self.charged_at } else { whole };
                 (1 | generation | flag(WAS_DEBT, was_debt), [amount, stamp, last])
             }
-            Update::Charge { amount, stamp, is_booking } => {
+            Update::Charge { amount, stamp, is_booking, .. } => {
                 (2 | flag(IS_BOOKING, is_booking), [amount, stamp, self.charged_at])
             }
             Update::LockOut { until } => (3, [until, 0, 0]),
             Update::Hold { holder, slots, ends_at } => (4, [holder, slots, ends_at]),
             Update::Release { holder, slots } => (5, [holder, slots, 0]),
             Update::Cancel { call } => (6, [call, 0, 0]),
+            Update::Credit { amount, stamp } => (7, [amount, stamp, 0]),
         };
         let kind = kind | flag(MAY_BE_IN_REDIS, self.may_be_in_redis);
         [kind, self.number.unwrap_or(0), self.until, first, second, third]
@@ -99,11 +100,12 @@ impl Owed {
                 let (whole, charged_at) = if was_debt { (0, third) } else { (third, 0) };
                 (Update::Refund(Refund { amount: first, stamp: second, generation, whole, was_debt }), charged_at)
             }
-            2 => (Update::Charge { amount: first, stamp: second, is_booking: has(IS_BOOKING) }, third),
+            2 => (Update::Charge { amount: first, stamp: second, is_booking: has(IS_BOOKING), refill: None }, third),
             3 => (Update::LockOut { until: first }, 0),
             4 => (Update::Hold { holder: first, slots: second, ends_at: third }, 0),
             5 => (Update::Release { holder: first, slots: second }, 0),
             6 => (Update::Cancel { call: first }, 0),
+            7 => (Update::Credit { amount: first, stamp: second }, 0),
             _ => (Update::Fence, 0),
         };
         Self {

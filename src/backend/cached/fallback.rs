@@ -4,7 +4,7 @@ use super::debts::Owed;
 use super::known::Known;
 use super::usage::{USAGE_WORDS, Usage};
 use super::{Cached, LEASE_PAGE};
-use crate::backend::redis::{Refund, Update};
+use crate::backend::redis::Update;
 use crate::backend::{Action, Answer, Effect, Request, Source};
 use crate::failure::Failure;
 use crate::time;
@@ -49,15 +49,11 @@ impl Cached<'_> {
             record.lineage = self.context.host.unique_number() as u16 | 1;
         }
         answer.reading.generation = record.lineage;
-        // What lowers a tally by more than the unsent use is owed, as a refund is.
-        if let amount @ 1.. = debts.unsent.take(if action == Action::Credit { request.cost } else { 0 }) {
-            let (stamp, generation) = (answer.reading.state.stamp, record.generation);
-            let _ = self.queue_refund(
-                known,
-                request,
-                Refund { amount, stamp, generation, whole: 0, was_debt: true },
-                answer.reading.now,
-            );
+        if action == Action::Credit
+            && let amount @ 1.. = debts.unsent.take(request.cost)
+        {
+            let stamp = answer.reading.state.stamp;
+            let _ = self.owe(debts, Owed::new(Update::Credit { amount, stamp }, stamp));
         }
     }
 

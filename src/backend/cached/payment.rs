@@ -84,7 +84,8 @@ impl Cached<'_> {
         for (owed, drawn) in debts.updates.iter_mut().take(count).zip(numbers) {
             let number = *owed.number.get_or_insert(drawn);
             owed.may_be_in_redis = true;
-            payment.updates.push((owed.update, Sequence { sender: debts.sender.into(), number, life }));
+            let sequence = Sequence { sender: debts.sender.into(), number, life };
+            payment.updates.push((owed.to_send(&known.rule, &known.record), sequence));
             payment.departure.pays_up_to = number;
             payment.cost += owed.cost();
         }

@@ -28,7 +28,7 @@ pub struct Record {
     pub heard_at: Micros,
     pub locked_until: Micros,
     pub usage: Usage,
-    /// The state's in Redis, while that has use that counts.
+    /// The state's in Redis, while that has use that counts, or updates that wait.
     pub generation: Option<u16>,
     /// The generation of the fallback's own charges: drawn with the first, and 0 again once none may be refunded.
     pub lineage: u16,
@@ -65,7 +65,7 @@ impl Record {
         let now = now(clock_offset as i64);
         let usage = Usage::from_words(usage, rule, now);
         let has_use = usage.most_charged(rule) > 0;
-        let has_generation = small & HAS_GENERATION != 0 && has_use;
+        let has_generation = small & HAS_GENERATION != 0 && (has_use || small & HAS_UPDATES != 0);
         Self {
             now,
             clock_offset: clock_offset as i64,

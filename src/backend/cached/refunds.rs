@@ -26,11 +26,14 @@ impl Cached<'_> {
     pub(super) fn owe_refund(&self, request: &Request, refund: Refund) -> Result<(), Failure> {
         let mut known = self.open(request.id, &request.rule)?;
         if known.record.generation == refund.generation {
-            let in_redis = known.record.usage.most_charged(&request.rule).saturating_sub(known.unpaid());
-            known.record.usage.refund(&request.rule, refund.stamp, refund.amount.min(in_redis));
+            if request.rule.is_bucket() {
+                known.refund_after_debts(&refund);
+            } else {
+                let in_redis = known.record.usage.most_charged(&request.rule).saturating_sub(known.unpaid());
+                known.record.usage.refund(&request.rule, refund.stamp, refund.amount.min(in_redis));
+            }
         }
-        self.queue_refund(&mut known, request, refund, 0)?;
-        self.save_whole(&mut known)
+        self.queue_refund(known, request, refund, 0)
     }
 
     /// For a charge of the fallback's.
@@ -42,34 +45,34 @@ impl Cached<'_> {
         let (usage, debts) = (&mut known.record.usage, self.debts_of(&mut known.debts, request));
         let (stamp, is_log) = (usage.stamp_of_debt(rule, receipt.stamp), matches!(usage, Usage::Log(_)));
         let place = debts.place_of(receipt.charged_at);
+        // The state may have expired in Redis, and a charge that is yet to arrive then starts another generation.
+        let generation = known.record.generation.filter(|_| place == Place::Confirmed);
         let comes_off_unsent = match place {
             Place::Unsent => true,
             // A meter's costs are all alike. In a log, a later charge's refund would not find its cost in this entry.
             Place::Numbered => !is_log,
             Place::Confirmed => false,
         };
+        // Redis knows best what is left of a charge. The host's bucket misses others' use, and its sketch is rough.
+        let is_for_redis_to_say = if is_log { !comes_off_unsent } else { generation.is_some() };
+        let amount = if is_for_redis_to_say { amount } else { usage.refundable(rule, stamp, amount) };
+
         let dated = usage.date_newest(rule, if comes_off_unsent { debts.unsent.amount } else { 0 });
-        let unsent = dated.iter().rfind(|part| part.date >= stamp).map_or(0, |part| part.cost);
-        let counted = usage.refund(rule, stamp, amount);
-        // The sketch may have an entry's cost in another cell than its time's.
-        let amount = if is_log && !comes_off_unsent { amount } else { counted };
-        debts.unsent.take(amount.min(unsent));
-        if amount <= unsent {
+        let unsent = dated.iter().rfind(|part| part.date >= stamp).map_or(0, |part| part.cost).min(amount);
+        usage.refund(rule, stamp, unsent);
+        debts.unsent.take(unsent);
+        if unsent == amount {
             self.save(&mut known);
             return Ok(true);
         }
-        // It must not overtake its own charge, and in a bucket it takes from later ones too.
-        debts.itemize(&known.record);
-        // The state may have expired in Redis, and a charge that is yet to arrive then starts another generation.
-        let generation = known.record.generation.filter(|_| place == Place::Confirmed);
         let refund = Refund { amount: amount - unsent, stamp, generation, whole: 0, was_debt: true };
-        self.queue_refund(&mut known, request, refund, receipt.charged_at)?;
-        self.save_whole(&mut known).map(|()| true)
+        known.refund_after_debts(&refund);
+        self.queue_refund(known, request, refund, receipt.charged_at).map(|()| true)
     }
 
-    pub(super) fn queue_refund(
+    fn queue_refund(
         &self,
-        known: &mut Known,
+        mut known: Known,
         request: &Request,
         refund: Refund,
         charged_at: Micros,
@@ -77,6 +80,18 @@ impl Cached<'_> {
         known.record.denial = None;
         let until = known.record.now.max(refund.stamp) + 2 * request.rule.span();
         let owed = Owed { charged_at, ..Owed::new(Update::Refund(refund), until) };
-        self.owe(self.debts_of(&mut known.debts, request), owed)
+        self.owe(self.debts_of(&mut known.debts, request), owed)?;
+        self.save_whole(&mut known)
+    }
+}
+
+impl Known<'_> {
+    /// Takes a refund off the record, and sees to it that Redis gets all use so far before it. A refund must not
+    /// overtake its own charge, and a bucket's takes from whatever is missing, which includes later charges.
+    fn refund_after_debts(&mut self, refund: &Refund) {
+        if let Some(debts) = &mut self.debts {
+            debts.itemize(&self.record);
+        }
+        self.record.usage.refund(&self.rule, refund.stamp, refund.amount);
     }
 }

@@ -116,17 +116,21 @@ impl Usage {
         }
     }
 
-    /// Returns how much of it still counted.
-    pub fn refund(&mut self, rule: &Rule, stamp: Micros, amount: u64) -> u64 {
-        let total = |usage: &Self| match *usage {
-            Self::Meter(state) if rule.is_tally() => Tally::from(state).count,
-            _ => usage.costs(rule) as i64,
-        };
-        let before = total(self);
+    pub fn refund(&mut self, rule: &Rule, stamp: Micros, amount: u64) {
         match self {
             Self::Meter(state) => *state = rule.refund(*state, stamp, amount),
             Self::Log(sketch) => sketch.refund(stamp, amount),
         }
+    }
+
+    /// How much of a charge still counts.
+    pub fn refundable(mut self, rule: &Rule, stamp: Micros, amount: u64) -> u64 {
+        let total = |usage: Self| match usage {
+            Self::Meter(state) if rule.is_tally() => Tally::from(state).count,
+            _ => usage.costs(rule) as i64,
+        };
+        let before = total(self);
+        self.refund(rule, stamp, amount);
         before.abs_diff(total(self))
     }
 }

@@ -202,9 +202,15 @@ impl Invocation {
                 let generation = refund.generation.map_or(ANY_GENERATION, u64::from);
                 (Operation::Refund, vec![refund.stamp, generation, refund.whole, refund.was_debt.into()])
             }
-            Update::Charge { amount, stamp, is_booking } => {
+            Update::Charge { amount, stamp, is_booking, refill } => {
                 item.cost = amount;
-                (Operation::Charge, vec![rule.ceiling(), stamp, is_booking.into()])
+                let progress = refill.map_or(0, |refill| refill.progress);
+                let generation = refill.and_then(|refill| refill.generation).map_or(ANY_GENERATION, u64::from);
+                (Operation::Charge, vec![rule.ceiling(), stamp, is_booking.into(), progress, generation])
+            }
+            Update::Credit { amount, stamp } => {
+                item.cost = amount;
+                (Operation::Credit, vec![rule.ceiling(), stamp, 0])
             }
             Update::LockOut { until } => (Operation::LockOut, vec![until]),
             Update::Hold { holder, slots, ends_at } => {

@@ -11,6 +11,13 @@ pub enum Update {
         amount: u64,
         stamp: Micros,
         is_booking: bool,
+        /// Only for a bucket, and only as it is sent.
+        refill: Option<Refill>,
+    },
+    /// Lowers a tally, unless the host's window has ended at `stamp`.
+    Credit {
+        amount: u64,
+        stamp: Micros,
     },
     LockOut {
         until: Micros,
@@ -36,12 +43,21 @@ pub enum Update {
 pub struct Refund {
     pub amount: u64,
     pub stamp: Micros,
-    /// None if the host has never heard the state's.
+    /// None if the host cannot tell which the state will have.
     pub generation: Option<u16>,
     /// The whole charge, which tells a log's entries of one time apart.
     pub whole: u64,
     /// Whether the charge came as a debt, which a log may have merged with others and dated a little later.
     pub was_debt: bool,
+}
+
+/// A bucket whose debt has begun to refill. Redis's copy is full by then, or gone, and goes on from these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Refill {
+    /// Towards the next token.
+    pub progress: u64,
+    /// The bucket was never really full, so the charges from before the debt can still be refunded.
+    pub generation: Option<u16>,
 }
 
 /// An update's place among all that its host sends for the key.

@@ -17,10 +17,10 @@ local function update(keys, index, request, offset, action, now, least_life, new
     -- phase advance
 
     local date, charged, new_lock = now, nil, nil
-    if action == CHARGE then
+    if action == CHARGE or action == CREDIT then
       local ceiling, debt_stamp, is_booking = struct.unpack('<ddd', request, details)
-      local owed = math.min(cost, ceiling - used)
-      if owed > 0 then
+      local owed = action == CREDIT and -cost or math.max(math.min(cost, ceiling - used), 0)
+      if owed ~= 0 then
         -- phase debt
       end
       must_set_expiry = charged ~= nil

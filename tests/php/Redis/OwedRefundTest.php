@@ -8,6 +8,7 @@ use PHPUnit\Framework\Attributes\DataProvider;
 use PHPUnit\Framework\Attributes\TestWith;
 use Weir\StoreException;
 use Weir\TallyLimiter;
+use Weir\Tests\Support\Host;
 use Weir\Tests\Support\OutageTestCase;
 
 /** A refund gives back the same with an outage as without, whatever else happens to its key meanwhile. */
@@ -110,5 +111,34 @@ final class OwedRefundTest extends OutageTestCase
         self::assertSame([32, 12, 13], array_map(static fn($step) => $tally->add('key', $step)->used(), [2, -20, 1]));
         $this->mendRedis($store);
         self::assertSame(13, self::used($tally));
+    }
+
+    #[TestWith([30])]
+    #[TestWith([0])]
+    public function testATallyIsLoweredByAHostThatHasNotSeenItsWindow(int $before): void
+    {
+        $here = new TallyLimiter($store = $this->storeOn(), 100, 60);
+        $there = new TallyLimiter($this->storeOn($other = new Host('2M')), 100, 60);
+        $before && $there->add('key', $before);
+        $this->now = 10;
+        $this->breakRedis();
+        array_map(static fn($step) => $here->add('key', $step), [2, -20, 1]);
+        $this->now = 20;
+        $this->mendRedis($store);
+        $after = $here->add('key', 1);
+        self::assertSame([$before - 16, $before ? 40.0 : 50.0], [$after->used(), $after->resetAfter]);
+        unset($other);
+    }
+
+    public function testADecreaseTakesNothingFromTheNextWindow(): void
+    {
+        $tally = new TallyLimiter($store = $this->storeOn(), 100, 60);
+        $tally->add('key', 30);
+        $this->breakRedis();
+        $tally->add('key', -20);
+        $this->now = 61;
+        $tally->add('key', 5);
+        $this->mendRedis($store);
+        self::assertSame(5, self::used($tally));
     }
 }

@@ -162,7 +162,7 @@ impl Account {
 
     fn most(&self) -> u64 {
         let rule = &self.definition.rule;
-        // A bucket's debt is paid in whole tokens.
+        // A bucket's debt can be a little larger than its charges: see the guarantees.
         let rounds_up = matches!(rule.algorithm, Algorithm::TokenBucket { .. } if rule.span() < HOUR);
         let dated = |charge: &Charge| Dated {
             time: charge.latest,

@@ -3,8 +3,8 @@
 //! Time is simulated, so windows end, and a round trip can take most of the timeout.
 //!
 //! `account` holds the outcome to both directions of the guarantees. `world` checks that no message is sent with too
-//! little time, and that no call is degraded for long once Redis answers. WEIR_SEEDS sets how many seeds are played,
-//! and WEIR_SEED plays one of them and tells what happens.
+//! little time, and that no call is degraded for long once Redis answers. WEIR_SEEDS sets how many seeds are played
+//! and WEIR_FIRST_SEED where they start. WEIR_SEED plays one of them and tells what happens.
 
 mod account;
 mod ageing;
@@ -30,7 +30,8 @@ const IN_DOUBT: &[Mishap] = &[Mishap::Refused, Mishap::Dropped, Mishap::Delayed,
 fn play(hosts: usize, mishaps: &'static [Mishap], kills: bool) {
     let redis = RedisServer::start();
     let number = |name| std::env::var(name).ok().map(|number| number.parse::<u64>().unwrap());
-    let seeds = number("WEIR_SEED").map_or(0..number("WEIR_SEEDS").unwrap_or(6), |seed| seed..seed + 1);
+    let (first, count) = (number("WEIR_FIRST_SEED").unwrap_or(0), number("WEIR_SEEDS").unwrap_or(6));
+    let seeds = number("WEIR_SEED").map_or(first..first + count, |seed| seed..seed + 1);
     let fails = |&seed: &u64| {
         // Nothing ages out of ten years, so there a charge that is lost or made twice shows for good.
         let window = if seed % 3 == 0 { TEN_YEARS } else { 60 * SECOND };

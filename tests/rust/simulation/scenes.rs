@@ -1,6 +1,7 @@
 //! Single orders of events, played on one host.
 
-use weir::algorithm::Rule;
+use fastrand::Rng;
+use weir::algorithm::{Rule, State};
 use weir::time::{MILLISECOND, Micros, SECOND, TEN_YEARS};
 
 use super::network::Mishap;
@@ -128,5 +129,79 @@ fn a_late_reply_does_not_undo_a_refund_that_is_owed() {
         world.make(0, Call::Refund { ticket: 0 });
         world.finish(1);
         assert_eq!([140, 1].map(|cost| is_admitted(world, 2, TIGHT, cost)), [true, false], "{}", world.name);
+    }
+}
+
+/// The refund comes when the 10 tokens that Redis took have refilled, and its key has expired.
+#[test]
+fn a_buckets_refund_from_before_an_outage_takes_from_the_outages_use() {
+    let redis = RedisServer::start();
+    for (name, is_paid_first) in [("during", false), ("after", true)] {
+        let bucket = Definition::plain(name, Rule::token_bucket(100, 1.0));
+        let world = &mut world(&redis, &[Mishap::Refused], 0, vec![bucket]);
+        assert!(is_admitted(world, 0, 0, 10));
+        world.set_loss(100);
+        assert!(is_admitted(world, 0, 0, 50));
+        world.pass_time(30 * SECOND);
+        if is_paid_first {
+            world.set_loss(0);
+            world.make(0, Call::Peek { limit: 0 });
+        }
+        world.make(0, Call::Refund { ticket: 0 });
+        assert_eq!(world.make(0, Call::Peek { limit: 0 }).used, 20, "{name}");
+        world.set_loss(0);
+        world.pass_time(5 * SECOND);
+        world.make(0, Call::Peek { limit: 0 });
+        assert_eq!(world.watch(Call::Peek { limit: 0 }).used, 15, "{name}");
+    }
+}
+
+#[test]
+fn a_buckets_debt_keeps_the_part_of_a_token_that_has_refilled() {
+    let redis = RedisServer::start();
+    let world = &mut world(&redis, &[Mishap::Refused], 0, vec![Definition::plain("slow", Rule::token_bucket(1, 0.01))]);
+    world.set_loss(100);
+    assert!(is_admitted(world, 0, 0, 1));
+    world.set_loss(0);
+    world.pass_time(90 * SECOND);
+    assert!(!is_admitted(world, 0, 0, 1));
+    world.pass_time(9 * SECOND);
+    assert!(!is_admitted(world, 0, 0, 1));
+    world.pass_time(2 * SECOND);
+    assert!(is_admitted(world, 0, 0, 1));
+}
+
+/// The storms have no lower bound for a bucket that refills. With one call at a time, its state is known exactly.
+#[test]
+fn a_bucket_on_one_host_is_the_same_with_outages_as_without() {
+    let (redis, rule) = (RedisServer::start(), Rule::token_bucket(10_000, 2.0).unwrap());
+    for (seed, name) in ["a", "b", "c", "d", "e", "f"].into_iter().enumerate() {
+        let bucket = Definition { name, rule, locks_out: false, is_leased: false };
+        let (world, mut random) =
+            (&mut world(&redis, &[Mishap::Refused], 0, vec![bucket]), Rng::with_seed(seed as u64));
+        let (mut state, mut refundable) = (State::UNSEEN, Vec::new());
+        for step in 0..300 {
+            world.pass_time(random.u64(..6 * SECOND));
+            state = rule.advance(state, world.clock.now());
+            if state.used == 0 {
+                // A refund of these is made only if Redis still has the key.
+                refundable.clear();
+            }
+            match random.u8(..10) {
+                0..2 => world.set_loss(*random.choice(&[0, 50, 100]).unwrap()),
+                2..4 if !refundable.is_empty() => {
+                    let (ticket, cost) = refundable.swap_remove(random.usize(..refundable.len()));
+                    world.make(0, Call::Refund { ticket });
+                    state = rule.refund(state, 0, cost);
+                }
+                4..7 => {
+                    let cost = random.u64(1..60);
+                    refundable.push((world.tickets.len(), cost));
+                    assert!(is_admitted(world, 0, 0, cost));
+                    state = rule.charge(state, world.clock.now(), cost);
+                }
+                _ => assert_eq!(world.make(0, Call::Peek { limit: 0 }).used, state.used, "seed {seed}, step {step}"),
+            }
+        }
     }
 }
