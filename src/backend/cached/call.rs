@@ -31,12 +31,12 @@ struct Load {
     payments: Vec<(usize, Payment)>,
     /// Whether the call would go wrong if Redis ran it before them.
     must_come_first: bool,
-    /// For the round trips that pay backlogs beforehand.
+    /// No round trip that pays a backlog before the call starts after this.
     last_start: Micros,
 }
 
 impl Call<'_, '_> {
-    /// False if it cannot go without them.
+    /// Takes the payments off the call. Returns false, and keeps them, if they must come first.
     #[cold]
     fn leave_debts_behind(&mut self) -> bool {
         if self.load.as_ref().is_some_and(|load| load.must_come_first) {
@@ -51,7 +51,7 @@ impl Call<'_, '_> {
 }
 
 impl Cached<'_> {
-    /// A call that is not for a decision.
+    /// Sends one update, or extends one hold.
     pub(super) fn call_for(&mut self, request: &Request, purpose: Purpose) -> Result<Answer, Failure> {
         let mut answer = Answer::default();
         let request = if let Purpose::Update(_) = purpose { Request { cost: 0, ..*request } } else { *request };
@@ -74,9 +74,9 @@ impl Cached<'_> {
 
         for (index, (request, answer)) in requests.iter().zip(answers).enumerate() {
             let oldest = replies.read_into(index, answer);
-            let is_unchallenged = self.learn(request, answer, oldest, &call, index, &flight);
+            let redis_knew_all = self.learn(request, answer, oldest, &call, index, &flight);
             if request.limit.lease > 0 && action.admits() {
-                self.renew_lease(request, answer, is_unchallenged, flight.end.saturating_sub(flight.start));
+                self.renew_lease(request, answer, redis_knew_all, flight.end.saturating_sub(flight.start));
             }
         }
         Ok(())
@@ -130,7 +130,7 @@ impl Cached<'_> {
         let server = &self.route.redis.shown;
         let failure =
             Failure::new(format!("Redis at {server}: timed out before all of a call's round trips were made"));
-        // Anything else is owed, and so loses nothing.
+        // An update that is not sent becomes a debt, so only a decision is worth a log line.
         if let Purpose::Decision = purpose { self.context.logged(failure) } else { failure }
     }
 
@@ -210,14 +210,15 @@ impl Cached<'_> {
             drop(known);
             let paid = self.pay_backlog(&account, load.last_start);
             if let Some(failure) = paid.err().filter(|_| self.has_timed_out.get()) {
-                // The call would wait as long again. It was the payment that may have run, not the call.
+                // The call would time out too. It was never sent, so only the payment is in doubt.
                 self.has_failed.set(true);
                 return Err(failure.in_doubt(false));
             }
             known = self.open(request.id, &request.rule)?;
         }
 
-        // A decision can do without the payment, as the host adds what is unpaid. No other call may overtake it.
+        // A decision can go without the payment, as the host adds what is unpaid to its answer. An update cannot,
+        // nor can a call about a hold that is among the debts.
         let is_about_a_debt = known.debts.as_ref().is_some_and(|debts| debts.mentions(request.holder));
         let must_come_first = is_about_a_debt || known.debts.is_some() && !matches!(call.purpose, Purpose::Decision);
         let unladen = Departure { progress: known.record.progress, unpaid: known.unpaid(), ..Departure::default() };
@@ -234,7 +235,8 @@ impl Cached<'_> {
         }
     }
 
-    /// Remembers an answer, and holds it against what Redis could not know. Returns false if there was any of that.
+    /// Remembers an answer, and adds to it the use and the lock-out that the host still owes. Returns whether Redis
+    /// knew all of that already.
     #[inline(always)]
     fn learn(
         &self,
@@ -247,7 +249,7 @@ impl Cached<'_> {
     ) -> bool {
         let (departure, now) = (&call.departures[index], answer.reading.now);
         let Ok(mut known) = self.open_at(request.id, &request.rule, |_| now) else {
-            // The fallback looks there too. If that is full as well, this admission is forgotten.
+            // The fallback also reads the spill. If that is full as well, this admission is forgotten.
             let _ = self.context.spill(request, &answer.reading, answer.charged);
             return true;
         };
@@ -268,7 +270,7 @@ impl Cached<'_> {
 
         let admitted_since =
             known.record.progress.admitted_by_fallback.saturating_sub(departure.progress.admitted_by_fallback);
-        let owed_lockout = known.debts.as_ref().map_or(0, |debts| debts.lockout());
+        let owed_lockout = known.owed_lockout();
         if departure.unpaid + admitted_since == 0 && owed_lockout <= now {
             return true;
         }
@@ -282,6 +284,7 @@ impl Cached<'_> {
         false
     }
 
+    /// Turns the refunds that a failed call carried into debts, and cancels the holds that it may have taken.
     #[cold]
     fn recover_from(&mut self, call: &Call, failure: &Failure) {
         // One silent shard must not cost the others their turn.
@@ -293,7 +296,7 @@ impl Cached<'_> {
                 Purpose::Update(Update::Refund(refund)) => Some(refund),
                 _ => call.departures.get(index).and_then(|departure| departure.refund),
             };
-            // Updates come before the request that finds foreign data, so another key's may have been made.
+            // Redis makes updates before it reads the requests' keys. So foreign data may have stopped it after this one.
             let has_not_run = !failure.is_in_doubt && !matches!(failure.reach, Reach::One(_));
             if let Some(refund) = refund.filter(|_| has_not_run) {
                 let _ = self.owe_refund(request, refund);

@@ -31,6 +31,7 @@ pub struct Debts {
     /// The state's name in Redis. Empty until a call brings it, if the queue has no entry for the key.
     pub key: Vec<u8>,
     pub rule: Rule,
+    /// Names the watermark that Redis keeps of these updates' numbers. 0 until one is sent.
     pub sender: u32,
     pub unsent: Unsent,
     /// Those that have their numbers come first.
@@ -122,7 +123,7 @@ impl Debts {
         }
     }
 
-    /// Leaves only what still counts. Redis makes a number once, so it does no harm that an earlier copy said more.
+    /// Leaves only what still counts. An update that was sent may shrink too, as Redis makes only one of its copies.
     pub fn age(&mut self, record: &Record) {
         let now = record.now;
         self.unsent.amount = self.unsent.amount.min(record.usage.most_charged(&self.rule));
@@ -133,7 +134,7 @@ impl Debts {
                 (&mut Update::Hold { holder, slots, ends_at }, _) if ends_at <= now => {
                     *update = Update::Release { holder, slots };
                 }
-                // A bucket refills these tokens last, and is full at `until`.
+                // Older tokens refill first, and the last of these is back at `until`.
                 (Update::Charge { amount, .. }, Algorithm::TokenBucket { rate }) => {
                     *amount = Bucket::full_after(*until - now, rate).missing.min(*amount);
                 }
@@ -158,13 +159,13 @@ impl Debts {
         Failure::new(format!("a key has {MOST_UPDATES} changes waiting for Redis, so one of them is dropped"))
     }
 
-    /// A later update for the same holder has a higher number, so a late copy of this one cannot undo it.
+    /// Removes a holder's update. The next one gets a higher number, so a late copy of this one cannot undo it.
     pub fn take_holder(&mut self, holder: u64) -> Option<Owed> {
         let index = self.updates.iter().position(|owed| owed.update.holder() == Some(holder))?;
         Some(self.updates.remove(index))
     }
 
-    /// Owes these no longer. A copy of one that is still on its way must not arrive after what the host sends next.
+    /// Owes these no longer. If one was sent, a fence keeps Redis from making a late copy after the host's next call.
     pub fn withdraw(&mut self, is_withdrawn: impl Fn(&Owed) -> bool) {
         let withdrawn = self.updates.extract_if(.., |owed| is_withdrawn(owed));
         let last_end = withdrawn.filter(|owed| owed.number.is_some()).map(|owed| owed.until).max();
@@ -233,7 +234,7 @@ impl Owed {
         Self { update, number: None, until: self.until.max(ends_at), ..self }
     }
 
-    /// Its update, for sending now.
+    /// Its update as it is sent. A bucket's charge then says how far it has refilled.
     pub fn to_send(self, rule: &Rule, record: &Record) -> Update {
         let mut update = self.update;
         if let (Update::Charge { amount, refill, .. }, Algorithm::TokenBucket { rate }) = (&mut update, rule.algorithm)

@@ -39,7 +39,7 @@ impl Cached<'_> {
 }
 
 impl Record {
-    /// For the reply that it has just taken in, which came this long after the last.
+    /// Notes whether the reply that it has just taken in is a denial. A pause between replies ends a flood.
     #[inline(always)]
     pub fn note_verdict(&mut self, request: &Request, answer: &Answer, is_close_to_last: bool) {
         let recent = if is_close_to_last { self.recent_denials } else { 0 };
@@ -73,7 +73,8 @@ impl Known<'_> {
         (!request.locks_out(&answer.reading, action)).then_some(answer)
     }
 
-    /// When a log that seems to lack this room has it. None unless it surely lacks it now.
+    /// When the log will have this room. None if it may have it already, or if the time would be an estimate and the
+    /// key is not flooded.
     #[inline]
     fn log_fits_at(&self, sketch: &Sketch, estimate: LogSummary, denial: Denial, room: Option<u64>) -> Option<Micros> {
         let record = &self.record;
@@ -82,7 +83,7 @@ impl Known<'_> {
         if room == denial.room {
             return is_sure.then_some(denial.fits_at);
         }
-        // Neither the sketch nor a larger cost's time is ever too early.
+        // The sketch's time and that of a larger cost are both late enough, so the earlier is the better.
         let is_smaller = denial.room.is_some() && room > denial.room;
         let fits_at = if is_smaller { estimate.fits_at.min(denial.fits_at) } else { estimate.fits_at };
         (is_sure && record.recent_denials >= FLOOD).then_some(fits_at)

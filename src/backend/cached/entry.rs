@@ -3,7 +3,7 @@
 //! ```text
 //! an entry of the queue   a copy of the key's record, which may be forgotten sooner     14 words
 //!                         its rule                                                      5
-//!                         the sender; the unsent use and its time; the name's length    4
+//!                         the sender; the unsent use; twice its time; the name's length 4
 //!                         the state's name in Redis
 //!                         its updates, each with kind, number, end and three details    6 each
 //! ```

@@ -64,7 +64,7 @@ impl<'a> Cached<'a> {
         Ok(entry.map(|(words, debts)| (words, Box::new(debts))))
     }
 
-    /// The key's debts, which are begun if it has none.
+    /// The key's debts, with its name in Redis. They start empty if it has none.
     pub(super) fn debts_of<'k>(&self, debts: &'k mut Option<Box<Debts>>, request: &Request) -> &'k mut Debts {
         let debts = debts.get_or_insert_with(|| Box::new(Debts::new(request.rule)));
         if debts.key.is_empty() {
@@ -180,7 +180,7 @@ impl<'a> Cached<'a> {
 #[cold]
 fn left_outside_the_queue(shard: &LockedShard, record: &mut Record, rule: &Rule) -> Box<Debts> {
     if record.has_updates {
-        // Redis must not be asked to refund charges that it never got.
+        // The queue has dropped its updates, and Redis must not be asked to refund charges that it never got.
         record.lineage = 0;
     }
     let unsent = Unsent { amount: record.unsent, since: 0 };
@@ -193,6 +193,12 @@ impl Known<'_> {
         let mut state = usage.state(request.room(action));
         self.debts.iter().for_each(|debts| debts.add_holds_to(&mut state));
         Reading { now, state, locked_until, ..Reading::default() }
+    }
+
+    /// The end of a lock-out that Redis may not know of, or 0.
+    #[inline]
+    pub fn owed_lockout(&self) -> Micros {
+        self.debts.as_ref().map_or(0, |debts| debts.lockout())
     }
 
     #[inline]

@@ -21,7 +21,7 @@ const POLL: Duration = Duration::from_micros(20);
 #[derive(Default)]
 struct Lease {
     position: Option<Position>,
-    /// Of the limiter that took it. After a change of plan it is only handed back.
+    /// The limit that the slice was taken under. Under another limit it is not spent, only handed back.
     limit: u64,
     taken_at: Micros,
     until: Micros,
@@ -33,7 +33,7 @@ struct Lease {
     /// The costs that were asked for since a time.
     demand: u64,
     since: Micros,
-    /// Always on the monotonic clock. It also names the claim.
+    /// When a renewal's claim ends, always on the monotonic clock. It also tells one claim from another.
     claimed_until: Micros,
     /// Until then, calls go to Redis without asking for a slice.
     paused_until: Micros,
@@ -79,7 +79,7 @@ impl Lease {
         }
     }
 
-    /// Once its `life` is over it is the first to make way. Until it does, what is left can still be handed back.
+    /// After `life`, its page is the first to be evicted. Until that happens, what is left can still be handed back.
     #[inline]
     fn save(&self, shard: &LockedShard, life: Micros, second: u64) {
         let Self { limit, taken_at, until, left, demand, since, claimed_until, paused_until, .. } = *self;
@@ -256,7 +256,7 @@ impl Cached<'_> {
 
     /// For a claim whose call failed or was never made.
     pub(super) fn abandon(&self, claim: Claim) {
-        let Ok(shard) = self.context.host.segment.memory().shard(claim.id).lock(self.context.timeout) else { return };
+        let Ok(shard) = self.shard(claim.id).lock(self.context.timeout) else { return };
         let lease = Lease::on(&shard);
         if lease.claimed_until == claim.until {
             Lease { claimed_until: 0, ..lease }.save(&shard, 0, self.context.host.second.get());

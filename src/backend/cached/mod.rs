@@ -38,7 +38,7 @@ use crate::time::Micros;
 
 pub use slots::HOLDER_BITS;
 
-// A key's pages in the host's memory. The multiples of its record's are `entry`'s.
+// A key's pages in the host's memory. `entry` keeps updates on the further multiples of `RECORD_PAGE`.
 const LEASE_PAGE: u64 = 1;
 const RECORD_PAGE: u64 = 1 << 16;
 
@@ -48,9 +48,9 @@ pub struct Cached<'a> {
     queue: DebtQueue<'a>,
     /// What is left for the decision's own round trips.
     budget: Budget,
-    /// What each round trip on the side has.
+    /// The time for each round trip that only pays debts.
     whole_budget: Budget,
-    /// How much longer it may wait for others to renew leases.
+    /// How much longer the decision may wait for others to renew leases.
     patience: Micros,
     /// How long Redis took to answer the decision's last round trip, or 0.
     round_trip: Cell<Micros>,
@@ -62,7 +62,7 @@ pub struct Cached<'a> {
     has_failed: Cell<bool>,
     /// Whether any round trip has used up its time.
     has_timed_out: Cell<bool>,
-    /// The leases that it has undertaken to renew.
+    /// The leases that the decision has undertaken to renew.
     claims: SmallVec<[Claim; 1]>,
 }
 
@@ -113,7 +113,7 @@ impl Backend for Cached<'_> {
         }
         self.call(requests, action, answers, Purpose::Decision).inspect_err(|failure| {
             if matches!(action, Action::Block(_)) && (failure.reach == Reach::All || requests.len() == 1) {
-                // So does a block that will not be sent again, which the host then owes to Redis.
+                // The block holds on this host, which owes it to Redis. In other cases, each key is asked again alone.
                 requests.iter().for_each(|request| drop(self.decide_locally(request, action)));
             }
         })

@@ -28,6 +28,7 @@ pub struct Payment {
     pub updates: Vec<(Update, Sequence)>,
     /// The use that they charge.
     pub cost: u64,
+    /// Whether the key owes nothing more.
     pub is_all: bool,
     pub departure: Departure,
 }
@@ -73,7 +74,7 @@ impl Cached<'_> {
 
         let queue = self.queue.lock(self.context.timeout)?;
         if debts.sender == 0 {
-            // Memory of a process's own is copied by a fork, numbers and all.
+            // Without a segment, a forked child has a copy of the queue, and would send the same numbers.
             let process = if self.context.host.problem.is_some() { std::process::id() << 1 } else { 0 };
             debts.sender = queue.sender(|| self.context.host.unique_number()) as u32 ^ process;
         }

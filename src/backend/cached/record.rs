@@ -16,7 +16,7 @@ const LINEAGE: u32 = 32;
 const RECENT_DENIALS: u32 = 48;
 const HAS_GENERATION: u64 = 1 << 56;
 const HAS_UPDATES: u64 = 1 << 57;
-/// That sum then stands in a denial's place, as a key with debts repeats no denial.
+/// The unsent use then takes the word of a denial's time, as a key with debts repeats no denial.
 const HAS_UNSENT: u64 = 1 << 58;
 
 pub struct Record {
@@ -28,9 +28,10 @@ pub struct Record {
     pub heard_at: Micros,
     pub locked_until: Micros,
     pub usage: Usage,
-    /// The state's in Redis, while that has use that counts, or updates that wait.
+    /// The generation of the key's state in Redis, as long as the record has use or updates.
     pub generation: Option<u16>,
-    /// The generation of the fallback's own charges: drawn with the first, and 0 again once none may be refunded.
+    /// Stands for the generation in the fallback's receipts. It is drawn with the first of them, and is 0 again once
+    /// none may be refunded.
     pub lineage: u16,
     pub progress: Progress,
     /// Whether it was saved together with updates among its debts.
@@ -58,7 +59,7 @@ pub struct Denial {
 }
 
 impl Record {
-    /// Brings it up to the time that `now` makes of the clock's offset. All zeros is a key never seen.
+    /// Brings it up to Redis's time, which `now` works out from the clock's offset. All zeros is a key never seen.
     #[inline(always)]
     pub fn from_words(words: Words, rule: &Rule, now: impl FnOnce(i64) -> Micros) -> Self {
         let [denial, fits_at, clock_offset, heard_at, locked_until, _, small, usage @ ..] = words;

@@ -53,7 +53,7 @@ impl Cached<'_> {
             Place::Numbered => !is_log,
             Place::Confirmed => false,
         };
-        // Redis knows best what is left of a charge. The host's bucket misses others' use, and its sketch is rough.
+        // Redis knows best what is left of a charge, as the host misses others' use and its sketch is rough.
         let is_for_redis_to_say = if is_log { !comes_off_unsent } else { generation.is_some() };
         let amount = if is_for_redis_to_say { amount } else { usage.refundable(rule, stamp, amount) };
 

@@ -36,7 +36,8 @@ impl Known<'_> {
     pub fn take_in(&mut self, reply: &Reply, departure: &Departure) -> bool {
         // The record has counted this use already.
         let paid = self.debts.as_mut().map_or(0, |debts| debts.confirm(departure.pays_up_to));
-        let (unpaid, rule, reading) = (self.unpaid(), &self.rule, &reply.answer.reading);
+        let (unpaid, owed_lockout) = (self.unpaid(), self.owed_lockout());
+        let (rule, reading) = (&self.rule, &reply.answer.reading);
         let record = &mut self.record;
         let is_outdated = record.progress.replies != departure.progress.replies && reading.now < record.heard_at;
         (record.progress.replies, record.denial) = (record.progress.replies.wrapping_add(1), None);
@@ -44,7 +45,6 @@ impl Known<'_> {
             return false;
         }
 
-        // If it counted nothing but debts, the state may have expired in Redis. Otherwise only a reset ends a generation.
         let had_use_in_redis = record.usage.most_charged(rule) > paid + unpaid;
         if let (Some(debts), Usage::Log(_)) = (&mut self.debts, &record.usage) {
             // Unsent use takes the dates of the sketch's newest costs, and this reading may bring newer ones.
@@ -52,7 +52,7 @@ impl Known<'_> {
         }
         match &mut record.usage {
             Usage::Log(sketch) => {
-                // Otherwise the oldest costs would make way, and the rest would count for too long.
+                // Otherwise the refund would come off the sketch's oldest costs, and the rest would count for too long.
                 departure.refund.inspect(|refund| sketch.expect_refund(refund.stamp, refund.amount));
                 sketch.reconcile(reading.state.into(), reply.oldest, reply.answer.charged, paid, unpaid);
             }
@@ -63,10 +63,11 @@ impl Known<'_> {
         if let Some(debts) = &self.debts {
             debts.take_refunds_off(record, reading.generation);
         }
-        record.locked_until = reading.locked_until.max(self.debts.as_ref().map_or(0, |debts| debts.lockout()));
+        record.locked_until = reading.locked_until.max(owed_lockout);
 
         let has_use = rule.in_use(reading.state, reading.now) > 0 || rule.is_open_tally(reading.state);
         let generation = has_use.then_some(reading.generation);
+        // A state with use cannot have expired, so a new generation means a reset, after which nothing is refunded.
         if had_use_in_redis && record.generation.is_some() && record.generation != generation && generation.is_some() {
             record.lineage = 0;
         }

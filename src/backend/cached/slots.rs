@@ -71,7 +71,8 @@ impl Cached<'_> {
         self.save_whole(&mut known)
     }
 
-    /// After a call that may have taken slots, or may yet. They count as released, until the fallback takes them.
+    /// Undoes a call that timed out, and so may have taken slots or may yet. If the fallback then admits the request,
+    /// its hold replaces the release.
     #[cold]
     pub(super) fn cancel_hold(&self, request: &Request) -> Result<(), Failure> {
         let mut known = self.open(request.id, &request.rule)?;

@@ -22,7 +22,7 @@ impl Usage {
         match rule.algorithm {
             Algorithm::SlidingLog { window } => Self::Log(Sketch::from_words(words, window, now)),
             Algorithm::Slots { .. } if state.stamp <= now => Self::Meter(State::UNSEEN),
-            // A reading that came with a payment may have been made by the ends of earlier periods.
+            // A payment goes by the rule that its debt was stored with, so an empty reading may have an outdated end.
             Algorithm::Calendar { .. } if state.used == 0 => Self::Meter(rule.advance(State::UNSEEN, now)),
             // Only a hit opens these windows. An empty one may be that of a call that charged nothing.
             Algorithm::FixedWindow { aligned: false, .. } if state.used == 0 && !Window::from(state).is_booked => {
@@ -41,7 +41,7 @@ impl Usage {
         }
     }
 
-    /// `room` is that of the request that it is for.
+    /// A log's state also says when at most `room` is in use.
     pub fn state(&self, room: Option<u64>) -> State {
         match self {
             Self::Meter(state) => *state,
@@ -59,7 +59,7 @@ impl Usage {
         }
     }
 
-    /// A time from which it says no more than its absence would.
+    /// From then on, it is the same as that of a key never seen.
     #[inline(always)]
     pub fn horizon(&self, rule: &Rule) -> Micros {
         match self {
@@ -103,8 +103,8 @@ impl Usage {
         parts
     }
 
-    /// Where a charge of the fallback's counts now, if use has counted ever since. Another host may have opened the
-    /// window that Redis put it in.
+    /// The stamp under which a charge of the fallback's counts now. In an unaligned window that may not be its own, as
+    /// Redis may have put it in a window that another host opened.
     pub fn stamp_of_debt(&self, rule: &Rule, stamp: Micros) -> Micros {
         match (*self, rule.algorithm) {
             (Self::Meter(state), Algorithm::FixedWindow { aligned: false, .. } | Algorithm::Tally { .. })

@@ -29,8 +29,9 @@ impl Cached<'_> {
         accounts.sort_by_cached_key(group_of);
 
         let mut steps: Vec<_> = accounts.chunk_by(|one, other| group_of(one) == group_of(other)).collect();
-        let (deadline, mut has_paid, mut is_owed_a_try) = (self.last_start_of_payments(), false, true);
-        while !steps.is_empty() && (is_owed_a_try || time::monotonic_now() < deadline) {
+        // The first step is tried whatever the time. If it has to be split, so is one of its keys.
+        let (deadline, mut has_paid, mut must_try) = (self.last_start_of_payments(), false, true);
+        while !steps.is_empty() && (must_try || time::monotonic_now() < deadline) {
             // There may be time for only one, and a key that Redis refuses must not always be that one.
             let step = steps.swap_remove(self.context.host.unique_number() as usize % steps.len());
             let result = self.pay(step, deadline);
@@ -38,7 +39,7 @@ impl Cached<'_> {
             // One key may be at fault. If the server is, its breaker turns these away.
             let is_split = result.is_err() && step.len() > 1;
             steps.extend(step.chunks(1).filter(|_| is_split));
-            is_owed_a_try &= is_split && !self.has_timed_out.get();
+            must_try &= is_split && !self.has_timed_out.get();
         }
         if !has_paid {
             self.queue.pause();
