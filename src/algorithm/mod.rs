@@ -19,7 +19,6 @@ pub use rate::Rate;
 pub use rule::{Algorithm, MAX_LIMIT, MAX_LOG_LIMIT, MAX_SLOTS, METER_CEILING, Rule};
 pub use sliding_counter::Counter;
 pub use tally::Tally;
-pub use token_bucket::Bucket;
 pub use verdict::{Elsewhere, Reading, Verdict};
 
 use crate::time::Micros;

@@ -85,11 +85,15 @@ if used > cost then used = used - cost else used, progress = 0, 0 end
 -- include meter/pack.lua
 
 -- section debt
-charged = owed
-if used == 0 then
-  -- See `Refill` in update.rs.
-  local _, _, _, debt_progress, debt_generation = struct.unpack('<ddddd', request, details)
-  progress = debt_progress
-  if debt_generation ~= ANY_GENERATION then generation = debt_generation end
+-- Only what has not refilled on the way is charged. Older tokens refill first, so once a debt has begun to, this copy is
+-- full or gone. It then goes on from the host's, which was never full.
+local _, _, _, full_at, hosts_generation = struct.unpack('<ddddd', request, details)
+local missing = (full_at - now) * tokens / period
+if missing > 0 then
+  charged = math.min(owed, math.ceil(missing))
+  if used == 0 and missing <= charged then
+    progress = math.floor((charged - missing) * period)
+    if hosts_generation ~= ANY_GENERATION then generation = hosts_generation end
+  end
+  if is_booking == 1 then generation = (generation + 1) % GENERATIONS end
 end
-if is_booking == 1 then generation = (generation + 1) % GENERATIONS end

@@ -29,14 +29,6 @@ impl From<Bucket> for State {
 }
 
 impl Bucket {
-    /// The one that is full after `wait`, which is above 0.
-    pub fn full_after(wait: Micros, rate: Rate) -> Self {
-        let (period, tokens) = (u128::from(rate.period), u128::from(rate.tokens));
-        let missing = u128::from(wait - 1) * tokens / period + 1;
-        let progress = (missing * period).saturating_sub(u128::from(wait) * tokens);
-        Self { missing: missing as u64, progress: progress as u64, ..Self::default() }
-    }
-
     #[inline]
     pub(super) fn advance(mut self, now: Micros, capacity: u64, rate: Rate) -> Self {
         let refilled_at = self.refilled_at.max(now);

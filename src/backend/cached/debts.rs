@@ -6,8 +6,8 @@
 use super::record::Record;
 use super::usage::Usage;
 use crate::algorithm::sliding_log::Dated;
-use crate::algorithm::{Algorithm, Bucket, Rule, State};
-use crate::backend::redis::{Refill, Update};
+use crate::algorithm::{Algorithm, Rule, State};
+use crate::backend::redis::Update;
 use crate::failure::Failure;
 use crate::time::{Micros, SECOND};
 
@@ -136,7 +136,8 @@ impl Debts {
                 }
                 // Older tokens refill first, and the last of these is back at `until`.
                 (Update::Charge { amount, .. }, Algorithm::TokenBucket { rate }) => {
-                    *amount = Bucket::full_after(*until - now, rate).missing.min(*amount);
+                    let missing = (u128::from(*until - now - 1) * u128::from(rate.tokens)) / u128::from(rate.period);
+                    *amount = u128::from(*amount).min(missing + 1) as u64;
                 }
                 _ => {}
             }
@@ -191,7 +192,7 @@ impl Debts {
         for Dated { date, cost } in usage.date_newest(rule, unsent.amount).into_iter().rev() {
             let mut state = usage.state(None);
             state.stamp = date;
-            let charge = Update::Charge { amount: cost, stamp: date, is_booking: usage.is_booked(rule), refill: None };
+            let charge = Update::Charge { amount: cost, stamp: date, is_booking: usage.is_booked(rule) };
             let owed = Owed { charged_at: unsent.since, ..Owed::new(charge, rule.horizon(state)) };
             self.updates.extend((cost > 0).then_some(owed));
         }
@@ -232,17 +233,6 @@ impl Owed {
     /// A holder's next update, which has to undo all that this one would have.
     pub fn followed_by(self, update: Update, ends_at: Micros) -> Self {
         Self { update, number: None, until: self.until.max(ends_at), ..self }
-    }
-
-    /// Its update as it is sent. A bucket's charge then says how far it has refilled.
-    pub fn to_send(self, rule: &Rule, record: &Record) -> Update {
-        let mut update = self.update;
-        if let (Update::Charge { amount, refill, .. }, Algorithm::TokenBucket { rate }) = (&mut update, rule.algorithm)
-        {
-            let Bucket { missing, progress, .. } = Bucket::full_after(self.until - record.now, rate);
-            *refill = (missing <= *amount).then_some(Refill { progress, generation: record.generation });
-        }
-        update
     }
 
     pub fn cost(&self) -> u64 {

@@ -78,7 +78,7 @@ impl Owed {
                 let last = if was_debt { self.charged_at } else { whole };
                 (1 | generation | flag(WAS_DEBT, was_debt), [amount, stamp, last])
             }
-            Update::Charge { amount, stamp, is_booking, .. } => {
+            Update::Charge { amount, stamp, is_booking } => {
                 (2 | flag(IS_BOOKING, is_booking), [amount, stamp, self.charged_at])
             }
             Update::LockOut { until } => (3, [until, 0, 0]),
@@ -100,7 +100,7 @@ impl Owed {
                 let (whole, charged_at) = if was_debt { (0, third) } else { (third, 0) };
                 (Update::Refund(Refund { amount: first, stamp: second, generation, whole, was_debt }), charged_at)
             }
-            2 => (Update::Charge { amount: first, stamp: second, is_booking: has(IS_BOOKING), refill: None }, third),
+            2 => (Update::Charge { amount: first, stamp: second, is_booking: has(IS_BOOKING) }, third),
             3 => (Update::LockOut { until: first }, 0),
             4 => (Update::Hold { holder: first, slots: second, ends_at: third }, 0),
             5 => (Update::Release { holder: first, slots: second }, 0),

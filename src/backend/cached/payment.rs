@@ -80,13 +80,14 @@ impl Cached<'_> {
         }
         let numbers = queue.draw_numbers(count)..;
         drop(queue);
+        let generation = known.record.generation;
         let last_end = debts.updates.iter().map(|owed| owed.until).max().unwrap_or(0);
         let life = self.context.real_life(last_end.saturating_sub(known.record.now) + LONGEST_DELAY);
         for (owed, drawn) in debts.updates.iter_mut().take(count).zip(numbers) {
             let number = *owed.number.get_or_insert(drawn);
             owed.may_be_in_redis = true;
-            let sequence = Sequence { sender: debts.sender.into(), number, life };
-            payment.updates.push((owed.to_send(&known.rule, &known.record), sequence));
+            let sequence = Sequence { sender: debts.sender.into(), number, life, until: owed.until, generation };
+            payment.updates.push((owed.update, sequence));
             payment.departure.pays_up_to = number;
             payment.cost += owed.cost();
         }

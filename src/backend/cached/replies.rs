@@ -46,8 +46,10 @@ impl Known<'_> {
         }
 
         let had_use_in_redis = record.usage.most_charged(rule) > paid + unpaid;
-        if let (Some(debts), Usage::Log(_)) = (&mut self.debts, &record.usage) {
-            // Unsent use takes the dates of the sketch's newest costs, and this reading may bring newer ones.
+        if let Some(debts) = &mut self.debts
+            && record.usage.may_be_overtaken(rule, debts.unsent.amount)
+        {
+            // Unsent use takes the dates of the record's newest costs, and this reading may bring newer ones.
             debts.itemize(record);
         }
         match &mut record.usage {

@@ -103,6 +103,15 @@ impl Usage {
         parts
     }
 
+    /// Whether costs that come now would go by a later stamp than some of its `newest`.
+    pub fn may_be_overtaken(&self, rule: &Rule, newest: u64) -> bool {
+        match (self, rule.algorithm) {
+            (Self::Meter(state), Algorithm::SlidingCounter { .. }) => newest > state.used,
+            (Self::Meter(_), _) => false,
+            (Self::Log(_), _) => true,
+        }
+    }
+
     /// The stamp under which a charge of the fallback's counts now. In an unaligned window that may not be its own, as
     /// Redis may have put it in a window that another host opened.
     pub fn stamp_of_debt(&self, rule: &Rule, stamp: Micros) -> Micros {

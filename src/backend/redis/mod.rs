@@ -33,4 +33,4 @@ pub use route::Route;
 pub use script::{Extra, Invocation, Outcome};
 pub use source::build as script_text;
 pub use tls::TlsOptions;
-pub use update::{Refill, Refund, Sequence, Update};
+pub use update::{Refund, Sequence, Update};

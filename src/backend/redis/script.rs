@@ -195,6 +195,7 @@ impl Invocation {
     /// Without a `sequence`, Redis makes it as often as it arrives.
     pub fn add_update(&mut self, index: usize, rule: &Rule, update: Update, sequence: Option<Sequence>) {
         let (mut item, mut subject) = (Item::plain(rule), 0);
+        let Sequence { number, life, until, generation, .. } = sequence.unwrap_or_default();
         let (operation, details) = match update {
             Update::Refund(refund) => {
                 self.may_run_twice &= sequence.is_some();
@@ -202,11 +203,10 @@ impl Invocation {
                 let generation = refund.generation.map_or(ANY_GENERATION, u64::from);
                 (Operation::Refund, vec![refund.stamp, generation, refund.whole, refund.was_debt.into()])
             }
-            Update::Charge { amount, stamp, is_booking, refill } => {
+            Update::Charge { amount, stamp, is_booking } => {
                 item.cost = amount;
-                let progress = refill.map_or(0, |refill| refill.progress);
-                let generation = refill.and_then(|refill| refill.generation).map_or(ANY_GENERATION, u64::from);
-                (Operation::Charge, vec![rule.ceiling(), stamp, is_booking.into(), progress, generation])
+                let generation = generation.map_or(ANY_GENERATION, u64::from);
+                (Operation::Charge, vec![rule.ceiling(), stamp, is_booking.into(), until, generation])
             }
             Update::Credit { amount, stamp } => {
                 item.cost = amount;
@@ -230,7 +230,6 @@ impl Invocation {
         let mut packed = Packed::new();
         Item { details: &details, ..item }.pack(&mut packed);
         let watermark = sequence.map_or(0, |sequence| self.side_key(index, &format!("paid:{:x}", sequence.sender)));
-        let Sequence { number, life, .. } = sequence.unwrap_or(Sequence { sender: 0, number: 0, life: 0 });
         self.updates.extend([operation as u8, index as u8 + 1, packed.len() as u8]);
         self.updates.extend([watermark, subject].map(u16::to_le_bytes).as_flattened());
         self.updates.extend([number, life.div_ceil(MILLISECOND)].map(as_double).as_flattened());

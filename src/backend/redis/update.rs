@@ -11,8 +11,6 @@ pub enum Update {
         amount: u64,
         stamp: Micros,
         is_booking: bool,
-        /// Only for a bucket, and only as it is sent.
-        refill: Option<Refill>,
     },
     /// Lowers a tally, unless the host's window has ended at `stamp`.
     Credit {
@@ -51,22 +49,17 @@ pub struct Refund {
     pub was_debt: bool,
 }
 
-/// A bucket whose debt has begun to refill. Redis's copy is full by then, or gone, and goes on from these.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Refill {
-    /// Towards the next token.
-    pub progress: u64,
-    /// The bucket was never really full, so the charges from before the debt can still be refunded.
-    pub generation: Option<u16>,
-}
-
-/// An update's place among all that its host sends for the key.
-#[derive(Clone, Copy)]
+/// An update's place among all that its host sends for the key, and what Redis needs to make it late.
+#[derive(Clone, Copy, Default)]
 pub struct Sequence {
     pub sender: u64,
     pub number: u64,
     /// How long Redis has to remember that it has made it.
     pub life: Micros,
+    /// From then on it would change nothing. For a bucket's charge, that is when its last token has refilled.
+    pub until: Micros,
+    /// The state's, as the host knows it. A bucket that has expired in Redis while the host counted on takes it again.
+    pub generation: Option<u16>,
 }
 
 impl Refund {

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use weir::algorithm::Algorithm;
 use weir::time::Micros;
 
 use super::ageing::{self, Dated, HOUR};
@@ -162,8 +161,8 @@ impl Account {
 
     fn most(&self) -> u64 {
         let rule = &self.definition.rule;
-        // A bucket's debt can be a little larger than its charges: see the guarantees.
-        let rounds_up = matches!(rule.algorithm, Algorithm::TokenBucket { .. } if rule.span() < HOUR);
+        // A bucket that another host has used takes a debt in whole tokens.
+        let rounds_up = rule.is_bucket() && rule.span() < HOUR && self.given_back.len() > 1;
         let dated = |charge: &Charge| Dated {
             time: charge.latest,
             amount: charge.most + u64::from(rounds_up && charge.is_degraded),

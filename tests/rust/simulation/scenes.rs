@@ -157,6 +157,28 @@ fn a_buckets_refund_from_before_an_outage_takes_from_the_outages_use() {
 }
 
 #[test]
+fn a_buckets_debt_goes_on_refilling_while_its_payment_is_delayed() {
+    let redis = RedisServer::start();
+    let world =
+        &mut world(&redis, &[Mishap::Refused], 0, vec![Definition::plain("late", Rule::token_bucket(100, 1.0))]);
+    world.set_loss(100);
+    assert!(is_admitted(world, 0, 0, 50));
+    world.set_loss(0);
+    world.pass_time(SECOND);
+    world.begin(0, Call::Peek { limit: 0 });
+    while !world.workers[0].flight.as_ref().unwrap().carries_debts() {
+        world.move_message(0);
+    }
+    world.meet(0, Mishap::Delayed);
+    world.set_loss(100);
+    world.finish(0);
+    world.pass_time(30 * SECOND);
+    assert_eq!(world.watch(Call::Peek { limit: 0 }).used, 0);
+    world.deliver_a_delayed_message();
+    assert_eq!(world.watch(Call::Peek { limit: 0 }).used, 19);
+}
+
+#[test]
 fn a_buckets_debt_keeps_the_part_of_a_token_that_has_refilled() {
     let redis = RedisServer::start();
     let world = &mut world(&redis, &[Mishap::Refused], 0, vec![Definition::plain("slow", Rule::token_bucket(1, 0.01))]);
@@ -204,4 +226,23 @@ fn a_bucket_on_one_host_is_the_same_with_outages_as_without() {
             }
         }
     }
+}
+
+/// The fallback admits a call just before a window ends. A reply then tells of use in the next window.
+#[test]
+fn a_counters_debt_stays_in_its_window_when_newer_use_is_heard_of() {
+    let (redis, window) = (RedisServer::start(), 60 * SECOND);
+    let counter = Definition::plain("counter", Rule::sliding_counter(100, 60.0));
+    let world = &mut world(&redis, &[Mishap::Refused], 0, vec![counter]);
+    let end = world.clock.now().next_multiple_of(window);
+    world.clock.advance_to(end - 50 * MILLISECOND);
+    let attempt = world.attempt(&[0], 30);
+    world.begin(1, attempt);
+    world.set_loss(100);
+    assert!(is_admitted(world, 0, 0, 20));
+    world.set_loss(0);
+    world.clock.advance_to(end + 50 * MILLISECOND);
+    assert!(!world.finish(1).is_degraded);
+    world.clock.advance_to(end + window / 2 - SECOND);
+    assert_eq!(world.make(0, Call::Peek { limit: 0 }).used, 30 + 10);
 }

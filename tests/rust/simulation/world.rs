@@ -326,6 +326,12 @@ impl World {
     }
 }
 
+impl Flight {
+    pub fn carries_debts(&self) -> bool {
+        String::from_utf8_lossy(&self.message.command).contains("paid:")
+    }
+}
+
 impl Site {
     fn note_mishap(&mut self, now: Micros) {
         (self.last_mishap, self.healed_at) = (now, None);
