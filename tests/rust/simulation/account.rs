@@ -24,8 +24,11 @@ pub struct Account {
     overlap: u64,
     /// Use, calls under way and slack together have passed the limit, and a host may go by that until then.
     over_limit_until: Micros,
+    /// When no host last owed anything.
+    all_paid_at: Micros,
 }
 
+#[derive(Default)]
 struct Charge {
     host: usize,
     /// These differ while a call that changes it is under way, and for good if its worker dies then.
@@ -38,6 +41,9 @@ struct Charge {
     latest: Micros,
     is_degraded: bool,
     is_reset: bool,
+    /// Its host cannot tell whether Redis was paid before another host's reset, so its refund may take from later use.
+    is_paid_in_doubt: bool,
+    refunded: Dated,
 }
 
 struct Slack {
@@ -48,16 +54,25 @@ struct Slack {
 impl Account {
     pub fn new(definition: Definition, clock: &'static Clock) -> Self {
         let (charges, slack, given_back) = Default::default();
-        let (asked_in_all, activity, overlap, over_limit_until) = Default::default();
-        Self { definition, clock, charges, slack, asked_in_all, given_back, activity, overlap, over_limit_until }
+        let (asked_in_all, activity, overlap, over_limit_until, all_paid_at) = Default::default();
+        Self {
+            definition,
+            clock,
+            charges,
+            slack,
+            asked_in_all,
+            given_back,
+            activity,
+            overlap,
+            over_limit_until,
+            all_paid_at,
+        }
     }
 
     pub fn begin_attempt(&mut self, ticket: usize, host: usize, most: u64) {
         // A host knows Redis's clock to within a round trip.
         let (earliest, latest) = (self.clock.now() - TIMEOUT, Micros::MAX);
-        let charge =
-            Charge { host, least: 0, most, admitted: 0, earliest, latest, is_degraded: false, is_reset: false };
-        self.charges.insert(ticket, charge);
+        self.charges.insert(ticket, Charge { host, most, earliest, latest, ..Charge::default() });
         self.asked_in_all += most;
         self.activity += most;
         self.given_back.entry(host).or_default();
@@ -88,6 +103,7 @@ impl Account {
         if cost > charge.most {
             charge.latest = Micros::MAX;
         }
+        charge.refunded = Dated { time: self.clock.now(), amount: charge.most.saturating_sub(cost) };
         (charge.least, charge.most) = (charge.least.min(cost), charge.most.max(cost));
         charge.admitted = charge.admitted.min(cost);
         self.activity += charge.most - charge.least;
@@ -114,6 +130,20 @@ impl Account {
         self.doubt_slice(Some(ticket));
     }
 
+    /// A message with this host's debts on the key has timed out.
+    pub fn doubt_payment(&mut self, host: usize) {
+        let may_be_owed = |charge: &&mut Charge| {
+            charge.host == host
+                && charge.latest > self.all_paid_at
+                && (charge.is_degraded || charge.latest == Micros::MAX)
+        };
+        self.charges.values_mut().filter(may_be_owed).for_each(|charge| charge.is_paid_in_doubt = true);
+    }
+
+    pub fn note_all_paid(&mut self) {
+        self.all_paid_at = self.clock.now();
+    }
+
     /// A slice is at most twice what was asked for since the last.
     pub fn doubt_slice(&mut self, ticket: Option<usize>) {
         self.add_slack(ticket, if self.definition.is_leased { 2 * self.asked_in_all } else { 0 });
@@ -129,7 +159,13 @@ impl Account {
 
     /// A reset may take effect now. It may also have been lost, so only the least that is used falls.
     pub fn reset(&mut self) {
-        self.charges.values_mut().for_each(|charge| charge.is_reset = true);
+        for charge in self.charges.values_mut() {
+            charge.is_reset = true;
+            if charge.refunded.time < self.all_paid_at {
+                // Redis has made it, so it takes nothing from the use after this reset.
+                charge.refunded.amount = 0;
+            }
+        }
         // A refund of use from before it may be lost.
         self.add_slack(None, self.charges.values().map(|charge| charge.most).sum());
     }
@@ -141,7 +177,9 @@ impl Account {
 
     /// For what Redis holds once every debt is paid.
     pub fn check(&self, used: u64, is_locked_out: bool) -> Result<(), String> {
-        let (least, most) = (self.least(|charge| charge.least), self.most());
+        let may_stray = |charge: &&Charge| charge.is_reset && charge.is_paid_in_doubt && self.has_several_hosts();
+        let stray_refunds = self.charges.values().filter(may_stray).map(|charge| charge.refunded.amount).sum();
+        let (least, most) = (self.least(|charge| charge.least).saturating_sub(stray_refunds), self.most());
         // A bucket counts slices as held for as long as their lease lasts.
         let is_leased_bucket = self.definition.is_leased && self.definition.rule.is_bucket();
         if used < least || used > most && !is_leased_bucket {
@@ -162,7 +200,7 @@ impl Account {
     fn most(&self) -> u64 {
         let rule = &self.definition.rule;
         // A bucket that another host has used takes a debt in whole tokens.
-        let rounds_up = rule.is_bucket() && rule.span() < HOUR && self.given_back.len() > 1;
+        let rounds_up = rule.is_bucket() && rule.span() < HOUR && self.has_several_hosts();
         let dated = |charge: &Charge| Dated {
             time: charge.latest,
             amount: charge.most + u64::from(rounds_up && charge.is_degraded),
@@ -174,6 +212,10 @@ impl Account {
     fn add_slack(&mut self, ticket: Option<usize>, amount: u64) {
         self.slack.push(Slack { ticket, charge: Dated { time: self.clock.now() + TIMEOUT, amount } });
         self.note_peak();
+    }
+
+    fn has_several_hosts(&self) -> bool {
+        self.given_back.len() > 1
     }
 
     fn was_over_limit(&self) -> bool {

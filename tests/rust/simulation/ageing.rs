@@ -6,7 +6,7 @@ use weir::time::{Micros, SECOND};
 /// The period of the simulation's calendars.
 pub const HOUR: Micros = 3600 * SECOND;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Dated {
     pub time: Micros,
     pub amount: u64,

@@ -166,7 +166,7 @@ fn a_buckets_debt_goes_on_refilling_while_its_payment_is_delayed() {
     world.set_loss(0);
     world.pass_time(SECOND);
     world.begin(0, Call::Peek { limit: 0 });
-    while !world.workers[0].flight.as_ref().unwrap().carries_debts() {
+    while !world.workers[0].flight.as_ref().unwrap().pays(&world.accounts[0].definition) {
         world.move_message(0);
     }
     world.meet(0, Mishap::Delayed);

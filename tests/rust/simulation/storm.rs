@@ -72,9 +72,10 @@ impl World {
             }
         }
         for limit in 0..self.accounts.len() {
-            let (outcome, account) = (self.watch(Call::Peek { limit }), &self.accounts[limit]);
+            let (outcome, account) = (self.watch(Call::Peek { limit }), &mut self.accounts[limit]);
             let problem = account.check(outcome.used, !outcome.is_allowed).err();
             assert_eq!(problem, None, "{}: {:?}", self.name, account.definition);
+            account.note_all_paid();
         }
     }
 

@@ -219,6 +219,9 @@ impl World {
         if self.mishaps.len() == 1 || self.random.bool() {
             flight.answered_at = flight.deadline;
         }
+        for account in self.accounts.iter_mut().filter(|account| flight.pays(&account.definition)) {
+            account.doubt_payment(worker.host);
+        }
         match call {
             Call::Attempt { ticket, .. } | Call::Settle { ticket, .. } | Call::Refund { ticket } => {
                 self.book(ticket, |account| account.doubt(ticket));
@@ -327,8 +330,9 @@ impl World {
 }
 
 impl Flight {
-    pub fn carries_debts(&self) -> bool {
-        String::from_utf8_lossy(&self.message.command).contains("paid:")
+    /// Whether it names a watermark of this limit's key.
+    pub fn pays(&self, limit: &Definition) -> bool {
+        String::from_utf8_lossy(&self.message.command).contains(&format!("@{}\x1fpaid:", limit.name))
     }
 }
 
