@@ -34,21 +34,8 @@ final readonly class RecordedDecision
     /** @internal */
     public static function of(Decision $decision): self
     {
-        return new self(
-            $decision->allowed,
-            $decision->limit,
-            $decision->remaining,
-            $decision->retryAfter,
-            $decision->resetAfter,
-            $decision->name,
-            $decision->degraded,
-            $decision->delay,
-            $decision->wouldDeny,
-            $decision->lockedOut,
-            $decision->startedLockout,
-            $decision->windowSeconds,
-            $decision->used(),
-        );
+        // @mago-expect analysis:too-few-arguments
+        return new self(...get_object_vars($decision), used: $decision->used());
     }
 
     public function used(): int
