@@ -73,6 +73,12 @@ impl Debts {
         self.unsent.amount + self.updates.iter().map(Owed::cost).sum::<u64>()
     }
 
+    /// The part of it that is in updates, under an earlier stamp than this.
+    pub fn unpaid_before(&self, later: Micros) -> u64 {
+        let is_earlier = |owed: &&Owed| matches!(owed.update, Update::Charge { stamp, .. } if stamp < later);
+        self.updates.iter().filter(is_earlier).map(Owed::cost).sum()
+    }
+
     /// How many updates have been sent, and are not confirmed.
     pub fn numbered(&self) -> usize {
         self.updates.iter().take_while(|owed| owed.number.is_some()).count()

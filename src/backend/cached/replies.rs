@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use super::debts::Debts;
 use super::known::Known;
 use super::record::Progress;
 use super::usage::Usage;
-use crate::algorithm::{Algorithm, Counter, Rule, State, Tally, Window};
+use crate::algorithm::{Algorithm, Counter, State, Tally, Window};
 use crate::backend::Answer;
 use crate::backend::redis::Refund;
 use crate::time::Micros;
@@ -58,9 +59,13 @@ impl Known<'_> {
                 departure.refund.inspect(|refund| sketch.expect_refund(refund.stamp, refund.amount));
                 sketch.reconcile(reading.state.into(), reply.oldest, reply.answer.charged, paid, unpaid);
             }
-            Usage::Meter(state) if rule.holds_slots() || unpaid == 0 => *state = reading.state,
-            // The reading of a key that has just been reset is all zeros.
-            Usage::Meter(state) => *state = with_unpaid(rule, rule.advance(reading.state, reading.now), *state, unpaid),
+            Usage::Meter(state) => {
+                *state = match self.debts.as_deref().filter(|_| unpaid > 0 && !rule.holds_slots()) {
+                    // The reading of a key that has just been reset is all zeros.
+                    Some(debts) => with_unpaid(debts, rule.advance(reading.state, reading.now), *state),
+                    None => reading.state,
+                };
+            }
         }
         if let Some(debts) = &self.debts {
             debts.take_refunds_off(record, reading.generation);
@@ -84,13 +89,14 @@ impl Known<'_> {
     }
 }
 
-/// What Redis will hold once it has the `unpaid` costs. They are the newest in `own`, and keep their windows.
+/// What Redis will hold once the debts are paid. They keep their windows. `own` is the host's state so far.
 #[cold]
-fn with_unpaid(rule: &Rule, heard: State, own: State, unpaid: u64) -> State {
+fn with_unpaid(debts: &Debts, heard: State, own: State) -> State {
+    let unpaid = debts.unpaid();
     let sum = heard.with_used(heard.used + unpaid);
-    match rule.algorithm {
-        Algorithm::SlidingCounter { .. } if own.stamp == heard.stamp => {
-            let (heard, earlier) = (Counter::from(heard), unpaid.saturating_sub(own.used));
+    match debts.rule.algorithm {
+        Algorithm::SlidingCounter { .. } => {
+            let (heard, earlier) = (Counter::from(heard), debts.unpaid_before(heard.stamp));
             Counter { current: sum.used - earlier, previous: heard.previous + earlier, ..heard }.into()
         }
         Algorithm::FixedWindow { .. } if Window::from(own).is_booked && own.stamp > heard.stamp => own,
