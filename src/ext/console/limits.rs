@@ -1,7 +1,6 @@
 //! The commands that find a client's limits by running a Laravel limiter for it.
 
 use super::super::laravel::PhpPart;
-use super::super::zend::fields::as_type;
 use super::super::zend::value::{boolean, count, float, list, map, value};
 use super::super::zend::{Call, Error, Fields, Native, Result, Zval};
 use super::{Console, failure, text};
@@ -86,8 +85,9 @@ pub fn reset(call: &Call, this: &Console) -> Result<Zval> {
 fn found(call: &Call) -> Result<Vec<Found<'_>>> {
     let read = |given| {
         let given = Fields::of(given)?;
-        let part = given.get("part").ok_or_else(|| Error::wrong_type("Each limit needs a part"))?;
-        Ok(Found { part: as_type("part", "a Part", part, PhpPart::of)?, skipped: given.text("skipped")? })
+        let part = given.borrow("part", "a Part", PhpPart::of)?;
+        let part = part.ok_or_else(|| Error::wrong_type("Each limit needs a part"))?;
+        Ok(Found { part, skipped: given.text("skipped")? })
     };
     Fields(call.array(0)?).each().map(read).collect()
 }

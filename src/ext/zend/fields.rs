@@ -18,12 +18,12 @@ impl<'a> Fields<'a> {
     }
 
     pub fn string(self, name: &str) -> Result<Option<&'a [u8]>> {
-        self.read(name, "a string", |value| Some(value.zend_str()?.as_bytes()))
+        self.borrow(name, "a string", |value| Some(value.zend_str()?.as_bytes()))
     }
 
     /// A string in UTF-8.
     pub fn text(self, name: &str) -> Result<Option<&'a str>> {
-        self.read(name, "text", Zval::str)
+        self.borrow(name, "text", Zval::str)
     }
 
     pub fn int(self, name: &str) -> Result<Option<i64>> {
@@ -39,24 +39,34 @@ impl<'a> Fields<'a> {
     }
 
     pub fn record(self, name: &str) -> Result<Self> {
-        self.read(name, "an array", Zval::array).map(Self)
+        self.borrow(name, "an array", Zval::array).map(Self)
     }
 
     /// Its values, if it is a list.
     pub fn each(self) -> impl Iterator<Item = &'a Zval> {
-        self.0.into_iter().flat_map(entries).map(Zval::dereference)
+        self.0.into_iter().flat_map(entries)
     }
 
-    pub fn read<T>(self, name: &str, expected: &str, read: impl FnOnce(&'a Zval) -> Option<T>) -> Result<Option<T>> {
+    pub fn read<T>(self, name: &str, expected: &str, read: impl FnOnce(&Zval) -> Option<T>) -> Result<Option<T>> {
         self.get(name).map(|value| as_type(name, expected, value, read)).transpose()
+    }
+
+    /// As `read`, for a result that points into the value.
+    pub fn borrow<T>(self, name: &str, expected: &str, read: impl FnOnce(&'a Zval) -> Option<T>) -> Result<Option<T>> {
+        let value = self.0.and_then(|array| array.get(name)).filter(|value| !value.is_null());
+        value.map(|value| as_type(name, expected, value, read)).transpose()
     }
 }
 
+/// Refuses a PHP reference, through which a callback, such as a store's clock, could free what has been read.
 pub fn as_type<'a, T>(
     subject: &str,
     expected: &str,
     value: &'a Zval,
     read: impl FnOnce(&'a Zval) -> Option<T>,
 ) -> Result<T> {
+    if value.is_reference() {
+        return Err(Error::wrong_type(format!("{subject} must be {expected}, a reference given")));
+    }
     read(value).ok_or_else(|| Error::wrong_type(format!("{subject} must be {expected}, {} given", type_name(value))))
 }
