@@ -10,6 +10,7 @@ use Illuminate\Cache\RateLimiting\Limit as LaravelLimit;
 use SensitiveParameter;
 use Weir\Laravel\Limits\ClientAddress;
 use Weir\Laravel\Login\LoginKey;
+use Weir\Laravel\Migrate\FormerLimit;
 use Weir\OnFailure;
 use Weir\Period;
 
@@ -202,6 +203,15 @@ final class Limit extends LaravelLimit
     public function withoutHeaders(): static
     {
         return $this->with(['hidesHeaders' => true]);
+    }
+
+    /** @param array<string, mixed> $stored */
+    public function __unserialize(array $stored): void
+    {
+        foreach (isset($stored['options']) ? $stored : FormerLimit::properties($stored) as $name => $value) {
+            // @mago-expect analysis:string-member-selector
+            $this->{$name} = $value;
+        }
     }
 
     /** @param array<string, scalar|null> $options */

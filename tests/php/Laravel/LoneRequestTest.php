@@ -42,6 +42,11 @@ final class LoneRequestTest extends TestCase
 
             return $state();
         });
+        class Reports {
+            public function handle($request, $next) { return $next($request); }
+            public function terminate() { echo Facade::peek('slot')->remaining; }
+        }
+        Route::get('reported', fn () => '')->middleware(['weir:slot', Reports::class]);
         Route::get('health', fn () => [Commands::call('weir:status'), Commands::output()]);
         Route::get('classes', fn () => array_values(preg_grep('/^Weir.Laravel|Console.Application/', get_declared_classes())));
         PHP;
@@ -76,6 +81,11 @@ final class LoneRequestTest extends TestCase
     public function testASlotIsHeldUntilTheResponseHasBeenSent(): void
     {
         self::assertSame('[0,"slot#1"][1,"slot#1"]', self::get('held'));
+    }
+
+    public function testASlotIsFreeBeforeTheRoutesLaterMiddlewareAreTerminated(): void
+    {
+        self::assertSame('1', self::get('reported'));
     }
 
     public function testARouteCanCallACommand(): void

@@ -148,6 +148,35 @@ final class MigrationTest extends LaravelTestCase
         self::assertSame([200, 429], $this->statuses($this->route('weir:api'), 2));
     }
 
+    public function testOnlyTheConfiguredStoreHasFormerPlacesHoweverItIsBound(): void
+    {
+        $this->statuses($this->deployWith(['app.key' => 'one']), 3);
+        $this->deployWith($rotated = ['app.key' => 'two', 'app.previous_keys' => ['one']]);
+        $this->app->extend(Store::class, fn() => $this->redis->store());
+        self::assertSame(0, Weir::peek('quota')->used());
+
+        $this->deployWith($rotated);
+        $this->app->instance(Store::class, $this->app->make(Store::class));
+        self::assertSame(3, Weir::peek('quota')->used());
+    }
+
+    public function testASerializedLimitKeepsTheOptionsThatWereItsProperties(): void
+    {
+        $anchor = new \DateTimeImmutable('@1700000000');
+        $limit = Limit::perMonth(10, 'Asia/Tokyo', $anchor)->named('plan')->cost(4)->withoutHeaders();
+        self::assertEquals($limit, unserialize(serialize($limit)));
+
+        $stored = ['cost' => 4, 'algorithm' => null, 'aligned' => true, 'sendsHeaders' => false, 'anchor' => $anchor];
+        $stored += ['period' => \Weir\Period::Month, 'timezone' => 'Asia/Tokyo'] + get_object_vars($limit);
+        unset($stored['options']);
+        $former = unserialize('O:18:"' . Limit::class . '"' . substr(serialize($stored), 1));
+        $this->deployWith([]);
+        RateLimiter::for('quota', static fn() => $former);
+        $this->get($this->route('weir:quota'))->assertOk()->assertHeaderMissing('X-RateLimit-Limit');
+        RateLimiter::for('quota', static fn() => $limit);
+        self::assertSame(4, Weir::peek('quota')->used());
+    }
+
     public function testALoginLooksBeforeEachRotationForAMonth(): void
     {
         $this->deployWith(['app.key' => 'two', 'app.previous_keys' => ['one']]);

@@ -141,7 +141,8 @@ final class OperationsTest extends TestCase
         self::assertStringContainsString('volatile-lru', $app->mustRun('weir:status'));
         $redis->kill();
         self::assertTrue(self::json($app, 'weir:status', status: 1)['stats']['breakerOpen']);
-        self::json($app, 'weir:inspect plan --user=1', status: 1);
+        $error = self::json($app, 'weir:inspect plan --user=1', status: 1)['error'];
+        self::assertStringContainsString('Connection refused', $error);
         self::json($app, 'weir:reset plan --user=1', status: 1);
 
         $app->environment = ['WEIR_URL' => $url = Scratch::segment(), 'WEIR_PREFIX' => 'shop:'] + $app->environment;

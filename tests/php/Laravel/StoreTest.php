@@ -166,6 +166,14 @@ final class StoreTest extends LaravelTestCase
         $this->withoutExceptionHandling()->get($this->route('throttle:3,1'));
     }
 
+    public function testATestKeepsItsStoreWhenItTriesAnotherEnvironment(): void
+    {
+        $this->reboot(['weir.url' => Scratch::segment()]);
+        $this->get($path = $this->route('weir:1,1'))->assertOk();
+        $this->app['env'] = 'production';
+        $this->get($path)->assertStatus(429);
+    }
+
     public function testTwoApplicationsDoNotShareCounts(): void
     {
         $url = Scratch::segment();

@@ -61,12 +61,9 @@ class ReplacedRateLimiter extends GuardedRateLimiter
     ): mixed {
         $seconds = $this->seconds($decaySeconds);
         if ($seconds <= 0 || self::isOff()) {
-            return parent::attempt(
-                (string) $key,
-                (int) min(ceil((float) $maxAttempts), self::LARGEST_COUNT),
-                $callback,
-                0,
-            );
+            $limit = (int) min(ceil((float) $maxAttempts), self::LARGEST_COUNT);
+
+            return parent::attempt((string) $key, $limit, $callback, 0);
         }
         // Laravel admits the call that opens a window, whatever the limit.
         $count = $this->count($key, max(1, (float) $maxAttempts), $seconds);
@@ -150,11 +147,9 @@ class ReplacedRateLimiter extends GuardedRateLimiter
 
     public function resetAttempts(#[SensitiveParameter] mixed $key): bool
     {
-        $leavesMark = Settings::current()->flag('replace_throttle');
+        $clear = static fn(Part $count): mixed => $count->clear(Settings::current()->flag('replace_throttle'));
 
-        return FailureLog::unlessAway([$this->count($key)], static fn(Part $count): mixed => $count->clear(
-            $leavesMark,
-        ));
+        return FailureLog::unlessAway([$this->count($key)], $clear);
     }
 
     public function clear(#[SensitiveParameter] mixed $key): void
@@ -212,14 +207,8 @@ class ReplacedRateLimiter extends GuardedRateLimiter
         $stores = Internals::service(Stores::class);
         $store = $stores->store();
         $former = $stores->place['isNew'] ?? false ? null : static fn(): mixed => FormerPlaces::of($store);
+        $key = $this->cleanRateLimiterKey((string) $key);
 
-        return Parts::ofRateLimiter(
-            $store,
-            $stores->setup['limits'],
-            $former,
-            $this->cleanRateLimiterKey((string) $key),
-            $limit,
-            $seconds,
-        );
+        return Parts::ofRateLimiter($store, $stores->setup['limits'], $former, $key, $limit, $seconds);
     }
 }

@@ -82,6 +82,10 @@ final class ClientCommand extends Command
         }
         $console->open($store);
         $limits = $this->limits(mustBeOwn: $command !== 'weir:inspect');
+        if ($command === 'weir:inspect') {
+            // A question would be answered by the failure policy, which does not name the cause.
+            $store->ping();
+        }
         match ($command) {
             'weir:reset' => $console->resetLimits($limits, isNamed: $only !== null),
             'weir:block' => $console->blockLimits($limits, $this->text('seconds'), $this->label()),
@@ -117,15 +121,12 @@ final class ClientCommand extends Command
     /** @return list<Part> */
     private function parts(): array
     {
-        [$limiter, $job] = [$this->limiter(), $this->text('job')];
+        [$limiter, $job, $only] = [$this->limiter(), $this->text('job'), $this->text('only')];
         if ($job !== null) {
-            return Only::of($limiter->forSubject(Job::make($job, $this->pairs('input', '='))), $this->text('only'));
+            return Only::of($limiter->forSubject(Job::make($job, $this->pairs('input', '='))), $only);
         }
         $callback = Definition::callbackOf($limiter->label);
-        $parts = /** @return list<Part> */ fn(): array => Only::of(
-            $this->client()->parts($limiter),
-            $this->text('only'),
-        );
+        $parts = /** @return list<Part> */ fn(): array => Only::of($this->client()->parts($limiter), $only);
         $areWeirLimits = static fn(): bool => $callback !== null
         && collect($parts())->every(static fn(Part $part): bool => $part->limit() instanceof Limit);
         $isRouted = app(RouteCheck::class)->confirm($limiter, $areWeirLimits);

@@ -89,12 +89,9 @@ final readonly class Client
     public static function goesByAddress(Part $part): bool
     {
         $key = $part->limit()->key;
+        $isAddress = $key instanceof ClientAddress || $part->isLogin;
 
-        return (
-            $key instanceof ClientAddress
-            || $part->isLogin
-            || str_contains(Keys::text($key) ?? '', self::NO_ADDRESS)
-        );
+        return $isAddress || str_contains(Keys::text($key) ?? '', self::NO_ADDRESS);
     }
 
     /** @return list<Part> */

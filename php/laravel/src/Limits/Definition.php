@@ -81,16 +81,16 @@ final readonly class Definition
     {
         $positional = $options = [];
         foreach ($arguments as $argument) {
-            [$name, $value] = explode('=', $argument, 2) + ['', null];
-            match ($value === null ? null : strtolower(trim($name))) {
+            [$name, $value] = explode('=', $argument, 2) + ['', ''];
+            match ($name === $argument ? null : strtolower(trim($name))) {
                 null => $positional[] = trim($argument),
-                'cost' => $options['cost'] = max(1, Settings::whole('the option cost', (string) $value)),
+                'cost' => $options['cost'] = max(1, Settings::whole('the option cost', $value)),
                 'algorithm' => $options['algorithm'] = Settings::choice(
                     'the option algorithm',
-                    (string) $value,
+                    $value,
                     Algorithm::cases(),
                 ),
-                'shadow' => $options['isShadow'] = Settings::isOn('the option shadow', (string) $value),
+                'shadow' => $options['isShadow'] = Settings::isOn('the option shadow', $value),
                 default => throw new ConfigurationException(
                     "Weir has no middleware option [{$name}]. It has cost, algorithm and shadow.",
                 ),
@@ -205,10 +205,7 @@ final readonly class Definition
             }
         }
         $former = fn(): mixed => (
-            FormerPlaces::of($store)
-            + [
-                'keys' => (new FormerKeys($this, $byIp, is_array($given)))->of($limits),
-            ]
+            (new FormerKeys($this, $byIp, is_array($given)))->of($limits) + FormerPlaces::of($store)
         );
         $run = [
             'scope' => rawurlencode($this->label),

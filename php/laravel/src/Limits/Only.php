@@ -20,11 +20,9 @@ final class Only
      */
     public static function matching(array $parts, ?string $name): array
     {
-        return array_filter($parts, static fn(Part $part): bool => in_array(
-            $name,
-            [null, $part->name, $part->givenName],
-            strict: true,
-        ));
+        $isMeant = static fn(Part $part): bool => $name === $part->name || $name === $part->givenName;
+
+        return $name === null ? $parts : array_filter($parts, $isMeant);
     }
 
     /**

@@ -124,6 +124,12 @@ class RateLimit extends ThrottleRequests
         return $response;
     }
 
+    /** Frees the slots of a response that has been sent, before the route's later middleware do their slow work. */
+    public function terminate(Request $request): void
+    {
+        UnitOfWork::current()->terminate($request);
+    }
+
     /** @internal Whether `throttle` does. Early releases of Laravel 10 always do. */
     public static function hashesKeys(): bool
     {

@@ -34,20 +34,17 @@ final readonly class FormerKeys
 
     /**
      * @param list<array{limit: Limit, ...}> $described
-     * @return list<array{inRateLimiter: ?string, logins: list<string>}>
+     * @return array{keys: list<array{inRateLimiter: ?string, logins: list<string>}>}
      */
     public function of(#[SensitiveParameter] array $described): array
     {
-        $limits = $keys = [];
-        foreach ($described as ['limit' => $limit]) {
-            $limits[] = $limit;
-        }
+        [$limits, $keys] = [array_column($described, 'limit'), []];
         foreach ($limits as $limit) {
             $logins = $limit->key instanceof LoginKey ? $limit->key->formerDigests($this->byIp) : [];
             $keys[] = ['inRateLimiter' => $this->inRateLimiter($limit, $limits), 'logins' => $logins];
         }
 
-        return $keys;
+        return ['keys' => $keys];
     }
 
     /**
@@ -72,10 +69,9 @@ final readonly class FormerKeys
             // Its key is `prefix|user|id` or `prefix|guest|domain|network`.
             [$prefix, $kind, $rest] = explode('|', $text, 3);
             $client = $kind === 'user' ? $rest : explode('|', $rest)[0] . "|{$this->byIp}";
+            $client = RateLimit::hashesKeys() ? sha1($client) : $client;
 
-            return $limiter->cleanRateLimiterKey(
-                rawurldecode($prefix) . (RateLimit::hashesKeys() ? sha1($client) : $client),
-            );
+            return $limiter->cleanRateLimiterKey(rawurldecode($prefix) . $client);
         }
         $isEqual = static fn(Limit $other): bool => (
             Keys::text($other->key) === $text

@@ -35,14 +35,11 @@ final class FormerPlaces
     private static function find(Stores $stores): array
     {
         $places = ['latest' => [], 'older' => [], 'ofEarlierReleases' => [null]];
-        [$server, $ending, $config] = [
-            $stores->place['server'] ?? null,
-            $stores->place['tenantEnding'] ?? '',
-            Internals::config(),
-        ];
+        $server = $stores->place['server'] ?? null;
         if ($server === null) {
             return $places;
         }
+        [$ending, $config] = [$stores->place['tenantEnding'] ?? '', Internals::config()];
         $ofCache = $server['avoided'] === null ? null : Setup::connection($config, $server['avoided']);
         if ($ofCache !== null) {
             $places['ofEarlierReleases'] = $places['latest'] = [Stores::open($ofCache, Prefix::of($config) . $ending)];

@@ -110,9 +110,11 @@ final class Stores
         $setup['premises'] = $premises;
         $this->setup = $setup;
         if ($mayBeBound && !Internals::isBoundTo(Store::class, $this->binding)) {
-            $this->place = null;
+            // It may be the configured one, or have been made from that.
+            $bound = app(Store::class);
+            $this->place = ($this->place['store'] ?? null) === $bound ? $this->place : null;
 
-            return app(Store::class);
+            return $bound;
         }
         // A test's mock has none.
         $cache = Internals::read(RateLimiter::class, 'cache', Internals::service(RateLimiter::class));
@@ -129,8 +131,9 @@ final class Stores
     private function ofTenant(?CacheStore $cache, bool $isRedisVariant): array
     {
         $setup = $this->setup;
-        // Never behind a web server, where a store that ends with the request would limit nothing.
-        $isInTest = $this->isInConsole && app()->runningUnitTests();
+        // Never behind a web server, where a store that ends with the request would limit nothing. A test stays one
+        // when it goes on to try another environment.
+        $isInTest = $this->forTests !== null || $this->isInConsole && app()->runningUnitTests();
         $tenant = '';
         $connection = null;
         if ($setup['hasTenants'] && $isRedisVariant) {
