@@ -85,6 +85,8 @@ final class OperationsTest extends TestCase
         $wrong = [
             'inspect plna --user=1',
             'inspect plan --user=99',
+            'block plan --user=1 --guard=admn',
+            'block throttle:60,1 --ip=127.0.0.1',
             'inspect ip --ip=here',
             'reset ip',
             'block plan --user=1 --seconds=soon',
@@ -334,8 +336,9 @@ final class OperationsTest extends TestCase
     }
 
     #[TestWith(['algorithm'])]
+    #[TestWith(['log_channel'])]
     #[TestWith(['log_lines_per_minute'])]
-    public function testStatusFailsForASettingThatFailsRequests(string $key): void
+    public function testStatusFailsForAWrongSetting(string $key): void
     {
         $app = new LaravelApp(['WEIR_URL' => Redis::shared()->url(), 'WEIR_' . strtoupper($key) => 'leaky']);
         self::assertStringContainsString("weir.{$key}", self::json($app, 'weir:status', status: 2)['error']);

@@ -105,17 +105,14 @@ final class ClientCommand extends Command
         $strangers = fn(): mixed => array_map($count, $this->client()->stranger()->parts($this->limiter()));
         // A limiter that cannot run for a made-up client shows no key to be shared.
         $looks = $mustBeOwn && ($this->text('only') ?? $this->text('job')) === null;
-        [$shared, $limits] = [$looks ? (array) rescue($strangers, report: false) : [], []];
-        foreach ($parts as $part) {
-            $skipped = match (true) {
-                $this->text('ip') === null && Client::goesByAddress($part) => self::NEEDS_ADDRESS,
-                in_array($count($part), $shared, strict: true) => self::IS_SHARED,
-                default => null,
-            };
-            $limits[] = ['part' => $part, 'skipped' => $skipped];
-        }
+        $shared = $looks ? (array) rescue($strangers, report: false) : [];
+        $skipped = fn(Part $part): ?string => match (true) {
+            $this->text('ip') === null && Client::goesByAddress($part) => self::NEEDS_ADDRESS,
+            in_array($count($part), $shared, strict: true) => self::IS_SHARED,
+            default => null,
+        };
 
-        return $limits;
+        return array_map(static fn(Part $part): array => ['part' => $part, 'skipped' => $skipped($part)], $parts);
     }
 
     /** @return list<Part> */
@@ -193,9 +190,8 @@ final class ClientCommand extends Command
         }
         $auth = app(AuthManager::class);
         $guard = $this->text('guard') ?? $auth->getDefaultDriver();
-        $user = $auth->createUserProvider((string) (config("auth.guards.{$guard}.provider") ?? 'users'))?->retrieveById(
-            $id,
-        );
+        $provider = $auth->createUserProvider((string) (config("auth.guards.{$guard}.provider") ?? 'users'));
+        $user = config("auth.guards.{$guard}") === null ? null : $provider?->retrieveById($id);
 
         return $user ?? throw new InvalidArgumentException("The guard [{$guard}] has no user [{$id}].");
     }

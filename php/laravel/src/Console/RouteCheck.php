@@ -9,7 +9,6 @@ use Illuminate\Contracts\Container\Container;
 use Illuminate\Contracts\Http\Kernel;
 use Illuminate\Routing\Middleware\ThrottleRequests;
 use Illuminate\Routing\Middleware\ThrottleRequestsWithRedis;
-use Illuminate\Routing\Route;
 use Illuminate\Routing\Router;
 use InvalidArgumentException;
 use Weir\Laravel\ConfigurationException;
@@ -104,7 +103,7 @@ final readonly class RouteCheck
         };
     }
 
-    /** @return iterable<array{string, list<string>, Route}> */
+    /** @return iterable<array{string, list<string>}> */
     private function throttles(): iterable
     {
         // The kernel tells the router its groups and aliases.
@@ -113,7 +112,7 @@ final readonly class RouteCheck
             foreach (array_filter($this->router->gatherRouteMiddleware($route), is_string(...)) as $middleware) {
                 [$class, $parameters] = explode(':', $middleware, 2) + ['', null];
                 if (is_a($class, ThrottleRequests::class, allow_string: true)) {
-                    yield [$class, $parameters === null ? [] : explode(',', $parameters), $route];
+                    yield [$class, $parameters === null ? [] : explode(',', $parameters)];
                 }
             }
         }

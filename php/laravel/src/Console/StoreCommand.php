@@ -51,6 +51,10 @@ final class StoreCommand extends Command
         $settings->flag('problem_json');
         $settings->number('log_lines_per_minute', 0);
         $routes->makeMiddleware();
+        $channel = $settings->text('log_channel');
+        if ($channel !== null && config("logging.channels.{$channel}") === null) {
+            throw Settings::refusal('weir.log_channel', 'a channel of config/logging.php', $channel);
+        }
         if (stripos($settings->text('url') ?? '', 'memory:') === 0) {
             throw new ConfigurationException('A memory:// store ends with the request. For one host, use local://.');
         }

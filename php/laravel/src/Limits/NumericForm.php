@@ -78,7 +78,7 @@ final class NumericForm
             || count($choices) > 1
             || $user instanceof Model && array_key_exists($chosen, $user->getAttributes());
 
-        return $isAttribute && version_compare(Application::VERSION, '11', '<')
+        return $isAttribute && !str_contains($chosen, ':') && version_compare(Application::VERSION, '11', '<')
             ? 0
             : throw Definition::unknown($chosen);
     }
