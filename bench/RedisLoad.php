@@ -44,6 +44,8 @@ final class RedisLoad
         $callgrind = ['valgrind', '--tool=callgrind', "--callgrind-out-file={$file}", '--dump-before=echoCommand'];
         $server = new Redis(['hz 1'], wrapper: $callgrind);
         $count = static function (Closure $calls) use ($server, $file, &$dumps): float {
+            // The garbage of setting the clients up is not theirs.
+            $server->call('EVAL', 'collectgarbage() collectgarbage()', 0);
             $server->call('ECHO', 'start');
             $calls();
             $server->call('ECHO', 'end');

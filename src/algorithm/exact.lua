@@ -1,9 +1,9 @@
 -- The quotient and remainder of (a * b + extra) / divisor, exact although Lua has only doubles.
--- The quotient and the divisor must be below 2^50.
+-- The quotient and the divisor must be below 2^50. Lua's % is exact for whole numbers below 2^53.
 local function divide_product(a, b, extra, divisor)
   local total = a * b + extra
   if total < 2 ^ 53 then
-    local remainder = total < divisor and total or math.fmod(total, divisor)
+    local remainder = total % divisor
     return (total - remainder) / divisor, remainder
   end
 

@@ -17,7 +17,7 @@ local length, ends_at, booked = parameter_1, time_field, third_field
 if now >= ends_at then
   ends_at, used, booked = now + length, 0, 0
   if kind == ALIGNED_WINDOW then
-    ends_at = ends_at - math.fmod(now, length)
+    ends_at = ends_at - now % length
   elseif kind == CALENDAR then
     local first_end, second_end, third_end = parameter_1, parameter_2, parameter_3
     ends_at = now < first_end and first_end or now < second_end and second_end or now < third_end and third_end

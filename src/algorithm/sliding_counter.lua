@@ -16,7 +16,7 @@ local window, starts_at, previous = parameter_1, time_field, third_field
 -- section advance
 if now >= starts_at + window then
   previous = now < starts_at + 2 * window and used or 0
-  starts_at, used = now - math.fmod(now, window), 0
+  starts_at, used = now - now % window, 0
 end
 in_use, horizon = used, starts_at + 2 * window
 if previous > 0 then

@@ -44,7 +44,7 @@ room_at = refilled_at + divide_product(used + cost - limit - 1, period, period -
 -- Tokens that are still held must not refill. So the bucket is kept short of all that hosts may hold, and of what a
 -- lease's time refills besides. A side key adds up the slices, in an older and a newer batch.
 local older, older_end, newer, newer_end = 0, 0, 0, 0
-local held = redis.call('GET', keys[side_key])
+local held = redis.call('GET', KEYS[side_key])
 if held then older, older_end, newer, newer_end = struct.unpack('<dddd', held) end
 for _ = 1, 2 do
   if older_end <= now then older, older_end, newer, newer_end = newer, newer_end, 0, 0 end
@@ -59,7 +59,7 @@ else
   newer, newer_end = newer + slice, math.max(newer_end, now + lease)
 end
 local held_life = math.max(math.ceil((math.max(older_end, newer_end) - now) / 1000) + 1000, least_life)
-redis.call('SET', keys[side_key], struct.pack('<dddd', older, older_end, newer, newer_end), 'PX', held_life)
+redis.call('SET', KEYS[side_key], struct.pack('<dddd', older, older_end, newer, newer_end), 'PX', held_life)
 
 -- section charge
 used = used + charged

@@ -6,6 +6,6 @@ if stored then
   if is_ours then
     time_field, used, third_field, fourth_field, generation = struct.unpack(METER_FORMAT, stored)
     if #stored == HEADER_BYTES then locked_until = struct.unpack('<I7', stored, METER_BYTES + 1) end
-    is_ours = time_field < 2 ^ 53 and third_field < 2 ^ 50 and fourth_field < 2 ^ 50 and locked_until < 2 ^ 53
+    is_ours = time_field < 2 ^ 53 and third_field < 2 ^ 50 and fourth_field < 2 ^ 50
   end
 end

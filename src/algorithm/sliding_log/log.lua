@@ -16,20 +16,18 @@ kind == LOG
 newest, used, fits_at, (base + used) % TOTALS
 
 -- section load
-local window, newest, base, first, stop, fits_at = parameter_1, 0, 0, 0, 0, 0
-if stored then
-  is_ours = #stored >= HEADER_BYTES
-  if is_ours then
-    oldest, newest, base, used, first, stop, generation, locked_until = struct.unpack(HEADER_FORMAT, stored)
-    is_ours = #stored == HEADER_BYTES + stop % CHUNK * ENTRY_BYTES and first <= stop and newest < 2 ^ 53
-      and locked_until < 2 ^ 53
-  end
+local window, newest, base, first, stop = parameter_1, 0, 0, 0, 0
+if stored and #stored >= HEADER_BYTES then
+  oldest, newest, base, used, first, stop, generation, locked_until = struct.unpack(HEADER_FORMAT, stored)
+  is_ours = #stored == HEADER_BYTES + stop % CHUNK * ENTRY_BYTES and first <= stop and newest < 2 ^ 53
+elseif stored then
+  is_ours = false
 end
 
 -- section advance
 -- phase slide
 -- Finds when the cost will fit.
-local room = limit - (action == FORCE and 2 * cost or cost)
+local room, fits_at = limit - (action == FORCE and 2 * cost or cost), 0
 if used == room + 1 and room >= 0 then
   fits_at = oldest + window
 elseif used > room and room >= 0 then
@@ -37,24 +35,26 @@ elseif used > room and room >= 0 then
   fits_at = select(2, search_log(key, stored, first, stop, base, -1, used - room)) + window
 end
 in_use, horizon = used, newest + window
+local stored_lock = locked_until
 
 -- section slide
 -- Passes over the entries that are older than the window.
-if used == 0 or newest + window <= now then
+local cutoff = now - window
+if used == 0 or newest <= cutoff then
   base, newest, used = (base + used) % TOTALS, 0, 0
-elseif oldest + window <= now then
+elseif oldest <= cutoff then
   -- Usually the first live entry is in the same chunk, where a walk costs less than a search.
-  local cutoff, start, total = now - window, first - first % CHUNK, base
+  local place = first % CHUNK
   -- `at` is where the oldest entry's total stands.
-  local chunk, at = stored, (first - start) * ENTRY_BYTES + 8
-  if start + CHUNK > stop then
+  local chunk, chunk_end, at, total = stored, first - place + CHUNK, place * ENTRY_BYTES + 8, base
+  if chunk_end > stop then
     at = at + HEADER_BYTES
   else
-    chunk = redis.call('LINDEX', key, start == 0 and '0' or start / CHUNK)
+    chunk = redis.call('LINDEX', key, chunk_end == CHUNK and '0' or chunk_end / CHUNK - 1)
   end
   repeat
     first = first + 1
-    if first < start + CHUNK then
+    if first < chunk_end then
       -- An entry's total, and the time of the next.
       total, oldest, at = struct.unpack('<I3I7', chunk, at)
     else
@@ -73,6 +73,11 @@ room_at = fits_at
 date = now + lease
 
 -- section charge
+if locked_until ~= stored_lock then
+  -- An ended lock-out is cleared first, as an append copies that part of the header.
+  -- include meter/lock.lua
+  stored = locked
+end
 local previous_newest = newest
 if date > newest then newest = date end
 -- phase append
@@ -84,10 +89,10 @@ must_set_expiry = not was_used or least_life > 0 or newest - previous_newest > n
 -- Appends an entry of the time `newest`, and drops the chunks that `first` has passed.
 local tail
 used = used + charged
-if was_used then
+if used > charged then
   local passed = first - first % CHUNK
-  tail = struct.pack(TAIL_FORMAT, oldest, newest, base, used, first - passed, stop + 1 - passed, generation,
-    locked_until, string.sub(stored, HEADER_BYTES + 1), newest, (base + used) % TOTALS)
+  tail = struct.pack(NEXT_TAIL_FORMAT, oldest, newest, base, used, first - passed, stop + 1 - passed,
+    stored:sub(COUNTS_BYTES + 1), newest, (base + used) % TOTALS)
   if #tail < HEADER_BYTES + CHUNK * ENTRY_BYTES then
     redis.call('LSET', key, '-1', tail)
   else
@@ -98,7 +103,7 @@ if was_used then
 else
   if stored then redis.call('UNLINK', key) end
   oldest = newest
-  tail = struct.pack(TAIL_FORMAT, oldest, newest, base, used, 0, 1, generation, locked_until, '', newest,
+  tail = struct.pack(FIRST_TAIL_FORMAT, oldest, newest, base, used, 0, 1, generation, locked_until, newest,
     (base + used) % TOTALS)
   redis.call('RPUSH', key, tail)
 end

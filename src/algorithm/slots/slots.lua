@@ -39,7 +39,7 @@ if redis.call('ZSCORE', key, struct.pack('<I6I3', holder, cost)) then charged = 
 
 -- section charge
 -- The side key exists if this call's host has given up waiting for it. Nobody would release its hold.
-if side_key == 0 or not redis.call('GET', keys[side_key]) then
+if side_key == 0 or not redis.call('GET', KEYS[side_key]) then
   local hold_ends_at = now + hold_time
   -- include slots/hold.lua
 end

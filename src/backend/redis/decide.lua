@@ -1,22 +1,20 @@
 -- Makes the updates in ARGV[2], then decides the requests in ARGV[1]: it judges every one, and then applies what all
--- of them came to. script.rs writes both and reads the reply, and source.rs builds the script from its parts.
+-- of them came to. ARGV[3] is the time, if the clock is injected. script.rs writes all three and reads the reply, and
+-- source.rs builds the script from its parts.
 
-local keys, requests, updates = KEYS, ARGV[1], ARGV[2]
-local action, last, now, offset = struct.unpack('<BBd', requests)
+local requests, updates = ARGV[1], ARGV[2]
 local time = redis.call('TIME')
-local micros, least_life = time[2] + 0, KEPT_FOR_INJECTED_CLOCK / 1000
-if now < 0 then now, least_life = time[1] * 1e6 + micros, 0 end
+local micros = time[2] + 0
+local now, least_life = time[1] * 1e6 + micros, 0
+if updates and ARGV[3] then now, least_life = ARGV[3] + 0, KEPT_FOR_INJECTED_CLOCK / 1000 end
 
-if last == LONE_ADMISSION then
-  last = 1
-  if not updates then
-    -- include sliding_log/admit.lua for sliding_log/log.lua
-  end
+if #requests == LONE_ADMISSION_BYTES then
+  -- include sliding_log/admit.lua for sliding_log/log.lua
 end
 
--- Judges the request for one key, runs those up to `last`, and applies its own once the outcome for all is known.
+-- Judges the request for one key, runs those after it, and applies its own once the outcome for all is known.
 -- Returns that outcome and the replies, or nil and what to reply instead.
-local function decide(keys, index, last, request, offset, action, now, least_life, new_generation, admitted)
+local function decide(index, request, offset, now, least_life, micros, admitted)
   -- include request.lua
   -- for each algorithm
     -- 1. Load.
@@ -35,9 +33,8 @@ local function decide(keys, index, last, request, offset, action, now, least_lif
       if room_at and room_at - now <= patience then fits, date = true, room_at end
     end
     admitted = admitted and (fits or is_shadow == 1)
-    if index < last then
-      admitted, later_replies = decide(keys, index + 1, last, request, details + detail_bytes, action, now, least_life,
-        new_generation, admitted)
+    if details + detail_bytes < #request then
+      admitted, later_replies = decide(index + 1, request, details + detail_bytes, now, least_life, micros, admitted)
       if admitted == nil then return nil, later_replies end
     end
 
@@ -89,5 +86,5 @@ end
 if updates then
   -- include updates.lua
 end
-local _, reply = decide(keys, 1, last, requests, offset, action, now, least_life, micros % GENERATIONS, true)
+local _, reply = decide(1, requests, 1, now, least_life, micros, true)
 return reply

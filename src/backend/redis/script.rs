@@ -20,9 +20,11 @@ use crate::time::{MILLISECOND, Micros, SECOND};
 
 pub(super) const LEASE_DETAILS: usize = 4;
 pub(super) const ANY_GENERATION: u64 = 1 << 16;
-pub(super) const ITEM_FLAG_BYTES: usize = 4;
-/// In place of the number of requests: there is one, which `sliding_log/admit.lua` may decide.
-pub(super) const LONE_ADMISSION: u8 = 0;
+const ITEM_FLAG_BYTES: usize = 5;
+const ITEM_BYTES: usize = ITEM_FLAG_BYTES + 6 * 8;
+pub(super) const LIMIT_AT: usize = ITEM_FLAG_BYTES + 8;
+/// One spare byte marks a request that `sliding_log/admit.lua` may decide. No other requests have this length.
+pub(super) const LONE_ADMISSION_BYTES: usize = ITEM_BYTES + 1;
 // In place of a reply. A number above zero is that of a key that holds foreign data.
 pub(super) const SEND_AGAIN: i64 = 0;
 
@@ -69,6 +71,24 @@ pub enum Extra {
     CancelledBy(u64),
 }
 
+impl From<Action> for Operation {
+    #[inline]
+    fn from(action: Action) -> Self {
+        match action {
+            Action::Admit => Self::Admit,
+            Action::Attempt => Self::Attempt,
+            Action::Reserve(_) => Self::Reserve,
+            Action::Peek => Self::Peek,
+            Action::Refuse => Self::Refuse,
+            Action::Force => Self::Force,
+            Action::Credit => Self::Credit,
+            Action::Block(_) => Self::Block,
+            Action::Unblock => Self::Unblock,
+            Action::Reset => Self::Reset,
+        }
+    }
+}
+
 /// One request or update, as `request.lua` reads it.
 struct Item<'a> {
     rule: &'a Rule,
@@ -93,8 +113,8 @@ pub struct Invocation {
     updates: Vec<u8>,
     may_run_twice: bool,
     has_slots: bool,
-    has_injected_clock: bool,
-    /// The cost of its one request, if that is a `LONE_ADMISSION`.
+    clock: Option<Micros>,
+    /// The cost of its one request, if that is a lone admission.
     lone_cost: Option<u64>,
 }
 
@@ -110,30 +130,15 @@ impl Invocation {
     /// A request for each key is then added with `ask` or `read`, in order.
     #[inline]
     pub fn new(keys: Keys, action: Action, clock: Option<Micros>) -> Self {
-        let operation = match action {
-            Action::Admit => Operation::Admit,
-            Action::Attempt => Operation::Attempt,
-            Action::Reserve(_) => Operation::Reserve,
-            Action::Peek => Operation::Peek,
-            Action::Refuse => Operation::Refuse,
-            Action::Force => Operation::Force,
-            Action::Credit => Operation::Credit,
-            Action::Block(_) => Operation::Block,
-            Action::Unblock => Operation::Unblock,
-            Action::Reset => Operation::Reset,
-        };
-        let mut head = [operation as u8, keys.len() as u8, 0, 0, 0, 0, 0, 0, 0, 0];
-        head[2..].copy_from_slice(&clock.map_or(-1.0, |now| now as f64).to_le_bytes());
-        let (requests, request_count) = (Packed::from_slice(&head), keys.len());
         Self {
+            request_count: keys.len(),
             keys,
-            request_count,
             action,
-            requests,
+            requests: Packed::new(),
             updates: Vec::new(),
             may_run_twice: true,
             has_slots: false,
-            has_injected_clock: clock.is_some(),
+            clock,
             lone_cost: None,
         }
     }
@@ -160,7 +165,7 @@ impl Invocation {
         let (lockout, is_shadow, side_key) = (limit.lockout, limit.is_shadow, side_key as u8);
         self.has_slots |= rule.holds_slots();
         let item = Item { rule, cost: *cost, holder: *holder, lockout, is_shadow, side_key, details: &details };
-        item.pack(&mut self.requests);
+        item.pack(self.action.into(), &mut self.requests);
         if let Algorithm::SlidingLog { window } = rule.algorithm
             && matches!(self.action, Action::Admit | Action::Attempt)
             && self.request_count == 1
@@ -174,17 +179,18 @@ impl Invocation {
     /// A log has no use for an item's last two parameters. They get the key's life as text, which Redis is slow to make.
     #[inline]
     fn mark_as_lone_admission(&mut self, cost: u64, window: Micros) {
-        let life = (window + SECOND).max(if self.has_injected_clock { KEPT_FOR_INJECTED_CLOCK } else { 0 });
+        let life = (window + SECOND).max(if self.clock.is_some() { KEPT_FOR_INJECTED_CLOCK } else { 0 });
         let (mut digits, unused) = (itoa::Buffer::new(), self.requests.len() - 2 * 8);
         let life = digits.format(life / MILLISECOND).as_bytes();
         self.requests[unused..][..life.len()].copy_from_slice(life);
-        (self.requests[1], self.lone_cost) = (LONE_ADMISSION, Some(cost));
+        self.requests.push(0);
+        self.lone_cost = Some(cost);
     }
 
     /// Asks only for the key's state.
     pub fn read(&mut self, rule: &Rule) {
         self.has_slots |= rule.holds_slots();
-        Item::plain(rule).pack(&mut self.requests);
+        Item::plain(rule).pack(self.action.into(), &mut self.requests);
     }
 
     /// Makes it extend its one request's hold.
@@ -194,6 +200,10 @@ impl Invocation {
 
     /// Without a `sequence`, Redis makes it as often as it arrives.
     pub fn add_update(&mut self, index: usize, rule: &Rule, update: Update, sequence: Option<Sequence>) {
+        if self.lone_cost.take().is_some() {
+            // A lone admission would be decided before the update.
+            self.requests.truncate(ITEM_BYTES);
+        }
         let (mut item, mut subject) = (Item::plain(rule), 0);
         let Sequence { number, life, until, generation, .. } = sequence.unwrap_or_default();
         let (operation, details) = match update {
@@ -228,7 +238,7 @@ impl Invocation {
             Update::Fence => (Operation::Fence, vec![]),
         };
         let mut packed = Packed::new();
-        Item { details: &details, ..item }.pack(&mut packed);
+        Item { details: &details, ..item }.pack(operation, &mut packed);
         let watermark = sequence.map_or(0, |sequence| self.side_key(index, &format!("paid:{:x}", sequence.sender)));
         self.updates.extend([operation as u8, index as u8 + 1, packed.len() as u8]);
         self.updates.extend([watermark, subject].map(u16::to_le_bytes).as_flattened());
@@ -257,14 +267,18 @@ impl Invocation {
     /// Writes the protocol itself, as the crate's builder would copy every argument twice.
     fn command(&self, name: &str, script: &str) -> Vec<u8> {
         let mut command = Vec::with_capacity(script.len() + 256 * self.keys.len());
-        write_count(&mut command, b'*', 4 + self.keys.len() + usize::from(!self.updates.is_empty()));
+        let arguments = if self.clock.is_some() { 3 } else { 1 + usize::from(!self.updates.is_empty()) };
+        write_count(&mut command, b'*', 3 + self.keys.len() + arguments);
         write_argument(&mut command, name.as_bytes());
         write_argument(&mut command, script.as_bytes());
         write_argument(&mut command, itoa::Buffer::new().format(self.keys.len()).as_bytes());
         self.keys.iter().for_each(|key| write_argument(&mut command, key));
         write_argument(&mut command, &self.requests);
-        if !self.updates.is_empty() {
+        if arguments > 1 {
             write_argument(&mut command, &self.updates);
+        }
+        if let Some(now) = self.clock {
+            write_argument(&mut command, itoa::Buffer::new().format(now).as_bytes());
         }
         command
     }
@@ -318,7 +332,7 @@ impl<'a> Item<'a> {
     }
 
     #[inline]
-    fn pack(&self, packed: &mut Packed) {
+    fn pack(&self, operation: Operation, packed: &mut Packed) {
         let (kind, [first, second, third]) = match self.rule.algorithm {
             Algorithm::SlidingLog { window } => (Kind::Log, [window, 0, 0]),
             Algorithm::SlidingCounter { window } => (Kind::Counter, [window, 0, 0]),
@@ -329,9 +343,10 @@ impl<'a> Item<'a> {
             Algorithm::Tally { window } => (Kind::Tally, [window, 0, 0]),
             Algorithm::Slots { hold } => (Kind::Slots, [hold, self.holder, 0]),
         };
-        let numbers = [self.rule.limit, self.cost, self.lockout, first, second, third].map(as_double);
-        let mut item = [0; ITEM_FLAG_BYTES + 6 * 8];
+        let numbers = [self.lockout, self.rule.limit, self.cost, first, second, third].map(as_double);
+        let mut item = [0; ITEM_BYTES];
         item[..ITEM_FLAG_BYTES].copy_from_slice(&[
+            operation as u8,
             kind as u8,
             self.is_shadow.into(),
             8 * self.details.len() as u8,

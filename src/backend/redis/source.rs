@@ -31,10 +31,12 @@ const HELPERS: Files = files!["../../algorithm/":
 ];
 
 const FORMATS: &[(&str, &str)] = &[
-    ("METER_FORMAT", "'<I7I5I7I7I2'"),
-    ("HEADER_FORMAT", "'<I7I7I3I3I3I3I2I7'"),
-    // A header, the unfinished chunk, and one more entry.
-    ("TAIL_FORMAT", "'<I7I7I3I3I3I3I2I7c0I7I3'"),
+    ("METER_FORMAT", "'<I7I5I7I7H'"),
+    ("HEADER_FORMAT", "'<I7I7I3I3I3I3HI7'"),
+    // A header and one entry.
+    ("FIRST_TAIL_FORMAT", "'<I7I7I3I3I3I3HI7I7I3'"),
+    // A header's counts, the rest of the last tail, and one more entry.
+    ("NEXT_TAIL_FORMAT", "'<I7I7I3I3I3I3c0I7I3'"),
     ("SLOTS_FORMAT", "'<I3I7'"),
     ("REPLY_FORMAT", "'<dddddddddd'"),
 ];
@@ -65,8 +67,8 @@ const NUMBERS: &[(&str, i64)] = &[
     ("CANCEL", Operation::Cancel as i64),
     ("FENCE", Operation::Fence as i64),
     ("LEASE_DETAIL_BYTES", script::LEASE_DETAILS as i64 * 8),
-    ("LONE_ADMISSION", script::LONE_ADMISSION as i64),
-    ("ITEM_FLAG_BYTES", script::ITEM_FLAG_BYTES as i64),
+    ("LONE_ADMISSION_BYTES", script::LONE_ADMISSION_BYTES as i64),
+    ("LIMIT_AT", script::LIMIT_AT as i64),
     ("ANY_GENERATION", script::ANY_GENERATION as i64),
     ("DOES_NOT_FIT", reply::DOES_NOT_FIT),
     ("STARTS_LOCKOUT", reply::STARTS_LOCKOUT),
@@ -79,6 +81,7 @@ const NUMBERS: &[(&str, i64)] = &[
     ("TOTALS", 1 << 24),
     ("METER_BYTES", 28),
     ("HEADER_BYTES", reply::HEADER_BYTES as i64),
+    ("COUNTS_BYTES", 26),
     ("ENTRY_BYTES", 10),
     ("CHUNK", 15),
     // A slice is at most this share of what remains.
@@ -147,8 +150,8 @@ fn no_name_is_left_unfilled() {
     let source = build();
     let outside_quotes = source.split('\'').step_by(2);
     let words = outside_quotes.flat_map(|code| code.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'));
-    let names: Vec<_> = words.filter(|word| word.starts_with(|first: char| first.is_ascii_uppercase())).collect();
-    assert_eq!(names, ["KEYS", "ARGV", "ARGV"]);
+    let mut names = words.filter(|word| word.starts_with(|first: char| first.is_ascii_uppercase()));
+    assert_eq!(names.find(|name| !["KEYS", "ARGV"].contains(name)), None);
 }
 
 #[test]

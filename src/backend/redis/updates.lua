@@ -1,7 +1,7 @@
 -- Makes changes that were decided on a host: see `Update` in update.rs.
 
 -- Returns how many of a log's entries it has moved, or nil and what to reply instead.
-local function update(keys, index, request, offset, action, now, least_life, new_generation)
+local function update(index, request, offset, now, least_life, micros)
   -- include request.lua
   -- for each algorithm
     -- include load.lua
@@ -43,16 +43,16 @@ end
 local at, moved = 1, 0
 while at < #updates do
   local operation, index, bytes, watermark, subject, number, life, start = struct.unpack('<BBBI2I2dd', updates, at)
-  if number == 0 or number > (tonumber(redis.call('GET', keys[watermark])) or 0) then
+  if number == 0 or number > (tonumber(redis.call('GET', KEYS[watermark])) or 0) then
     if number > 0 and moved > MOST_MOVED then return SEND_AGAIN end
     if operation == CANCEL then
-      redis.call('SET', keys[subject], '1', 'PX', life)
+      redis.call('SET', KEYS[subject], '1', 'PX', life)
     elseif operation ~= FENCE then
-      local entries, instead = update(keys, index, updates, start, operation, now, least_life, micros % GENERATIONS)
+      local entries, instead = update(index, updates, start, now, least_life, micros)
       if not entries then return instead end
       moved = moved + entries
     end
-    if number > 0 then redis.call('SET', keys[watermark], number, 'PX', life) end
+    if number > 0 then redis.call('SET', KEYS[watermark], number, 'PX', life) end
   end
   at = start + bytes
 end
