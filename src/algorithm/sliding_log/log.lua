@@ -43,26 +43,29 @@ local cutoff = now - window
 if used == 0 or newest <= cutoff then
   base, newest, used = (base + used) % TOTALS, 0, 0
 elseif oldest <= cutoff then
-  -- Usually the first live entry is in the same chunk, where a walk costs less than a search.
-  local place = first % CHUNK
-  -- `at` is where the oldest entry's total stands.
-  local chunk, chunk_end, at, total = stored, first - place + CHUNK, place * ENTRY_BYTES + 8, base
-  if chunk_end > stop then
-    at = at + HEADER_BYTES
-  else
-    chunk = redis.call('LINDEX', key, chunk_end == CHUNK and '0' or chunk_end / CHUNK - 1)
-  end
-  repeat
-    first = first + 1
-    if first < chunk_end then
-      -- An entry's total, and the time of the next.
-      total, oldest, at = struct.unpack('<I3I7', chunk, at)
+  -- No entry costs less than 1, so here each costs just that. Reading the next few times is cheaper than a search.
+  if used == stop - first then
+    local place = (first + 1) % CHUNK
+    local chunk, chunk_start, at = stored, first + 1 - place, place * ENTRY_BYTES + 1
+    if chunk_start + CHUNK > stop then
+      at = at + HEADER_BYTES
     else
-      -- include sliding_log/search.lua
-      first, oldest, total = search_log(key, stored, first, stop, (struct.unpack('<I3', chunk, at)), cutoff, 0)
+      chunk = redis.call('LINDEX', key, chunk_start == 0 and '0' or chunk_start / CHUNK)
     end
-  until oldest > cutoff
-  base, used = total, used - (total - base) % TOTALS
+    repeat
+      oldest = struct.unpack('<I7', chunk, at)
+      first = first + 1
+      base = (base + 1) % TOTALS
+      used = used - 1
+      at = at + ENTRY_BYTES
+    until oldest > cutoff or at > #chunk
+  end
+  if oldest <= cutoff then
+    -- include sliding_log/search.lua
+    local total
+    first, oldest, total = search_log(key, stored, first, stop, base, cutoff, 0)
+    base, used = total, used - (total - base) % TOTALS
+  end
 end
 
 -- section book

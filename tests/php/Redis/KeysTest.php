@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace Weir\Tests\Redis;
 
 use PHPUnit\Framework\Attributes\DataProvider;
+use PHPUnit\Framework\Attributes\TestWith;
 use Weir\CombinedLimit;
 use Weir\OnFailure;
 use Weir\SlidingWindowLimiter;
@@ -69,8 +70,11 @@ final class KeysTest extends WeirTestCase
         self::assertGreaterThan($limiter->peek('key')->resetAfter, $this->redis->call('PTTL', $this->keys()[0]) / 1000);
     }
 
-    public function testALogHasTheSameBytesAndExpiryWhetherItIsDecidedAloneOrWithOthers(): void
+    #[TestWith([1], 'costs of 1, which are walked')]
+    #[TestWith([2], 'other costs, which are searched')]
+    public function testALogHasTheSameBytesAndExpiryWhetherItIsDecidedAloneOrWithOthers(int $highestCost): void
     {
+        $inMemory = new SlidingWindowLimiter($this->store('memory'), 60, 7200);
         $store = $this->store('redis', prefix: $this->prefix, denialCacheSeconds: 0);
         [$log, $other] = [new SlidingWindowLimiter($store, 60, 7200), self::limiter('fixed', $store, 1000, 60)];
         $stored = function (string $key): array {
@@ -83,7 +87,7 @@ final class KeysTest extends WeirTestCase
         mt_srand(1);
         foreach (range(1, 300) as $_) {
             [$cost, $this->now] = [
-                mt_rand(1, 2),
+                mt_rand(1, $highestCost),
                 $this->now + (mt_rand(0, 40) === 0 ? mt_rand(0, 9000) : mt_rand(0, 300)),
             ];
             $alone = $log->attempt('alone', $cost);
@@ -93,8 +97,23 @@ final class KeysTest extends WeirTestCase
                 ->attempt()
                 ->parts();
             self::assertSame(json_encode($together), json_encode($alone));
+            self::assertSame(json_encode($inMemory->attempt('key', $cost)), json_encode($alone));
             self::assertSame($stored('together'), $stored('alone'));
         }
+    }
+
+    public function testAnAdmissionClearsALogsEndedLockOutAndKeepsTheRest(): void
+    {
+        $log = new SlidingWindowLimiter($this->store('redis', prefix: $this->prefix), 5, 60);
+        $first = $log->attempt('key');
+        $log->block('key', 10);
+        $this->now = 20;
+        self::assertSame(3, $log->attempt('key')->remaining);
+
+        $tail = $this->redis->call('LINDEX', $this->keys()[0], -1);
+        self::assertSame(str_repeat("\0", 7), substr($tail, 28, 7));
+        $first->refund();
+        self::assertSame(4, $log->peek('key', 0)->remaining);
     }
 
     #[DataProvider('algorithms')]
