@@ -31,7 +31,7 @@ all: $(EXTENSION)
 $(EXTENSION): $(SOURCES)
 	@scripts/need build
 	@scripts/check-php
-	$(CARGO) build --release --locked --target-dir $(TARGET)$(if $(filter vendored,$(OPENSSL)), --features vendored-openssl)
+	$(CARGO) rustc --lib --crate-type cdylib --release --locked --target-dir $(TARGET)$(if $(filter vendored,$(OPENSSL)), --features vendored-openssl)
 	@test -s $@ || { echo 'The build made no library at $@.' >&2; exit 1; }
 	@touch $@
 

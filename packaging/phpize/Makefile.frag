@@ -5,7 +5,7 @@ WEIR_OPENSSL_vendored = --features vendored-openssl
 
 $(phplibdir)/weir.so:
 	PHP=$(PHP_EXECUTABLE) PHP_CONFIG=$(WEIR_PHP_CONFIG) \
-		$(CARGO) build --release --locked --manifest-path $(top_srcdir)/Cargo.toml \
+		$(CARGO) rustc --lib --crate-type cdylib --release --locked --manifest-path $(top_srcdir)/Cargo.toml \
 		--config $(top_srcdir)/.cargo/config.toml --target-dir target $(WEIR_OPENSSL_$(OPENSSL))
 	mkdir -p $(phplibdir)
 	cp $(WEIR_LIBRARY).dylib $@ 2>/dev/null || cp $(WEIR_LIBRARY).so $@
