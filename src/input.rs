@@ -1,6 +1,7 @@
 //! The stated limits on what callers pass in, and the error that names a breach.
 
 use std::fmt::Display;
+use std::ops::RangeInclusive;
 
 use crate::time::{Micros, SECOND, TEN_YEARS};
 
@@ -27,6 +28,7 @@ pub fn cost(given: i64) -> Result<u64, Invalid> {
 }
 
 /// A span of `least` to ten years, given in seconds.
+#[inline(always)]
 pub fn span(subject: &'static str, seconds: f64, least: Micros) -> Result<Micros, Invalid> {
     micros(subject, seconds, least, TEN_YEARS, "seconds (10 years)")
 }
@@ -36,14 +38,20 @@ pub fn instant(seconds: f64) -> Result<Micros, Invalid> {
     micros("The result of $clock", seconds, 0, 8_000_000_000 * SECOND, "Unix seconds")
 }
 
+#[inline(always)]
 fn micros(subject: &'static str, seconds: f64, least: Micros, most: Micros, unit: &str) -> Result<Micros, Invalid> {
-    let (least, most) = (crate::time::seconds(least), crate::time::seconds(most));
-    if !(least..=most).contains(&seconds) {
-        return Err(Invalid::range(subject, format!("between {least} and {most} {unit}"), float(seconds)));
+    let allowed = crate::time::seconds(least)..=crate::time::seconds(most);
+    if !allowed.contains(&seconds) {
+        return Err(outside(subject, allowed, unit, seconds));
     }
     // Scaling the whole value would round twice, and could miss the nearest microsecond.
     let whole = seconds as i64;
     Ok(whole as u64 * SECOND + ((seconds - whole as f64) * 1e6 + 0.5) as u64)
+}
+
+#[cold]
+fn outside(subject: &'static str, allowed: RangeInclusive<f64>, unit: &str, given: f64) -> Invalid {
+    Invalid::range(subject, format!("between {} and {} {unit}", allowed.start(), allowed.end()), float(given))
 }
 
 /// A float for a message, with NAN and INF spelt as PHP spells them.
