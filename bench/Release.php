@@ -34,7 +34,12 @@ final class Release
         self::time($report, '`attempt` and `report` on local://', 'local://', self::REPORTED, $sides);
         self::time($report, 'An admitted call on local://', 'local://', self::ALGORITHMS, $sides);
         self::crowd($report, $sides);
-        self::instructions($report, $server, $sides);
+        // In new segments, or the first calls would pay for sweeping what the timed rounds have left.
+        $builds = ['this build' => Build::current(), self::OLD => Build::lastRelease()];
+        self::instructions($report, $server, array_map(
+            static fn(Build $build): array => $build->environment(),
+            $builds,
+        ));
     }
 
     private static function crowd(Report $report, array $sides): void
