@@ -3,6 +3,8 @@
 use std::os::unix::ffi::OsStrExt;
 use std::rc::Rc;
 
+use ext_php_rs::types::ZendHashTable;
+
 use super::clock::Clock;
 use super::settings;
 use super::zend::signature::{ARRAY, BOOL, CALLABLE, FLOAT, INT, NULLABLE_STRING, Parameter, STRING, VOID};
@@ -102,7 +104,7 @@ fn construct(call: &Call) -> Result<PhpStore> {
         denial_cache_seconds: call.float(5, defaults.denial_cache_seconds)?,
         login: Login { username: text(6)?, password: text(7)? },
         sentinel_login: Login { username: text(8)?, password: text(9)? },
-        tls: tls_options(call, 10)?,
+        tls: call.array(10)?.filter(|given| !given.is_empty()).map(tls_options).transpose()?,
         proxy: call.bool(11, defaults.proxy)?,
         requires_database: call.bool(12, defaults.requires_database)?,
         lists_denials: call.bool(13, defaults.lists_denials)?,
@@ -111,14 +113,15 @@ fn construct(call: &Call) -> Result<PhpStore> {
     Ok(PhpStore { store, clock: Clock::new(clock) })
 }
 
-fn tls_options(call: &Call, index: usize) -> Result<TlsOptions> {
+#[inline(never)]
+fn tls_options(array: &ZendHashTable) -> Result<Box<TlsOptions>> {
     let text = |given: &Zval| {
         let given = given.dereference();
         let text = given.bool().map(|on| on.to_string()).or_else(|| given.coerce_to_string());
         text.ok_or_else(|| Invalid::range("$tls", "an array of strings and booleans", type_name(given)))
     };
-    let mut options = TlsOptions::default();
-    for (name, given) in call.array(index)?.into_iter().flat_map(pairs) {
+    let mut options = Box::<TlsOptions>::default();
+    for (name, given) in pairs(array) {
         match given.dereference().array() {
             Some(entries) => {
                 let entries = pairs(entries).map(|(key, entry)| Ok((text(&key)?, text(entry)?)));

@@ -23,7 +23,7 @@ pub struct Settings<'a> {
     /// Each field that is not empty replaces the URL's.
     pub login: Login,
     pub sentinel_login: Login,
-    pub tls: TlsOptions,
+    pub tls: Option<Box<TlsOptions>>,
     pub proxy: bool,
     pub requires_database: bool,
     pub lists_denials: bool,
@@ -40,7 +40,7 @@ impl Default for Settings<'_> {
             denial_cache_seconds: 1.0,
             login: Login::default(),
             sentinel_login: Login::default(),
-            tls: TlsOptions::default(),
+            tls: None,
             proxy: false,
             requires_database: true,
             lists_denials: true,

@@ -29,7 +29,8 @@ pub struct Options {
     /// Each field that is not empty replaces the URL's.
     pub login: Login,
     pub sentinel_login: Login,
-    pub tls: TlsOptions,
+    /// Boxed, as every request compares and moves these, and few have any.
+    pub tls: Option<Box<TlsOptions>>,
     /// The server is known to be a proxy that shards by hash tag, which saves finding that out.
     pub proxy: bool,
     /// If not, a server that lacks the URL's database is used on database 0.
@@ -45,6 +46,8 @@ pub struct Redis {
     /// A digest of the server, the logins and the TLS options: stores that agree on it share connections.
     pub identity: u128,
     pub(super) options: Options,
+    /// None unless its connections are encrypted.
+    pub(super) tls: Option<TlsOptions>,
     pub(super) watch: Watch,
     pub(super) slots: SlotMap,
     pub(super) sharding: Cell<Sharding>,
@@ -68,7 +71,8 @@ impl Redis {
     }
 
     pub fn new(typed_url: &[u8], mut url: RedisUrl, options: Options) -> Result<Rc<Self>, Invalid> {
-        if !url.tls && options.tls != TlsOptions::default() {
+        let tls = options.tls.as_deref().cloned().unwrap_or_default();
+        if !url.tls && tls != TlsOptions::default() {
             return Err(Invalid::new("$tls", "needs a rediss:// URL: this one would not be encrypted"));
         }
         let Login { username, password } = &options.login;
@@ -78,8 +82,7 @@ impl Redis {
             }
         }
         let mut identity = Identity(Sha256::new());
-        (&url, &options.sentinel_login, &options.tls, options.requires_database || url.database == 0)
-            .hash(&mut identity);
+        (&url, &options.sentinel_login, &tls, options.requires_database || url.database == 0).hash(&mut identity);
         let sharding = match url.topology {
             _ if options.proxy => Sharding::ByTag,
             Topology::Single(_) => Sharding::Unknown,
@@ -88,6 +91,7 @@ impl Redis {
         };
         let redis = Rc::new(Self {
             shown: url.to_string().into(),
+            tls: url.tls.then_some(tls),
             url,
             identity: u128::from_le_bytes(*identity.0.finish().first_chunk().expect("SHA-256 has 32 bytes")),
             options,
@@ -136,6 +140,7 @@ impl Redis {
     }
 
     /// Stores with other timeouts have another: what is too slow for one may be fine for the next.
+    #[inline(always)]
     pub(super) fn breaker<'a>(&self, signals: Signals<'a>, node: Option<&Address>) -> Breaker<'a> {
         let seed = signals.seed();
         let tag = match self.breaker_tag.get() {

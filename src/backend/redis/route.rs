@@ -92,10 +92,10 @@ impl Route<'_> {
 
     #[inline]
     pub(super) fn handshake(&self) -> Handshake<'_> {
-        let Redis { identity, url, options, .. } = self.redis;
+        let Redis { identity, url, options, tls, .. } = self.redis;
         Handshake {
             identity: *identity,
-            tls: url.tls.then_some(&options.tls),
+            tls: tls.as_ref(),
             url_addresses: match &url.topology {
                 Topology::Single(_) => &[],
                 Topology::Sentinel { sentinels: addresses, .. } | Topology::Cluster { seeds: addresses } => addresses,
