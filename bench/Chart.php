@@ -13,7 +13,7 @@ final class Chart
         ['/^A busy key$/',                       '/^A busy key, with/'],
         ["/^Redis's CPU/",                       "/^Redis's instructions for a quiet key$/"],
         ['/Laravel .*FPM, one limit, admitted/', '/Symfony .*FPM, one limit/'],
-        ['/wrk, admitted/',                      '/^Denied in a flood/'],
+        ['/processor time, admitted/',           '/^Denied in a flood/'],
     ];
     private const LABEL_WIDTH = 210;
     private const BAR_WIDTH = 250;

@@ -68,10 +68,7 @@ final class Flood
             Report::number($workers[self::GUARD]->against($workers[self::EMPTY])),
         ));
 
-        $totals = [];
-        foreach ($withNginx as $name => $rounds) {
-            $totals[$name] = new Sample($name, array_slice($rounds, 1));
-        }
+        $totals = Sample::ofRounds($withNginx);
         $report->table("A denied request: nginx's and PHP's processor time", 'µs a request', $totals, self::NGINX);
     }
 
@@ -147,14 +144,12 @@ final class Flood
         return $client;
     }
 
-    /** @return array{workers: float, nginx: float} Microseconds so far, in user and kernel mode. */
+    /** @return array{workers: float, nginx: float} */
     private function processorTime(): array
     {
-        $of = static fn(int $id): float => (int) file_get_contents("/proc/{$id}/schedstat") / 1e3;
-
         return [
-            'workers' => array_sum(array_map($of, $this->site->workerIds())),
-            'nginx' => $of($this->site->nginxId()),
+            'workers' => Workload::processorTime(...$this->site->workerIds()),
+            'nginx' => Workload::processorTime($this->site->nginxId()),
         ];
     }
 }

@@ -5,8 +5,6 @@ declare(strict_types=1);
 namespace Weir\Bench;
 
 use RuntimeException;
-use Weir\Tests\Support\Http;
-use Weir\Tests\Support\Process;
 use Weir\Tests\Support\Redis;
 use Weir\Tests\Support\Scratch;
 use Weir\Tests\Support\Site;
@@ -15,6 +13,14 @@ use Weir\Tests\Support\Site;
 final class Requests
 {
     private const SCRIPT = __DIR__ . '/endpoint.php';
+    private const PATHS = [
+        'no limiter' => 'none',
+        'Weir on local://' => 'local',
+        'Weir on Redis' => 'redis',
+        Workload::PEER => 'peer',
+    ];
+    private const WARM_UP = 16;
+    private const BATCH = 200;
 
     public static function run(Report $report): void
     {
@@ -23,46 +29,47 @@ final class Requests
         $site = Site::onFpm(self::SCRIPT, $environment, settings: [
             'opcache.file_update_protection' => '0',
         ]);
-        $paths = [
-            'no limiter' => 'none',
-            'Weir on local://' => 'local',
-            'Weir on Redis' => 'redis',
-            Workload::PEER => 'peer',
-        ];
 
         $worker = new Instructions($environment);
         $counts = array_map(static fn(string $path): int => $worker->of(
             self::SCRIPT,
             "/?with={$path}&load=admitted",
-        ), $paths);
+        ), self::PATHS);
         $report->table("PHP's instructions for a whole request", 'instructions', Sample::once($counts), Workload::PEER);
 
-        foreach (['admitted' => 7, 'flooded' => 1] as $load => $rounds) {
-            $contenders = array_map(
-                static fn(string $path) => static fn(): float => self::load(
-                    $site->url("/?with={$path}&load={$load}"),
-                    $load === 'flooded',
-                ),
-                $paths,
-            );
-            $samples = Sample::race($contenders, $rounds);
-            $report->table("Whole requests under wrk, {$load}", 'µs a request', $samples, Workload::PEER);
+        $client = new FloodClient($site->port, 1);
+        $processes = [...$site->workerIds(), (int) $server->info('process_id')];
+        self::race($report, $client, $processes, 'admitted', rounds: 151);
+        foreach (self::PATHS as $with) {
+            $client->burst("?with={$with}&load=flooded", Workload::LIMIT);
         }
+        self::race($report, $client, $processes, 'flooded', rounds: 21);
     }
 
-    /** The inverse of the throughput. */
-    private static function load(string $url, bool $isFlood): float
+    /**
+     * The rounds are many and short, as the machine's pace changes within a second by more than the contenders differ.
+     *
+     * @param list<int> $processes Those whose processor time counts.
+     */
+    private static function race(Report $report, FloodClient $client, array $processes, string $load, int $rounds): void
     {
-        $output = Process::run(['wrk', '--threads', '1', '--connections', '8', '--duration', '1s', $url]);
-        $figure = static fn(string $pattern): float => preg_match($pattern, $output, $match) === 1
-            ? (float) $match[1]
-            : 0;
-        $denied = $figure('/Non-2xx or 3xx responses: (\d+)/') / $figure('/(\d+) requests in/');
-        // wrk counts an error as it does a denial.
-        if ($isFlood ? $denied < 0.9 || Http::send($url)->status !== 429 : $denied > 0) {
-            throw new RuntimeException("Unexpected answers from {$url}:\n{$output}");
-        }
+        [$contenders, $elapsed, $status] = [[], [], $load === 'flooded' ? 429 : 200];
+        foreach (self::PATHS as $name => $with) {
+            $path = "?with={$with}&load={$load}";
+            $contenders[$name] = static function () use ($client, $processes, $name, $path, $status, &$elapsed): float {
+                // Another contender's code is in the caches.
+                $client->burst($path, self::WARM_UP);
+                [$before, $start] = [Workload::processorTime(...$processes), hrtime(true)];
+                $statuses = $client->burst($path, self::BATCH);
+                $elapsed[$name][] = ((hrtime(true) - $start) / 1000) / self::BATCH;
 
-        return 1e6 / $figure('/Requests\/sec:\s+([\d.]+)/');
+                return $statuses === [$status => self::BATCH]
+                    ? (Workload::processorTime(...$processes) - $before) / self::BATCH
+                    : throw new RuntimeException("Unexpected answers from {$name}: " . json_encode($statuses));
+            };
+        }
+        $samples = Sample::race($contenders, $rounds);
+        $report->table("PHP-FPM's and Redis's processor time, {$load}", 'µs a request', $samples, Workload::PEER);
+        $report->table("Elapsed time, {$load}", 'µs a request', Sample::ofRounds($elapsed), Workload::PEER);
     }
 }

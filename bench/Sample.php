@@ -31,6 +31,16 @@ final class Sample
                 $values[$name][] = $measure();
             }
         }
+
+        return self::ofRounds($values);
+    }
+
+    /**
+     * @param array<string, list<float>> $values What each contender noted in every round of a race, the warm-up too.
+     * @return array<string, self>
+     */
+    public static function ofRounds(array $values): array
+    {
         $samples = [];
         foreach ($values as $name => $measured) {
             $samples[$name] = new self($name, array_slice($measured, 1));

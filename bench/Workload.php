@@ -79,6 +79,14 @@ final class Workload
         return $wrong === 0 ? $micros : throw new RuntimeException("{$wrong} calls got the wrong answer.");
     }
 
+    /** The microseconds that these processes have run for so far, in user and kernel mode. */
+    public static function processorTime(int ...$ids): float
+    {
+        $nanoseconds = static fn(int $id): int => (int) file_get_contents("/proc/{$id}/schedstat");
+
+        return array_sum(array_map($nanoseconds, $ids)) / 1e3;
+    }
+
     /** Microseconds for each call on one new key, once a fifth as many again have made it busy. */
     public static function timeBusy(Closure $call, int $calls): float
     {
