@@ -105,14 +105,17 @@ final class ClientCommand extends Command
         $strangers = fn(): mixed => array_map($count, $this->client()->stranger()->parts($this->limiter()));
         // A limiter that cannot run for a made-up client shows no key to be shared.
         $looks = $mustBeOwn && ($this->text('only') ?? $this->text('job')) === null;
-        $shared = $looks ? (array) rescue($strangers, report: false) : [];
-        $skipped = fn(Part $part): ?string => match (true) {
-            $this->text('ip') === null && Client::goesByAddress($part) => self::NEEDS_ADDRESS,
-            in_array($count($part), $shared, strict: true) => self::IS_SHARED,
-            default => null,
-        };
+        [$shared, $limits] = [$looks ? (array) rescue($strangers, report: false) : [], []];
+        foreach ($parts as $part) {
+            $skipped = match (true) {
+                $this->text('ip') === null && Client::goesByAddress($part) => self::NEEDS_ADDRESS,
+                in_array($count($part), $shared, strict: true) => self::IS_SHARED,
+                default => null,
+            };
+            $limits[] = ['part' => $part, 'skipped' => $skipped];
+        }
 
-        return array_map(static fn(Part $part): array => ['part' => $part, 'skipped' => $skipped($part)], $parts);
+        return $limits;
     }
 
     /** @return list<Part> */
