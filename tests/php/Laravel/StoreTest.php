@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace Weir\Tests\Laravel;
 
 use Illuminate\Cache\RateLimiter as LaravelRateLimiter;
+use Illuminate\Support\Arr;
 use Illuminate\Support\Facades\Event;
 use Illuminate\Support\Facades\RateLimiter;
 use PHPUnit\Framework\Attributes\DataProvider;
@@ -12,6 +13,8 @@ use Weir\Laravel\ConfigurationException;
 use Weir\Laravel\Events\RateLimitDegraded;
 use Weir\Laravel\Events\RateLimitExceeded;
 use Weir\Laravel\Limit;
+use Weir\Laravel\Store\Setup;
+use Weir\Laravel\Store\Stores;
 use Weir\OnFailure;
 use Weir\Store;
 use Weir\StoreException;
@@ -144,6 +147,20 @@ final class StoreTest extends LaravelTestCase
         $ask = static fn(string $query) => json_decode(Http::send($app->url("/api/store{$query}", 1))->body);
         self::assertSame(['redis://127.0.0.1:7001/0', 0], $ask(''));
         self::assertSame(['redis://127.0.0.1:7002/0', 1], $ask('?port=7002'));
+    }
+
+    public function testWhatIsPreparedKeepsEachSecretUnderANameThatDebugBarsHide(): void
+    {
+        $this->deploy(['weir.url' => 'redis://127.0.0.1:1', 'weir.password' => 'hunter2']);
+        Setup::prepare();
+        $prepared = Arr::dot(config(Stores::PREPARED));
+        $namesOf = static fn(string $secret) => array_unique(preg_replace(
+            '/.*\./',
+            '',
+            array_keys($prepared, $secret, strict: true),
+        ));
+
+        self::assertSame([['password'], ['key']], [$namesOf('hunter2'), $namesOf(config('app.key'))]);
     }
 
     public function testTheRedisVariantDoesNotQuietlyBecomePerHost(): void

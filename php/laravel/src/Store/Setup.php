@@ -16,7 +16,7 @@ use Weir\Laravel\Support\Settings;
  *
  * @internal
  * @psalm-type LimitSettings = array{algorithm: string, onFailure: string, sendsHeaders: bool, replacesThrottle: bool}
- * @psalm-type Server = array{url: string, arguments: list<mixed>, avoided: ?string, isHostOnlyByDefault: bool}
+ * @psalm-type Server = array{url: string, arguments: array<string, mixed>, avoided: ?string, isHostOnlyByDefault: bool}
  * @psalm-type Prepared = array{premises: mixed, limits: LimitSettings, prefix: string, isNew: bool, hasTenants: bool, hasOneStore: bool, replacesLaravels: bool, servers: array<string, Server>}
  */
 final class Setup
@@ -122,19 +122,19 @@ final class Setup
      */
     private static function with(Settings $settings, #[SensitiveParameter] array $named): array
     {
-        // In the constructor's order, as spreading names takes as long as making the store.
+        // In the constructor's order.
         $arguments = [
-            $settings->number('timeout_seconds', 0.25),
-            $settings->number('connect_timeout_seconds', 1.0),
-            $settings->number('denial_cache_seconds', 1.0),
-            $named['username'] ?? null,
-            $named['password'] ?? null,
-            $named['sentinelUsername'] ?? null,
-            $named['sentinelPassword'] ?? null,
-            $named['tls'] ?? [],
-            $settings->flag('proxy'),
-            $named['requiresDatabase'] ?? true,
-            $settings->flag('list_denials', true),
+            'timeoutSeconds' => $settings->number('timeout_seconds', 0.25),
+            'connectTimeoutSeconds' => $settings->number('connect_timeout_seconds', 1.0),
+            'denialCacheSeconds' => $settings->number('denial_cache_seconds', 1.0),
+            'username' => $named['username'] ?? null,
+            'password' => $named['password'] ?? null,
+            'sentinelUsername' => $named['sentinelUsername'] ?? null,
+            'sentinelPassword' => $named['sentinelPassword'] ?? null,
+            'tls' => $named['tls'] ?? [],
+            'proxy' => $settings->flag('proxy'),
+            'requiresDatabase' => $named['requiresDatabase'] ?? true,
+            'listsDenials' => $settings->flag('list_denials', true),
         ];
 
         return [

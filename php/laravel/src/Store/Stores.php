@@ -65,20 +65,20 @@ final class Stores
 
     /**
      * @param array<array-key, mixed> $config All of it.
-     * @return array<array-key, mixed> All that `Setup` goes by.
+     * @return array<string, mixed> All that `Setup` goes by. Error pages and debug bars hide a secret by its name.
      */
     public static function premises(#[SensitiveParameter] array $config): array
     {
         $key = $config['app']['key'] ?? '';
 
         return [
-            $config['weir'] ?? null,
-            $config['cache'] ?? null,
-            $config['database']['redis'] ?? null,
-            $config['app']['name'] ?? null,
-            $key === '' ? base_path() : $key,
-            ini_get('openssl.cafile'),
-            ini_get('openssl.capath'),
+            'weir' => $config['weir'] ?? null,
+            'cache' => $config['cache'] ?? null,
+            'redis' => $config['database']['redis'] ?? null,
+            'name' => $config['app']['name'] ?? null,
+            'key' => $key === '' ? base_path() : $key,
+            'cafile' => ini_get('openssl.cafile'),
+            'capath' => ini_get('openssl.capath'),
         ];
     }
 
@@ -86,7 +86,8 @@ final class Stores
     public static function open(#[SensitiveParameter] array $server, string $prefix): Store
     {
         try {
-            return new Store($server['url'], $prefix, null, ...$server['arguments']);
+            // Spreading names takes as long as making the store.
+            return new Store($server['url'], $prefix, null, ...array_values($server['arguments']));
         } catch (ValueError $refusal) {
             throw Setup::namingVariables($refusal);
         }
