@@ -74,6 +74,21 @@ final class UsageTest extends LaravelTestCase
         Event::assertNotDispatched(Authenticated::class);
     }
 
+    public function testAUserIsNotHeldToALimitWhoseKeyHidesTheAddress(): void
+    {
+        RateLimiter::for('api', static fn(Request $request) => [
+            Limit::perMinute(5)->by(Auth::id())->named('user'),
+            Limit::perMinute(1)->by(sha1($request->ip())),
+            Limit::perMinute(1)->by(ip2long($request->server('REMOTE_ADDR')) >> 8),
+        ]);
+        $attempt = static fn(int $id) => Weir::attempt('api', User::find($id))->allowed;
+
+        self::assertSame([true, true, true], array_map($attempt, [1, 2, 1]));
+        self::assertSame(['user' => 2], array_column(Weir::usage('api', User::find(1)), 'used', 'name'));
+        Artisan::call('weir:inspect api --user=1 --json');
+        self::assertSame([2], array_column(json_decode(Artisan::output(), associative: true)['limits'], 'used'));
+    }
+
     public function testAUserWillDoForANumericLimitAndIsPassedToALimiterThatTakesOne(): void
     {
         $this->actingAs($user = User::find(1))->statuses($this->route('weir:9,1'), 2);

@@ -13,12 +13,12 @@ use Weir\Console;
 use Weir\Internal\Part;
 use Weir\Laravel\Limit;
 use Weir\Laravel\Limits\Client;
+use Weir\Laravel\Limits\ClientAddress;
 use Weir\Laravel\Limits\Definition;
+use Weir\Laravel\Limits\Keys;
 use Weir\Laravel\Limits\Only;
 use Weir\Laravel\Log\Announcer;
 use Weir\Laravel\Store\Stores;
-
-use function Weir\ip_key;
 
 /**
  * A command about one client and one limiter.
@@ -106,9 +106,15 @@ final class ClientCommand extends Command
         // A limiter that cannot run for a made-up client shows no key to be shared.
         $looks = $mustBeOwn && ($this->text('only') ?? $this->text('job')) === null;
         [$shared, $limits] = [$looks ? (array) rescue($strangers, report: false) : [], []];
+        $lacksAddress = $this->text('ip') === null;
+        $elsewhere = $lacksAddress && $this->text('job') === null
+            ? $this->client()->keysElsewhere($this->limiter())
+            : array_column($parts, 'key');
         foreach ($parts as $part) {
             $skipped = match (true) {
-                $this->text('ip') === null && Client::goesByAddress($part) => self::NEEDS_ADDRESS,
+                $lacksAddress && $part->limit()->key instanceof ClientAddress,
+                !in_array($part->key, $elsewhere, strict: true),
+                    => self::NEEDS_ADDRESS,
                 in_array($count($part), $shared, strict: true) => self::IS_SHARED,
                 default => null,
             };
@@ -158,8 +164,8 @@ final class ClientCommand extends Command
                 . ($this->hasOption('label') ? ' Give a label of weir:denied as --label="user 42".' : ''),
             );
         }
-        if ($address !== null) {
-            ip_key($address);
+        if ($address !== null && Keys::network($address) === '') {
+            throw new InvalidArgumentException("--ip must be an IPv4 or IPv6 address, not [{$address}].");
         }
 
         return new Client($user, $address, $headers, $input, $this->route());

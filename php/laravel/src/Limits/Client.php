@@ -25,8 +25,9 @@ use Weir\Internal\Part;
  */
 final readonly class Client
 {
-    /** Stands in for an unknown address, so that limits which go by the address can be recognised. No client has it. */
+    /** These stand in for an unknown address. No client has either. */
     private const NO_ADDRESS = '192.0.2.0';
+    private const OTHER_ADDRESS = '198.51.100.1';
 
     /**
      * @param array<string, string> $headers
@@ -52,9 +53,11 @@ final readonly class Client
     public static function partsOfUser(Authenticatable $user, Definition $limiter): array
     {
         // A limiter may tell tenants apart by their domains.
-        $parts = (new self($user, headers: ['Host' => app(Request::class)->getHttpHost()]))->parts($limiter);
+        $client = new self($user, headers: ['Host' => app(Request::class)->getHttpHost()]);
+        $elsewhere = $client->keysElsewhere($limiter);
+        $isUsers = static fn(Part $part): bool => in_array($part->key, $elsewhere, strict: true);
 
-        return array_values(array_filter($parts, static fn(Part $part): bool => !self::goesByAddress($part)));
+        return array_values(array_filter($client->parts($limiter), $isUsers));
     }
 
     /** A limiter that takes nothing asks `auth()` or `request()`, which must give this user and not the caller. */
@@ -85,13 +88,12 @@ final readonly class Client
         return array_filter($types, static fn(string $type): bool => $subject instanceof $type) !== [];
     }
 
-    /** For a part of a client that was given no address. */
-    public static function goesByAddress(Part $part): bool
+    /** @return list<string> Its keys at another address. Any other key goes by the address, however that is hashed. */
+    public function keysElsewhere(Definition $limiter): array
     {
-        $key = $part->limit()->key;
-        $isAddress = $key instanceof ClientAddress || $part->isLogin;
+        $moved = new self($this->user, self::OTHER_ADDRESS, $this->headers, $this->input, $this->route);
 
-        return $isAddress || str_contains(Keys::text($key) ?? '', self::NO_ADDRESS);
+        return array_column($moved->parts($limiter), 'key');
     }
 
     /** @return list<Part> */
