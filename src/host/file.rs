@@ -172,6 +172,7 @@ impl Space {
 
 /// Puts memory behind these words, and lengthens the file if need be. Their values stay.
 pub fn allocate(file: &File, words: Range<usize>) -> io::Result<()> {
+    require_length(words.end as u64 * 8)?;
     #[cfg(target_os = "linux")]
     loop {
         let (start, length) = ((words.start * 8) as libc::off_t, (words.len() * 8) as libc::off_t);
@@ -188,5 +189,23 @@ pub fn allocate(file: &File, words: Range<usize>) -> io::Result<()> {
     }
     // One length for all, so that no worker shortens the file under another.
     Space::of(file)?.require(words.len() * 8)?;
+    require_length(ENDLESS)?;
     file.set_len(ENDLESS)
+}
+
+pub fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+    require_length(offset + bytes.len() as u64)?;
+    file.write_all_at(bytes, offset)
+}
+
+/// The system ends a process that makes a file longer than its limit.
+fn require_length(bytes: u64) -> io::Result<()> {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+    // SAFETY: the pointer is to a live rlimit.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+    if bytes <= limit.rlim_cur {
+        return Ok(());
+    }
+    let cause = format!("this process may make no file longer than {} KB: raise `ulimit -f`", limit.rlim_cur >> 10);
+    Err(io::Error::new(ErrorKind::FileTooLarge, cause))
 }

@@ -1,6 +1,7 @@
 //! Decides requests in the table: judge every one, then store what all of them did.
 
 use std::cell::Cell;
+use std::io::ErrorKind;
 
 use super::Table;
 use crate::algorithm::Reading;
@@ -74,6 +75,9 @@ impl Table<'_> {
         match if has_freed { Ok(true) } else { self.0.host.segment.grow(extents) } {
             Ok(true) if *tries < MOST_TRIES_FOR_ROOM => Ok(()),
             Ok(_) => Err(Failure::new("shared memory is full: raise weir.local_size")),
+            Err(error) if error.kind() == ErrorKind::FileTooLarge => {
+                Err(Failure::new(format!("shared memory is full: {error}")))
+            }
             Err(_) => {
                 Err(Failure::new("shared memory is full: make more room in its folder, as with Docker's --shm-size"))
             }

@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
@@ -113,7 +113,7 @@ impl Writer<'_> {
     /// What a failed or killed write has left is written over.
     fn append(&self, file: &File, id: u64, copies: &[Saved]) -> io::Result<()> {
         let (bytes, end) = (format::encode(id, copies), self.get(END));
-        file.write_all_at(&bytes, end)?;
+        file::write_at(file, &bytes, end)?;
         self.set(END, end + bytes.len() as u64);
         Ok(())
     }
@@ -175,7 +175,7 @@ impl Writer<'_> {
     fn begin_file(&self, path: &Path, continues: u64) -> io::Result<(File, u64)> {
         let (file, id) = (file::create_anew(path, self.site.user)?, owner::random()? | 1);
         let header = Header { id, continues, seed: self.segment.seed, apart_until: self.get(APART_UNTIL) };
-        file.write_all_at(&header.encode(), 0)?;
+        file::write_at(&file, &header.encode(), 0)?;
         self.set(FILE_ID, 0);
         self.set(END, HEADER_BYTES as u64);
         Ok((file, id))

@@ -77,6 +77,16 @@ final class MemoryTest extends MachineTestCase
         self::assertStringContainsString('1024 KB are free', $machine->log());
     }
 
+    #[TestWith([false, 'return admitted(rate(100), 200);'])]
+    #[TestWith([true, 'return admitted(quota(100), 200);'])]
+    public function testALimitOnTheLengthOfFilesEndsNoWorker(bool $hasSegment, string $code): void
+    {
+        $machine = new Machine();
+        $hasSegment && $machine->run('return admitted(rate());');
+        self::assertSame(100, $machine->run("posix_setrlimit(POSIX_RLIMIT_FSIZE, 4096, 4096); {$code}"));
+        self::assertStringContainsString('ulimit -f', $machine->log());
+    }
+
     #[TestWith(['ro', 'true'])]
     #[TestWith(['rw', 'mount -t tmpfs tmpfs /dev && mknod -m 666 /dev/null c 1 3'])]
     public function testWithoutSharedMemoryTheTemporaryFolderHoldsOneLimit(string $mount, string $change): void
