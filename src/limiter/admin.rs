@@ -15,6 +15,8 @@ use crate::failure::Failure;
 use crate::host::{self, Host, LimitCounts, Reported, Site};
 use crate::time::{self, Micros, SECOND};
 
+const MEANWHILE: &str = "Until that is mended, limits follow their onFailure.";
+
 pub struct Stats {
     pub admitted: u64,
     pub denied: u64,
@@ -105,6 +107,11 @@ impl Store {
         self.survey(|route, limit, budget| route.eviction_policy(limit, budget))
     }
 
+    /// To Redis and back, on a connection that is open.
+    pub fn round_trip(&self) -> Option<Micros> {
+        self.survey(|route, limit, budget| route.round_trip(limit, budget))
+    }
+
     /// Some of the prefixes under which this Redis has a list of denials.
     pub fn listed_prefixes(&self) -> Vec<Vec<u8>> {
         self.survey(|route, limit, budget| route.listed_prefixes(limit, budget)).unwrap_or_default()
@@ -137,7 +144,10 @@ impl Store {
     fn diagnose_redis(&self) -> Vec<String> {
         let host = match self.ping().and_then(|()| self.operators_host()) {
             Ok(host) => host,
-            Err(failure) => return vec![format!("{failure}. Until that is mended, limits follow their onFailure.")],
+            Err(failure) if failure.has_timed_out => {
+                return vec![format!("{failure}. If it is only far away, raise timeoutSeconds. {MEANWHILE}")];
+            }
+            Err(failure) => return vec![format!("{failure}. {MEANWHILE}")],
         };
         let eviction = match self.eviction_policy().as_deref() {
             Some("noeviction") => None,
@@ -145,7 +155,8 @@ impl Store {
                 "Redis's maxmemory-policy is {policy}, so it drops live limits when it is full. Use noeviction."
             )),
             None => Some(
-                "Redis did not tell its eviction policy (INFO is not allowed). Check that it is noeviction.".into(),
+                "Redis did not tell its eviction policy: its ACL or a proxy refuses INFO. Check that it is noeviction."
+                    .into(),
             ),
         };
         let loss = (self.survey(|route, limit, budget| route.saves_nothing(limit, budget)) == Some(true)).then(|| {
@@ -155,7 +166,7 @@ impl Store {
         let list = self.redis_list(&host, true).filter(|_| self.lists_denials);
         let list_refusal = list.and_then(|list| list.probe().err()).map(|failure| format!("{failure}."));
         // An operator's store may be more patient than the application's.
-        let round_trip = self.survey(|route, limit, budget| route.round_trip(limit, budget));
+        let round_trip = self.round_trip();
         let distance =
             round_trip.filter(|&round_trip| round_trip > self.timeout.min(SECOND / 4) * 4 / 5).map(|round_trip| {
                 format!(

@@ -30,7 +30,7 @@ final class SlowLink
                 if ($stream === $listener) {
                     [$client, $server] = [
                         stream_socket_accept($listener),
-                        stream_socket_client("unix://{$redis->socket}"),
+                        stream_socket_client("tcp://127.0.0.1:{$redis->port}"),
                     ];
                     $links[(int) $client] = ['from' => $client, 'to' => $server, 'isRequest' => true];
                     $links[(int) $server] = ['from' => $server, 'to' => $client, 'isRequest' => false];

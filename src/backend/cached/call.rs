@@ -31,7 +31,7 @@ struct Load {
     payments: Vec<(usize, Payment)>,
     /// Whether the call would go wrong if Redis ran it before them.
     must_come_first: bool,
-    /// No round trip that pays a backlog before the call starts after this.
+    /// After this, the call starts no further round trip for its debts.
     last_start: Micros,
 }
 
@@ -85,8 +85,10 @@ impl Cached<'_> {
     /// Also gives the times, on this host's clock, between which Redis ran it.
     #[inline(always)]
     fn send_call(&self, call: &mut Call, budget: &mut Budget) -> Result<(Replies, Range<Micros>), Failure> {
+        if budget.reply.is_spent() {
+            return Err(self.out_of_time(call.purpose));
+        }
         for request in call.requests {
-            self.check_time(call, budget)?;
             let mut departure = self.depart(request, call, budget)?;
             departure.refund = match call.purpose {
                 Purpose::Decision if request.limit.lease > 0 => self.hand_back_lease(request),
@@ -102,8 +104,11 @@ impl Cached<'_> {
                 Ok(Outcome::Replies(replies)) => return Ok((replies, sent_at..time::unix_now())),
                 Ok(Outcome::Foreign(index)) => return Err(self.foreign_data(call.requests, index)),
                 // Redis has made only some of the numbered updates, and nothing that follows them.
-                Ok(Outcome::SendAgain) if call.load.is_some() => {}
-                Ok(Outcome::SendAgain) => return Err(self.route.unexpected_reply()),
+                Ok(Outcome::SendAgain) => match &call.load {
+                    Some(load) if time::monotonic_now() < load.last_start => {}
+                    Some(_) => return Err(self.out_of_time(call.purpose)),
+                    None => return Err(self.route.unexpected_reply()),
+                },
                 // While a Cluster moves a slot, it refuses a script whose keys don't all exist on one node.
                 Err(failure)
                     if failure.reach == Reach::Together
@@ -115,14 +120,7 @@ impl Cached<'_> {
                 }
                 Err(failure) => return Err(failure),
             }
-            self.check_time(call, budget)?;
         }
-    }
-
-    /// A message that would time out is not sent, as Redis and the fallback would then both count it.
-    #[inline(always)]
-    fn check_time(&self, call: &Call, budget: &Budget) -> Result<(), Failure> {
-        if budget.reply.left() > self.round_trip.get() { Ok(()) } else { Err(self.out_of_time(call.purpose)) }
     }
 
     #[cold]
@@ -136,13 +134,7 @@ impl Cached<'_> {
 
     #[inline(always)]
     fn invoke(&self, invocation: &Invocation, budget: &mut Budget) -> Result<Outcome, Failure> {
-        let before = budget.reply.left();
         let outcome = self.route.invoke(invocation, budget);
-        let left = budget.reply.left();
-        // A call that was turned away, or that timed out, says nothing of how far away Redis is.
-        if (1..before).contains(&left) {
-            self.round_trip.set(before - left);
-        }
         if outcome.as_ref().is_err_and(|failure| failure.reach == Reach::All) {
             self.has_failed.set(true);
         }

@@ -46,14 +46,12 @@ pub struct Cached<'a> {
     context: Context<'a>,
     route: Route<'a>,
     queue: DebtQueue<'a>,
-    /// What is left for the decision's own round trips.
+    /// For the decision's own round trips. A timeout uses it up.
     budget: Budget,
     /// The time for each round trip that only pays debts.
     whole_budget: Budget,
     /// How much longer the decision may wait for others to renew leases.
     patience: Micros,
-    /// How long Redis took to answer the decision's last round trip, or 0.
-    round_trip: Cell<Micros>,
     /// How long a denial may be repeated without asking.
     denial_life: Micros,
     /// How many round trips the decision has begun.
@@ -147,7 +145,6 @@ impl<'a> Cached<'a> {
             whole_budget: budget.clone(),
             budget,
             patience: context.timeout / 2,
-            round_trip: Cell::new(0),
             denial_life,
             calls: 0,
             has_failed: Cell::new(false),

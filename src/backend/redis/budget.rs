@@ -1,8 +1,9 @@
-//! The time that one decision may spend waiting, however many servers and retries it takes.
+//! How long one decision waits for Redis, however many servers and round trips it takes.
 
 use crate::time::{self, Micros};
 
-/// Time is counted only while it is being spent.
+/// The longest wait for each answer. An answer that comes in time uses none of it up, so a distant server can be asked
+/// any number of times. A wait in vain uses up all of it, so a silent server is waited for once.
 #[derive(Clone)]
 pub struct Allowance(Micros);
 
@@ -10,7 +11,7 @@ pub struct Allowance(Micros);
 pub struct Budget {
     /// For scripts' replies.
     pub reply: Allowance,
-    /// For connecting, logging in and discovery.
+    /// For each step of connecting, logging in and discovery.
     pub connect: Allowance,
 }
 
@@ -19,57 +20,35 @@ impl Budget {
         Self { reply: Allowance(timeout), connect: Allowance(connect_timeout) }
     }
 
-    /// Lends one of `shares` equal shares, so that a silent server leaves time for the next.
+    /// Lends discovery one of `shares` equal shares, so that a silent server leaves time for the next.
     pub fn with_share<T>(&mut self, shares: u64, work: impl FnOnce(&mut Self) -> T) -> T {
-        let (reply, connect) = (self.reply.0 / shares, self.connect.0 / shares);
-        let mut share = Self { reply: Allowance(reply), connect: Allowance(connect) };
+        let lent = self.connect.0 / shares;
+        let mut share = Self::new(0, lent);
         let result = work(&mut share);
-        self.reply.0 -= reply - share.reply.0;
-        self.connect.0 -= connect - share.connect.0;
+        self.connect.0 -= lent - share.connect.0;
         result
     }
 
-    /// For a round trip that only clears the way for a call. Unless it times out, the call has as much time as before.
-    pub fn with_own_reply_time<T, E>(
-        &mut self,
-        timeout: Micros,
-        work: impl FnOnce(&mut Self) -> Result<T, E>,
-    ) -> Result<T, E> {
-        let before = std::mem::replace(&mut self.reply, Allowance(timeout));
-        let result = work(self);
-        if result.is_ok() || !self.reply.is_spent() {
-            self.reply = before;
-        }
-        result
-    }
-
-    /// For discovery that the call can do without. It comes out of the time for replies, as the call may not
-    /// have to connect at all.
-    pub fn on_the_side<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
-        let lent = self.reply.0 / 2;
-        let mut side = Self { reply: Allowance(0), connect: Allowance(lent) };
-        let result = work(&mut side);
-        self.reply.0 -= lent - side.connect.0;
-        result
+    /// For discovery that the call can do without. It waits as long as for a reply, and takes none of the call's time.
+    pub fn on_the_side(&self) -> Self {
+        Self::new(0, self.reply.0)
     }
 }
 
 impl Allowance {
     /// Runs `work` with the deadline that it has to meet, on the monotonic clock.
-    pub fn spend<T>(&mut self, work: impl FnOnce(Micros) -> T) -> T {
+    pub fn wait_for<T, E>(&mut self, work: impl FnOnce(Micros) -> Result<T, E>) -> Result<T, E> {
         let deadline = time::monotonic_now() + self.0;
         let result = work(deadline);
-        self.0 = deadline.saturating_sub(time::monotonic_now());
+        if result.is_err() && time::monotonic_now() >= deadline {
+            self.0 = 0;
+        }
         result
     }
 
-    /// Whether so little is left of `whole` that a healthy server could miss it.
+    /// Whether silent servers have left so little of `whole` that a healthy one could miss it.
     pub fn is_scant(&self, whole: Micros) -> bool {
         self.0 < whole / 5
-    }
-
-    pub fn left(&self) -> Micros {
-        self.0
     }
 
     pub fn is_spent(&self) -> bool {

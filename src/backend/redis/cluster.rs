@@ -49,6 +49,11 @@ impl SlotMap {
         distinct(self.nodes.borrow().iter().chain(seeds))
     }
 
+    /// So that the next refresh begins with another node.
+    pub fn ask_last(&self, node: &Address) {
+        self.nodes.borrow_mut().sort_by_key(|each| each == node);
+    }
+
     /// True at most twice a second, so that a dead shard doesn't make every call fetch a map.
     pub fn claim_refresh(&self) -> bool {
         let now = time::monotonic_now();

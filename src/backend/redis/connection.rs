@@ -62,10 +62,14 @@ impl Connection {
                 // Reading certificates is no wait for the server, and could use up a short timeout every time.
                 let session = tls::session(options)?;
                 let hosts: Vec<_> = [address].into_iter().chain(handshake.url_addresses).filter_map(host_of).collect();
-                let stream = time.spend(|deadline| TlsStream::connect(session, connect(deadline)?, options, &hosts));
+                let mut socket = time.wait_for(connect)?;
+                let stream = time.wait_for(|deadline| {
+                    socket.set_deadline(deadline);
+                    TlsStream::connect(session, socket, options, &hosts)
+                });
                 Stream::Tls(stream.map_err(unfinished)?)
             }
-            _ => Stream::Plain(time.spend(connect)?),
+            _ => Stream::Plain(time.wait_for(connect)?),
         };
         let (address, parser) = (address.clone(), Parser::new());
         let mut connection = Box::new(Self { address, stream, parser, buffer: [0; _], has_answered: false });
@@ -78,7 +82,7 @@ impl Connection {
         if *login != Login::default() {
             let username = Some(login.username.as_slice()).filter(|name| !name.is_empty());
             let command = redis::cmd("AUTH").arg(username).arg(login.password.as_slice()).get_packed_command();
-            time.spend(|deadline| self.call(&command, deadline)).map_err(|fault| explain_refused(login, fault))?;
+            time.wait_for(|deadline| self.call(&command, deadline)).map_err(|fault| explain_refused(login, fault))?;
         }
         if database == 0 { Ok(()) } else { self.select_database(handshake, time) }
     }
@@ -87,12 +91,12 @@ impl Connection {
         let select = redis::cmd("SELECT").arg(handshake.database).get_packed_command();
         let is_hang_up = |reply: &Result<Value, Fault>| reply.as_ref().is_err_and(|fault| fault.kind == Kind::Closed);
         let on_database_0 = Handshake { database: 0, ..handshake };
-        let mut reply = time.spend(|deadline| self.call(&select, deadline));
+        let mut reply = time.wait_for(|deadline| self.call(&select, deadline));
         // twemproxy hangs up on a command that it does not know. Unlike a server that is down, it answers others.
         if is_hang_up(&reply) {
             *self = *Self::open(&self.address, on_database_0, time)?;
-            time.spend(|deadline| self.exchange(&redis::cmd("PING").get_packed_command(), deadline))?;
-            reply = time.spend(|deadline| self.call(&select, deadline));
+            time.wait_for(|deadline| self.exchange(&redis::cmd("PING").get_packed_command(), deadline))?;
+            reply = time.wait_for(|deadline| self.call(&select, deadline));
         }
         let Err(fault) = reply else { return Ok(()) };
         match fault.kind {

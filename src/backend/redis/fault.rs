@@ -19,8 +19,6 @@ pub enum Kind {
     Unreachable,
     /// The command is never sent again.
     TimedOut,
-    /// Timed out on a small remainder of the call's time, which says nothing of the server.
-    Hurried,
     /// The connection ended before the reply. Most likely that was while it was idle.
     Closed,
     /// What came back is no reply.
@@ -38,7 +36,7 @@ pub enum Kind {
     Unlisted,
     /// Only this call is at fault, not the server.
     Rejected,
-    /// This process's own trouble, which says nothing of the server.
+    /// This process's own trouble, or too little time was left. That says nothing of the server.
     NotTried,
     NoScript,
     Moved(Address),
@@ -142,7 +140,7 @@ impl Fault {
     /// Whether a script that was sent and ended so may have written, wholly or in part.
     pub fn leaves_doubt(&self) -> bool {
         self.is_in_doubt
-            || matches!(self.kind, Kind::TimedOut | Kind::Hurried | Kind::Closed | Kind::Garbled)
+            || matches!(self.kind, Kind::TimedOut | Kind::Closed | Kind::Garbled)
             || self.kind == Kind::Unlisted && self.cause != DEAD_SHARD
     }
 

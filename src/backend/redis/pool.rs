@@ -72,7 +72,7 @@ pub fn with_connection(
 /// Sends a command that only reads, as part of discovery.
 pub fn ask(address: &Address, handshake: Handshake, budget: &mut Budget, command: &redis::Cmd) -> Result<Value, Fault> {
     with_connection(address, handshake, budget, &mut true, |connection, budget| {
-        budget.connect.spend(|deadline| connection.call(&command.get_packed_command(), deadline))
+        budget.connect.wait_for(|deadline| connection.call(&command.get_packed_command(), deadline))
     })
 }
 

@@ -73,12 +73,12 @@ fn refused(command: &str, fault: Fault) -> Fault {
 
 impl Route<'_> {
     /// Proves that every primary runs each command of the scripts, on keys beside those of `limit`. Those for sorted
-    /// sets count only with `uses_sorted_sets`. Each round trip has the whole budget.
+    /// sets count only with `uses_sorted_sets`.
     pub fn ping(&self, limit: &Limit, uses_sorted_sets: bool, budget: &mut Budget) -> Result<(), Failure> {
         let job = if uses_sorted_sets { "try+z" } else { "try" };
         let mut ping = || {
             for (key, _) in self.key_for_each_primary(limit, budget)? {
-                let run = |keys| self.send(&Probe { keys, job, both_ways: true }, &mut budget.clone());
+                let mut run = |keys| self.send(&Probe { keys, job, both_ways: true }, budget);
                 let keys = [key.clone(), side_key(&key, "ping")];
                 match run(&keys) {
                     // Decisions do without side keys while their slot is being moved.
@@ -92,9 +92,9 @@ impl Route<'_> {
     }
 
     /// One address may hide several shards. Each has to work, and what `proxy` says of them has to be true.
-    fn try_shards(&self, limit: &Limit, job: &str, budget: &Budget) -> Result<(), Fault> {
+    fn try_shards(&self, limit: &Limit, job: &str, budget: &mut Budget) -> Result<(), Fault> {
         let key = probe_key(limit, 0);
-        match self.find_sharding(&key, &mut budget.clone())? {
+        match self.find_sharding(&key, budget)? {
             Sharding::None => Ok(()),
             Sharding::ByKey if self.redis.options.proxy => {
                 let cause =
@@ -103,15 +103,15 @@ impl Route<'_> {
             }
             _ => sharding::keys_with_own_tags(&key, SAMPLES)
                 .chunks(1)
-                .try_for_each(|keys| self.send(&Probe { keys, job, both_ways: false }, &mut budget.clone()).map(drop)),
+                .try_for_each(|keys| self.send(&Probe { keys, job, both_ways: false }, budget).map(drop)),
         }
     }
 
     /// The shortest of a few, as the first may have to send its script.
-    pub fn round_trip(&self, limit: &Limit, budget: &Budget) -> Option<Micros> {
+    pub fn round_trip(&self, limit: &Limit, budget: &mut Budget) -> Option<Micros> {
         let time_one = |_| {
             let start = time::monotonic_now();
-            self.send(&TrialWrite { key: &probe_key(limit, 0) }, &mut budget.clone()).ok()?;
+            self.send(&TrialWrite { key: &probe_key(limit, 0) }, budget).ok()?;
             Some(time::monotonic_now() - start)
         };
         (0..2).map_while(time_one).min()

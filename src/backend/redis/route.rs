@@ -19,7 +19,7 @@ use crate::host::{Notices, Signals};
 
 const MOST_REDIRECTS: usize = 5;
 
-/// An optional refresh of the slots has too little time to judge a node by.
+/// An optional refresh of the slots ends at the first silent node, and has too little time to judge it by.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Need {
     Required,
@@ -117,7 +117,7 @@ impl Route<'_> {
     pub(super) fn failure(&self, fault: Fault) -> Failure {
         let server = &self.redis.shown;
         let mut failure = Failure::new(format!("Redis at {server}: {}", fault.cause)).in_doubt(fault.is_in_doubt);
-        failure.has_timed_out = matches!(fault.kind, Kind::TimedOut | Kind::Hurried);
+        failure.has_timed_out = fault.kind == Kind::TimedOut;
         let mut warn = |topic: &str, advice: &str| {
             failure.cause = format!("{}. {advice}", failure.cause.trim_end_matches('.'));
             let line = format!("{}. Meanwhile limits follow their onFailure", failure.cause);
@@ -152,7 +152,7 @@ impl Route<'_> {
             let result = send(call, tries, budget);
             match &result {
                 Err(fault) if fault.blames_server() => breaker.failed(fault, &server, self.notices),
-                Err(Fault { kind: Kind::NotTried | Kind::Hurried, .. }) => {}
+                Err(Fault { kind: Kind::NotTried, .. }) => {}
                 _ => breaker.succeeded(is_probe, &server, self.notices),
             }
             result
@@ -162,13 +162,11 @@ impl Route<'_> {
                 return Err(breaker.refusal());
             }
             let probe_tries = &mut Tries { may_run_twice: true, may_have_run: false };
-            let probe = TrialWrite { key: delivery.key };
-            let timeout = self.redis.options.timeout;
-            budget.with_own_reply_time(timeout, |budget| match send_and_judge(&probe, probe_tries, budget, true) {
+            match send_and_judge(&TrialWrite { key: delivery.key }, probe_tries, budget, true) {
                 // The server has answered. A key of another type, or a forbidden command, is the call's own matter.
-                Ok(_) | Err(Fault { kind: Kind::Unlisted | Kind::Wrong(Setting::Command), .. }) => Ok(()),
-                Err(fault) => Err(fault),
-            })?;
+                Ok(_) | Err(Fault { kind: Kind::Unlisted | Kind::Wrong(Setting::Command), .. }) => {}
+                Err(fault) => return Err(fault),
+            }
         }
         delivery.call.map_or(Ok(Value::Nil), |call| send_and_judge(call, tries, budget, false))
     }
@@ -229,7 +227,7 @@ impl Route<'_> {
             let may_have_moved = matches!(fault.kind, Kind::Moved(_) | Kind::Unreachable | Kind::ReadOnly);
             if may_have_moved && !self.lookups().is_one_slow() && slots.claim_refresh() {
                 // Without a new map, the redirect or the fault still stands.
-                let _ = budget.on_the_side(|budget| self.refresh_slots(seeds, Need::Optional, budget));
+                let _ = self.refresh_slots(seeds, Need::Optional, &mut budget.on_the_side());
             }
             (node, asking) = match fault.kind {
                 Kind::Moved(target) => (target, false),
@@ -267,7 +265,8 @@ impl Route<'_> {
                 failure.get_or_insert_with(|| breaker.refusal());
                 continue;
             }
-            let reply = budget.with_share((nodes.len() - asked + 1).min(4) as u64, |budget| {
+            let shares = if need == Need::Optional { 1 } else { (nodes.len() - asked + 1).min(4) };
+            let reply = budget.with_share(shares as u64, |budget| {
                 pool::ask(node, self.handshake(), budget, redis::cmd("CLUSTER").arg("SLOTS"))
             });
             let fault = match reply.map(|reply| slots.learn(reply, node)) {
@@ -284,6 +283,10 @@ impl Route<'_> {
                 breaker.failed(&fault, node, self.notices);
             }
             failure = Some(fault.within(format_args!("node {node}")));
+            slots.ask_last(node);
+            if budget.connect.is_spent() {
+                break;
+            }
         }
         Err(failure.expect("a Cluster has a seed"))
     }
@@ -299,35 +302,22 @@ impl Route<'_> {
         if budget.reply.is_spent() {
             return Err(Fault::new(Kind::NotTried, "timed out"));
         }
-        let before = budget.clone();
+        let is_hurried = budget.connect.is_scant(self.redis.options.connect_timeout);
         let work = |connection: &mut Connection, budget: &mut Budget| {
             let result = call.exchange(&mut |command| {
-                let reply_time = budget.reply.clone();
-                let reply = budget.reply.spend(|deadline| {
-                    if asking {
-                        connection.call(&redis::cmd("ASKING").get_packed_command(), deadline)?;
-                    }
-                    connection.call(command, deadline)
-                });
-                // The call is sent again, with its source or to another server, and needs as much time as it had.
-                if let Err(Fault { kind: Kind::NoScript | Kind::ReadOnly | Kind::Moved(_) | Kind::Ask(_), .. }) = reply
-                {
-                    budget.reply = reply_time;
+                let mut send = |command: &[u8]| budget.reply.wait_for(|deadline| connection.call(command, deadline));
+                if asking {
+                    send(&redis::cmd("ASKING").get_packed_command())?;
                 }
-                reply
+                send(command)
             });
             tries.may_have_run |= result.as_ref().is_err_and(Fault::leaves_doubt);
             result
         };
         let result = pool::with_connection(address, self.handshake(), budget, &mut tries.may_run_twice, work);
-        result.map_err(|fault| {
-            let options = &self.redis.options;
-            let was_hurried = match fault.kind {
-                Kind::TimedOut => before.reply.is_scant(options.timeout),
-                Kind::Unreachable => before.connect.is_scant(options.connect_timeout) && budget.connect.is_spent(),
-                _ => false,
-            };
-            if was_hurried { fault.taken_as(Kind::Hurried) } else { fault }
+        result.map_err(|fault| match fault.kind {
+            Kind::Unreachable if is_hurried && budget.connect.is_spent() => fault.taken_as(Kind::NotTried),
+            _ => fault,
         })
     }
 }

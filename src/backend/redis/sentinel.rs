@@ -38,7 +38,7 @@ impl Sentinels<'_> {
         } else if time::monotonic_now() >= watch.asked_at.get() + ASK_AGAIN_AFTER
             && !self.handshake.lookups.is_one_slow()
         {
-            budget.on_the_side(|budget| self.ask_next(budget))
+            self.ask_next(&mut budget.on_the_side())
         } else {
             return Ok(known);
         };

@@ -67,17 +67,12 @@ impl Route<'_> {
     }
 
     fn stay_together(&self, keys: &[Vec<u8>], budget: &mut Budget) -> Result<bool, Fault> {
-        let timeout = self.redis.options.timeout;
-        let run = |job, budget: &mut Budget| {
-            budget.with_own_reply_time(timeout, |budget| self.send(&Probe { keys, job, both_ways: false }, budget))
-        };
+        let run = |job, budget: &mut Budget| self.send(&Probe { keys, job, both_ways: false }, budget);
         run("mark", budget)?;
         let (server, unlink) =
             (self.primary_for(&keys[0], budget)?, redis::cmd("UNLINK").arg(keys).get_packed_command());
-        let removed = budget.with_own_reply_time(timeout, |budget| {
-            pool::with_connection(&server, self.handshake(), budget, &mut false, |connection, budget| {
-                budget.reply.spend(|deadline| connection.call(&unlink, deadline))
-            })
+        let removed = pool::with_connection(&server, self.handshake(), budget, &mut false, |connection, budget| {
+            budget.reply.wait_for(|deadline| connection.call(&unlink, deadline))
         });
         match removed {
             Ok(count) if count == Value::Int(keys.len() as i64) => Ok(true),

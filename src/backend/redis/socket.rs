@@ -28,7 +28,7 @@ impl Socket {
         for (tried, candidate) in candidates.iter().enumerate() {
             let share = deadline.saturating_sub(time::monotonic_now()) / (candidates.len() - tried) as u64;
             match Self::dial(candidate, time::monotonic_now() + share) {
-                Ok(socket) => return Ok(Self { deadline, ..socket }),
+                Ok(socket) => return Ok(socket),
                 Err(error) => failure = error,
             }
         }

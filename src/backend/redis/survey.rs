@@ -62,8 +62,7 @@ impl Route<'_> {
         Some(prefixes.into_iter().collect())
     }
 
-    /// Each question has the whole budget.
-    fn answer<T: FromRedisValue>(&self, primary: &Address, question: &Cmd, budget: &Budget) -> Option<T> {
-        redis::from_redis_value(pool::ask(primary, self.handshake(), &mut budget.clone(), question).ok()?).ok()
+    fn answer<T: FromRedisValue>(&self, primary: &Address, question: &Cmd, budget: &mut Budget) -> Option<T> {
+        redis::from_redis_value(pool::ask(primary, self.handshake(), budget, question).ok()?).ok()
     }
 }

@@ -8,6 +8,7 @@ use super::super::zend::value::{boolean, bytes, float, value};
 use super::super::zend::{Call, Result, Zval};
 use super::{Console, failure, store_of, string_list, strings, text};
 use crate::limiter::{Description, Stats, Store};
+use crate::time::Micros;
 
 /// It passes on a host that has limited nothing yet, so that it can be a health check.
 pub fn status(call: &Call, this: &Console) -> Result<Zval> {
@@ -21,7 +22,9 @@ pub fn status(call: &Call, this: &Console) -> Result<Zval> {
         None => Ok(()),
     };
     if is_pinged && ping.is_ok() {
-        let milliseconds = (start.elapsed().as_micros() / 10) as f64 / 100.0;
+        // A ping of Redis takes several round trips.
+        let elapsed = start.elapsed().as_micros() as Micros;
+        let milliseconds = (store.round_trip().unwrap_or(elapsed) / 10) as f64 / 100.0;
         this.note("ping_ms", float(milliseconds));
         this.say(format!("Ping: {milliseconds} ms"))?;
     }

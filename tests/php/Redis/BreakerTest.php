@@ -117,17 +117,19 @@ final class BreakerTest extends WeirTestCase
         self::assertSame([1, 0], [$this->logged('is down'), $this->logged('is back')]);
     }
 
-    public function testACallThatRunsOutOfTimeOverManyScriptsBlamesNoServer(): void
+    public function testACallOfManyStepsWaitsForSilentShardsOnlyTwice(): void
     {
-        $server = new FakeRedis(static function (): array {
-            usleep(220_000);
+        touch($commands = Scratch::folder() . '/commands');
+        // Each answer between two silences keeps the breaker closed.
+        $server = new FakeRedis(static function () use ($commands): array {
+            file_put_contents($commands, '.', FILE_APPEND);
 
-            return ["-TRYAGAIN\r\n"];
+            return (strlen(file_get_contents($commands)) % 2) === 1 ? [] : ["-TRYAGAIN\r\n"];
         });
-        $store = $server->store(timeoutSeconds: 1, proxy: true);
+        $store = $server->store(timeoutSeconds: 0.5, proxy: true, listsDenials: false);
         $limiter = new SlidingWindowLimiter($store, 10, 60);
         array_reduce(range(1, 8), static fn($all, $key) => $all->add($limiter, $key), new CombinedLimit())->attempt();
-        self::assertSame([false, 1], [$store->stats()['breakerOpen'], $this->logged('timed out')]);
+        self::assertSame(['...', false], [file_get_contents($commands), $store->stats()['breakerOpen']]);
     }
 
     public function testAFullBacklogIsTriedAgainWithinTheConnectTimeout(): void

@@ -216,6 +216,6 @@ final class DeniedTest extends OutageTestCase
         $this->redis->call('CONFIG', 'SET', 'maxmemory-policy', 'allkeys-lru');
         self::assertStringContainsString('maxmemory-policy is allkeys-lru', implode('', $store->diagnose()));
         $this->redis->call('ACL', 'SETUSER', 'default', '-info');
-        self::assertStringContainsString('INFO is not allowed', implode('', $store->diagnose()));
+        self::assertStringContainsString('refuses INFO', implode('', $store->diagnose()));
     }
 }

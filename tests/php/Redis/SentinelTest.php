@@ -9,6 +9,7 @@ use Weir\SlidingWindowLimiter;
 use Weir\StoreException;
 use Weir\Tests\Support\Scratch;
 use Weir\Tests\Support\Sentinels;
+use Weir\Tests\Support\SlowLink;
 use Weir\Tests\Support\WeirTestCase;
 
 final class SentinelTest extends WeirTestCase
@@ -39,10 +40,13 @@ final class SentinelTest extends WeirTestCase
         self::assertSame(3, $limiter->attempt('key')->used(), 'even after a slow reply');
     }
 
-    public function testItLeavesAPrimaryThatWasReplacedButStillTakesWrites(): void
+    public function testItLeavesAPrimaryThatWasReplacedButStillTakesWritesEvenIfItsSentinelIsDistant(): void
     {
         $servers = new Sentinels();
-        $limiter = new SlidingWindowLimiter($servers->store(), 5, 600, onFailure: OnFailure::Throw);
+        $link = new SlowLink($servers->sentinels[0], 0.3);
+        $url = str_replace('redis:', 'redis+sentinel:', "{$link->url}/main");
+        $store = $servers->store(url: $url, timeoutSeconds: 0.58, connectTimeoutSeconds: 10);
+        $limiter = new SlidingWindowLimiter($store, 5, 600, onFailure: OnFailure::Throw);
         $limiter->allow('key');
         $servers->waitUntilReadyToFailOver();
         $servers->sentinels[0]->call('SENTINEL', 'FAILOVER', 'main');

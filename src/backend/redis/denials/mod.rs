@@ -58,7 +58,7 @@ impl<'a> DenialList<'a> {
         Self { route, keys, budget }
     }
 
-    /// Returns false if Redis was away, so that it is worth trying again soon. All writes share one time limit.
+    /// Returns false if Redis was away, so that it is worth trying again soon. After a timeout, it writes no more.
     pub fn write(&mut self, denial: &Denial, life: Micros) -> bool {
         if self.route.lookups().is_one_slow() {
             return false;
@@ -73,7 +73,7 @@ impl<'a> DenialList<'a> {
         is_refusal(&fault)
     }
 
-    /// In no order, and one may come twice. Each page has the whole time limit.
+    /// In no order, and one may come twice.
     pub fn read(&self) -> Result<Vec<Denial>, Failure> {
         let (mut denials, mut cursor) = (Vec::new(), b"0".to_vec());
         loop {
