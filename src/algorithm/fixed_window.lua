@@ -43,7 +43,9 @@ end
 new_meter = locked
 
 -- section refund
-if ends_at == charged_stamp then used = math.max(used - cost, 0) end
+-- A debt went into whichever unaligned window was open, and its host has yet to hear which that is.
+local follows_debt = kind == UNALIGNED_WINDOW and charged_generation == ANY_GENERATION and charged_stamp > now
+if ends_at == charged_stamp or follows_debt then used = math.max(used - cost, 0) end
 -- include meter/pack.lua
 
 -- section debt

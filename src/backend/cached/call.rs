@@ -248,6 +248,9 @@ impl Cached<'_> {
         let is_close_to_last = now < known.record.heard_at + 2 * self.denial_life;
         let clock_offset = known.record.clock_offset;
         let is_latest = known.take_in(&Reply { answer, oldest, flight }, departure);
+        if answer.charged > 0 && request.makes_earlier_charges_final(answer.delay) {
+            known.record.lineage = 0;
+        }
         if self.context.clock.is_some() {
             // A call that brings its own date says nothing of Redis's clock.
             known.record.clock_offset = clock_offset;

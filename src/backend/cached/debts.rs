@@ -6,10 +6,11 @@
 use super::record::Record;
 use super::usage::Usage;
 use crate::algorithm::sliding_log::Dated;
-use crate::algorithm::{Algorithm, Rule, State};
-use crate::backend::redis::Update;
+use crate::algorithm::{Algorithm, Reading, Rule, State};
+use crate::backend::redis::{Refund, Update};
 use crate::failure::Failure;
-use crate::time::{Micros, SECOND};
+use crate::host::memory::Words;
+use crate::time::{Micros, SECOND, TEN_YEARS};
 
 /// How long a message may be on its way, or wait in a frozen server, and still do no harm.
 pub const LONGEST_DELAY: Micros = 600 * SECOND;
@@ -73,7 +74,14 @@ impl Debts {
         self.unsent.amount + self.updates.iter().map(Owed::cost).sum::<u64>()
     }
 
-    /// The part of it that is in updates, under an earlier stamp than this.
+    /// What is left of it in the record, off which its refunds have come already.
+    pub fn unpaid_less_refunds(&self) -> u64 {
+        let first = self.first_charged_at();
+        let refunded = self.updates.iter().filter_map(|owed| owed.refund_of_debt_since(first)).sum();
+        self.unpaid().saturating_sub(refunded).max(self.unsent.amount)
+    }
+
+    /// The part of the unpaid use that is in updates, under an earlier stamp than this.
     pub fn unpaid_before(&self, later: Micros) -> u64 {
         let is_earlier = |owed: &&Owed| matches!(owed.update, Update::Charge { stamp, .. } if stamp < later);
         self.updates.iter().filter(is_earlier).map(Owed::cost).sum()
@@ -86,14 +94,19 @@ impl Debts {
 
     /// Of charges that were made at the same moment, it gives the place of the last.
     pub fn place_of(&self, charged_at: Micros) -> Place {
-        let may_hold_it = |owed: &Owed| matches!(owed.update, Update::Charge { .. }) && owed.charged_at <= charged_at;
         if self.unsent.amount > 0 && self.unsent.since <= charged_at {
             Place::Unsent
-        } else if self.updates.iter().any(may_hold_it) {
+        } else if self.first_charged_at().is_some_and(|first| first <= charged_at) {
             Place::Numbered
         } else {
             Place::Confirmed
         }
+    }
+
+    /// No use that is in an update was charged before then.
+    fn first_charged_at(&self) -> Option<Micros> {
+        let is_charge = |owed: &&Owed| matches!(owed.update, Update::Charge { .. });
+        self.updates.iter().filter(is_charge).map(|owed| owed.charged_at).min()
     }
 
     pub fn lockout(&self) -> Micros {
@@ -114,6 +127,22 @@ impl Debts {
         }
     }
 
+    /// Once debts are paid, a reading tells which unaligned window they went into. Their refunds take from no other.
+    #[cold]
+    pub fn aim_refunds_at(&mut self, reading: &Reading) {
+        let is_unaligned = matches!(self.rule.algorithm, Algorithm::FixedWindow { aligned: false, .. });
+        if !is_unaligned || self.first_charged_at().is_some() {
+            return;
+        }
+        for owed in &mut self.updates {
+            if let Update::Refund(refund @ Refund { generation: None, .. }) = &mut owed.update
+                && refund.stamp > reading.now
+            {
+                (refund.stamp, refund.generation) = (reading.state.stamp, Some(reading.generation));
+            }
+        }
+    }
+
     /// Takes the refunds and credits that Redis has surely not made off a record that has just taken in its reading.
     #[cold]
     pub fn take_refunds_off(&self, record: &mut Record, generation: u16) {
@@ -127,6 +156,27 @@ impl Debts {
                 _ => {}
             }
         }
+    }
+
+    /// A named limit may have changed since they were saved with these words of its record. A bucket's new rate
+    /// applies from its last refill on, and so moves the times at which their tokens are back.
+    #[cold]
+    pub fn change_rule(&mut self, rule: &Rule, saved_with: Words) {
+        if let (Algorithm::TokenBucket { rate: old }, Algorithm::TokenBucket { rate: new }) =
+            (self.rule.algorithm, rule.algorithm)
+        {
+            let refilled_at = Record::from_words(saved_with, &self.rule, |_| 0).usage.state(None).stamp;
+            let stretch = (old.tokens as f64 * new.period as f64) / (old.period as f64 * new.tokens as f64);
+            for owed in &mut self.updates {
+                let stretched = (owed.until.saturating_sub(refilled_at) as f64 * stretch).ceil() as Micros;
+                match owed.update {
+                    Update::LockOut { .. } => {}
+                    Update::Charge { .. } => owed.until = refilled_at + stretched.min(TEN_YEARS),
+                    _ => owed.until = owed.until.max(refilled_at + stretched.min(TEN_YEARS)),
+                }
+            }
+        }
+        self.rule = *rule;
     }
 
     /// Leaves only what still counts. An update that was sent may shrink too, as Redis makes only one of its copies.
@@ -183,11 +233,10 @@ impl Debts {
     /// the refund of every charge that it holds.
     pub fn reset(&mut self) {
         self.unsent.amount = 0;
-        let is_charge = |owed: &&Owed| matches!(owed.update, Update::Charge { .. });
-        let first_withdrawn = self.updates.iter().filter(is_charge).map(|owed| owed.charged_at).min();
+        let first_withdrawn = self.first_charged_at();
         self.withdraw(|owed| match owed.update {
             Update::Release { .. } | Update::Cancel { .. } => false,
-            Update::Refund(refund) => refund.was_debt && first_withdrawn.is_some_and(|time| time <= owed.charged_at),
+            Update::Refund(_) => owed.refund_of_debt_since(first_withdrawn).is_some(),
             _ => true,
         });
     }
@@ -239,6 +288,14 @@ impl Owed {
     /// A holder's next update, which has to undo all that this one would have.
     pub fn followed_by(self, update: Update, ends_at: Micros) -> Self {
         Self { update, number: None, until: self.until.max(ends_at), ..self }
+    }
+
+    /// Its amount, if it refunds what the fallback charged at that time or later.
+    fn refund_of_debt_since(&self, time: Option<Micros>) -> Option<u64> {
+        match self.update {
+            Update::Refund(refund) if refund.was_debt && time? <= self.charged_at => Some(refund.amount),
+            _ => None,
+        }
     }
 
     pub fn cost(&self) -> u64 {

@@ -51,7 +51,9 @@ impl<'a> Cached<'a> {
             debts = Some(left_outside_the_queue(&shard, &mut record, rule));
         }
         if let Some(debts) = &mut debts {
-            debts.rule = *rule;
+            if debts.rule != *rule {
+                debts.change_rule(rule, words.unwrap_or_default());
+            }
             debts.age(&record);
         }
         Ok(Known { shard, record, debts, id, rule: *rule, position: found.map(|(position, _)| position) })

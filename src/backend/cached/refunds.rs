@@ -29,7 +29,8 @@ impl Cached<'_> {
             if request.rule.is_bucket() {
                 known.refund_after_debts(&refund);
             } else {
-                let in_redis = known.record.usage.most_charged(&request.rule).saturating_sub(known.unpaid());
+                let unpaid = known.debts.as_ref().map_or(0, |debts| debts.unpaid_less_refunds());
+                let in_redis = known.record.usage.most_charged(&request.rule).saturating_sub(unpaid);
                 known.record.usage.refund(&request.rule, refund.stamp, refund.amount.min(in_redis));
             }
         }
@@ -78,14 +79,29 @@ impl Cached<'_> {
         charged_at: Micros,
     ) -> Result<(), Failure> {
         known.record.denial = None;
-        let until = known.record.now.max(refund.stamp) + 2 * request.rule.span();
-        let owed = Owed { charged_at, ..Owed::new(Update::Refund(refund), until) };
+        let owed = Owed { charged_at, ..known.owed_for(refund) };
         self.owe(self.debts_of(&mut known.debts, request), owed)?;
         self.save_whole(&mut known)
     }
 }
 
 impl Known<'_> {
+    /// For a refund that has just come off the record.
+    fn owed_for(&self, refund: Refund) -> Owed {
+        let (rule, Refund { amount, stamp, .. }) = (&self.rule, refund);
+        if rule.is_tally() && refund.generation.is_none() {
+            // Decreases may have cancelled its charge, and only a credit opens a window in Redis then.
+            return Owed::new(Update::Credit { amount, stamp }, stamp);
+        }
+        let mut counts_until = self.record.now.max(stamp);
+        if rule.is_bucket() {
+            // A charge past its capacity takes more than a span to refill.
+            let state = self.record.usage.state(None);
+            counts_until = counts_until.max(rule.horizon(state.with_used((state.used + amount).min(rule.ceiling()))));
+        }
+        Owed::new(Update::Refund(refund), counts_until + 2 * rule.span())
+    }
+
     /// Takes a refund off the record, and sees to it that Redis gets all use so far before it. A refund must not
     /// overtake its own charge, and a bucket's takes from whatever is missing, which includes later charges.
     fn refund_after_debts(&mut self, refund: &Refund) {

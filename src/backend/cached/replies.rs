@@ -67,7 +67,8 @@ impl Known<'_> {
                 };
             }
         }
-        if let Some(debts) = &self.debts {
+        if let Some(debts) = &mut self.debts {
+            debts.aim_refunds_at(reading);
             debts.take_refunds_off(record, reading.generation);
         }
         record.locked_until = reading.locked_until.max(owed_lockout);
@@ -83,7 +84,7 @@ impl Known<'_> {
         // Redis read its clock during the flight. The offset moves only as far as that proves it wrong.
         let Range { start, end } = *reply.flight;
         let [least, most] = [end.max(start), start].map(|host| reading.now as i64 - host as i64);
-        record.clock_offset = if record.heard_at > 0 { record.clock_offset.clamp(least, most) } else { least };
+        record.clock_offset = record.clock_offset.clamp(least, most);
         record.heard_at = reading.now;
         true
     }

@@ -10,6 +10,7 @@ use Weir\StoreException;
 use Weir\TallyLimiter;
 use Weir\Tests\Support\Host;
 use Weir\Tests\Support\OutageTestCase;
+use Weir\TokenBucketLimiter;
 
 /** A refund gives back the same with an outage as without, whatever else happens to its key meanwhile. */
 final class OwedRefundTest extends OutageTestCase
@@ -101,6 +102,76 @@ final class OwedRefundTest extends OutageTestCase
         $estimate->settle(10);
         $this->redis->call('ACL', 'SETUSER', 'default', '+@all');
         self::assertSame(10, self::used($limiter));
+    }
+
+    #[DataProvider('metered')]
+    public function testTheHostCountsARefundAfterThatOfADebtWhichWasSentInVain(string $algorithm): void
+    {
+        $limiter = self::limiter($algorithm, $store = $this->storeOn(), 100, 3600);
+        $stored = $limiter->attempt('key', 50);
+        $this->breakRedis();
+        $owed = $limiter->attempt('key', 50);
+        $this->mendRedis($store);
+        $this->breakRedis();
+        $limiter->peek('key');
+        $owed->refund();
+        $stored->refund();
+        self::assertSame(60, $limiter->attempt('key', 60)->used());
+        $this->mendRedis($store);
+        self::assertSame(60, self::used($limiter));
+    }
+
+    public function testABucketThatIsFarPastItsCapacityGetsItsSettlementHoweverLate(): void
+    {
+        $bucket = new TokenBucketLimiter($store = $this->storeOn(), 10, 10);
+        $estimates = [$bucket->charge('key', 300), $bucket->charge('key', 300)];
+        $this->breakRedis();
+        array_map(static fn($estimate) => $estimate->settle(5), $estimates);
+        $this->now = 25;
+        $this->mendRedis($store);
+        self::assertSame(0, self::used($bucket));
+    }
+
+    public function testABookingMakesADebtFinalThatTravelsWithIt(): void
+    {
+        $bucket = new TokenBucketLimiter($store = $this->storeOn(), 10, 1);
+        $this->breakRedis();
+        $owed = $bucket->attempt('key', 10);
+        $this->mendRedis($store);
+        $first = $bucket->reserve('key', 60, 10);
+        $owed->refund();
+        self::assertSame([10.0, 20.0], [$first->delay, $bucket->reserve('key', 60, 10)->delay]);
+    }
+
+    #[TestWith([9])]
+    #[TestWith([10])]
+    public function testARefundOpensATallyWhoseUseWasLoweredBeforeRedisHeardOfIt(int $decrease): void
+    {
+        $tally = new TallyLimiter($store = $this->storeOn(), 10, 60);
+        $this->breakRedis();
+        $refunded = $tally->add('key', 10);
+        $tally->add('key', -$decrease);
+        $refunded->refund();
+        self::assertSame(12 - $decrease, $tally->add('key', 12)->used());
+        $this->mendRedis($store);
+        self::assertSame(12 - $decrease, self::used($tally));
+    }
+
+    #[TestWith([10, 0.1, 20, 98])]
+    #[TestWith([0.1, 10, 6, 40])]
+    public function testADebtRefillsAtItsBucketsNewRate(float $before, float $after, int $seconds, int $used): void
+    {
+        $store = $this->storeOn();
+        [$old, $new] = array_map(static fn($rate) => new TokenBucketLimiter($store, 100, $rate, 'plan'), [$before, $after]);
+        $this->breakRedis();
+        $old->allow('key', 100);
+        $this->mendRedis($store);
+        $this->breakRedis();
+        $old->peek('key');
+        $this->now = $seconds;
+        self::assertSame($used, self::used($new));
+        $this->mendRedis($store);
+        self::assertSame($used, self::used($new));
     }
 
     public function testATallyIsLoweredByMoreThanTheFallbackAdded(): void

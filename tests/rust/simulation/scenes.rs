@@ -246,3 +246,52 @@ fn a_counters_debt_stays_in_its_window_when_newer_use_is_heard_of() {
     world.clock.advance_to(end + window / 2 - SECOND);
     assert_eq!(world.make(0, Call::Peek { limit: 0 }).used, 30 + 10);
 }
+
+#[test]
+fn a_slow_first_reply_does_not_date_a_debt_in_the_window_before() {
+    let (redis, window) = (RedisServer::start(), 4 * SECOND);
+    let fixed = Definition::plain("fixed", Rule::fixed_window(100, 4.0, true));
+    let world = &mut world(&redis, &[Mishap::Refused], 200 * MILLISECOND, vec![fixed]);
+    let left_of_window = |world: &World| window - world.clock.now() % window;
+    world.pass_time(left_of_window(world) + SECOND);
+    assert!(is_admitted(world, 0, 0, 1));
+    world.set_loss(100);
+    // The call is refused twice, and so falls back 30 ms into the next window.
+    world.pass_time(left_of_window(world) - 370 * MILLISECOND);
+    assert!(is_admitted(world, 0, 0, 99));
+    world.set_loss(0);
+    world.pass_time(2 * SECOND);
+    assert!(!is_admitted(world, 0, 0, 2));
+}
+
+/// The watching host opens the window in Redis, and the other counts in one that ends later.
+#[test]
+fn a_refund_follows_its_debt_into_another_hosts_window_and_no_further() {
+    let redis = RedisServer::start();
+    for (name, is_sent_along, wait, used) in [("late", false, 45, 7), ("after", false, 0, 10), ("along", true, 0, 10)] {
+        let unaligned = Definition::plain(name, Rule::fixed_window(100, 60.0, false));
+        let world = &mut world(&redis, &[Mishap::Refused], 0, vec![unaligned]);
+        let opening = world.attempt(&[0], 10);
+        world.watch(opening);
+        world.pass_time(20 * SECOND);
+        world.set_loss(100);
+        assert!(is_admitted(world, 0, 0, 6));
+        world.set_loss(0);
+        world.pass_time(2 * SECOND);
+
+        // The probe goes by its hash and by its source, each there and back. The next message carries the debt.
+        world.begin(1, Call::Peek { limit: 0 });
+        (0..if is_sent_along { 4 } else { 5 }).for_each(|_| world.move_message(1));
+        world.set_loss(100);
+        world.make(0, Call::Refund { ticket: 1 });
+        world.finish(1);
+        if wait > 0 {
+            world.pass_time(wait * SECOND);
+            let next = world.attempt(&[0], 7);
+            world.watch(next);
+        }
+        world.set_loss(0);
+        world.pass_time(2 * SECOND);
+        assert_eq!(world.make(0, Call::Peek { limit: 0 }).used, used, "{name}");
+    }
+}
