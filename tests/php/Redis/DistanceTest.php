@@ -45,7 +45,12 @@ final class DistanceTest extends WeirTestCase
         [$staying, $moving] = [$cluster->keyOn(0), $cluster->keyOn(1)];
         $links = array_map(static fn(Redis $node) => new SlowLink($node, self::ROUND_TRIP), $cluster->nodes);
         foreach ($links as $index => $link) {
-            $cluster->nodes[$index]->call('CONFIG', 'SET', 'cluster-announce-port', parse_url($link->url, PHP_URL_PORT));
+            $cluster->nodes[$index]->call(
+                'CONFIG',
+                'SET',
+                'cluster-announce-port',
+                parse_url($link->url, PHP_URL_PORT),
+            );
         }
         $names = static fn(Redis $node, SlowLink $link) => str_contains(
             $node->call('CLUSTER', 'NODES'),

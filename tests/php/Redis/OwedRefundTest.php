@@ -162,7 +162,10 @@ final class OwedRefundTest extends OutageTestCase
     public function testADebtRefillsAtItsBucketsNewRate(float $before, float $after, int $seconds, int $used): void
     {
         $store = $this->storeOn();
-        [$old, $new] = array_map(static fn($rate) => new TokenBucketLimiter($store, 100, $rate, 'plan'), [$before, $after]);
+        [$old, $new] = array_map(
+            static fn($rate) => new TokenBucketLimiter($store, 100, $rate, 'plan'),
+            [$before, $after],
+        );
         $this->breakRedis();
         $old->allow('key', 100);
         $this->mendRedis($store);
