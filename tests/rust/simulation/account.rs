@@ -16,8 +16,7 @@ pub struct Account {
     /// What the calls that timed out may have added: a charge made twice, a lost refund or a lost slice.
     slack: Vec<Slack>,
     asked_in_all: u64,
-    /// By host. Another host may not have heard of it, and Redis may not have either.
-    given_back: HashMap<usize, u64>,
+    hosts: HashMap<usize, HostsPart>,
     /// Rises by a call's cost as it begins and as it ends.
     pub activity: u64,
     /// The most activity during one message's flight. A host cannot tell how much of that the reply has counted.
@@ -29,8 +28,20 @@ pub struct Account {
 }
 
 #[derive(Default)]
+struct HostsPart {
+    /// Another host may not have heard of it, and Redis may not have either.
+    given_back: u64,
+    /// What the others had given back when it last sent a call that Redis admitted.
+    heard_of: u64,
+    /// What its fallback has admitted since, and when it last did.
+    owed: Dated,
+}
+
+#[derive(Default)]
 struct Charge {
     host: usize,
+    /// By the other hosts, as its attempt began.
+    given_back_before: u64,
     /// These differ while a call that changes it is under way, and for good if its worker dies then.
     least: u64,
     most: u64,
@@ -53,7 +64,7 @@ struct Slack {
 
 impl Account {
     pub fn new(definition: Definition, clock: &'static Clock) -> Self {
-        let (charges, slack, given_back) = Default::default();
+        let (charges, slack, hosts) = Default::default();
         let (asked_in_all, activity, overlap, over_limit_until, all_paid_at) = Default::default();
         Self {
             definition,
@@ -61,7 +72,7 @@ impl Account {
             charges,
             slack,
             asked_in_all,
-            given_back,
+            hosts,
             activity,
             overlap,
             over_limit_until,
@@ -72,10 +83,11 @@ impl Account {
     pub fn begin_attempt(&mut self, ticket: usize, host: usize, most: u64) {
         // A host knows Redis's clock to within a round trip.
         let (earliest, latest) = (self.clock.now() - TIMEOUT, Micros::MAX);
-        self.charges.insert(ticket, Charge { host, most, earliest, latest, ..Charge::default() });
+        let given_back_before = self.given_back_by_others(host);
+        self.charges.insert(ticket, Charge { host, given_back_before, most, earliest, latest, ..Charge::default() });
         self.asked_in_all += most;
         self.activity += most;
-        self.given_back.entry(host).or_default();
+        self.hosts.entry(host).or_default();
         self.note_peak();
     }
 
@@ -90,6 +102,13 @@ impl Account {
         }
         (charge.least, charge.admitted, charge.is_degraded) = (charge.most, charge.most, outcome.is_degraded);
         let (host, limit) = (charge.host, self.definition.rule.limit);
+        if charge.is_degraded {
+            let owed = &mut self.hosts.get_mut(&host).unwrap().owed;
+            *owed = Dated { time: charge.latest, amount: owed.amount + charge.most };
+        } else {
+            let heard_of = charge.given_back_before;
+            self.note_paid(host, heard_of);
+        }
         let by_host = self.least(|charge| if charge.host == host { charge.admitted } else { 0 });
         let by_redis = self.least(|charge| if charge.is_degraded { 0 } else { charge.admitted });
         if by_host.max(by_redis) > limit {
@@ -113,7 +132,7 @@ impl Account {
     pub fn end_change(&mut self, ticket: usize, cost: u64) {
         let charge = self.charges.get_mut(&ticket).unwrap();
         self.activity += charge.most - charge.least;
-        *self.given_back.get_mut(&charge.host).unwrap() += charge.most - cost;
+        self.hosts.get_mut(&charge.host).unwrap().given_back += charge.most - cost;
         (charge.least, charge.most, charge.latest) = (cost, cost, charge.latest.min(self.clock.now()));
     }
 
@@ -142,6 +161,18 @@ impl Account {
 
     pub fn note_all_paid(&mut self) {
         self.all_paid_at = self.clock.now();
+    }
+
+    /// A host's debts on a bucket wait for tokens to refill that, unknown to it, another host has given back.
+    fn note_paid(&mut self, host: usize, heard_of: u64) {
+        let given_back = self.given_back_by_others(host);
+        let part = self.hosts.get_mut(&host).unwrap();
+        let owed = std::mem::take(&mut part.owed);
+        let amount = owed.amount.min(given_back - part.heard_of);
+        part.heard_of = part.heard_of.max(heard_of);
+        if self.refills() {
+            self.slack.push(Slack { ticket: None, charge: Dated { amount, ..owed } });
+        }
     }
 
     /// A slice is at most twice what was asked for since the last.
@@ -176,7 +207,10 @@ impl Account {
     }
 
     /// For what Redis holds once every debt is paid.
-    pub fn check(&self, used: u64, is_locked_out: bool) -> Result<(), String> {
+    pub fn check(&mut self, used: u64, is_locked_out: bool) -> Result<(), String> {
+        for host in self.hosts.keys().copied().collect::<Vec<_>>() {
+            self.note_paid(host, 0);
+        }
         let may_stray = |charge: &&Charge| charge.is_reset && charge.is_paid_in_doubt && self.has_several_hosts();
         let stray_refunds = self.charges.values().filter(may_stray).map(|charge| charge.refunded.amount).sum();
         let (least, most) = (self.least(|charge| charge.least).saturating_sub(stray_refunds), self.most());
@@ -200,7 +234,7 @@ impl Account {
     fn most(&self) -> u64 {
         let rule = &self.definition.rule;
         // A bucket that another host has used takes a debt in whole tokens.
-        let rounds_up = rule.is_bucket() && rule.span() < HOUR && self.has_several_hosts();
+        let rounds_up = self.refills() && self.has_several_hosts();
         let dated = |charge: &Charge| Dated {
             time: charge.latest,
             amount: charge.most + u64::from(rounds_up && charge.is_degraded),
@@ -215,7 +249,16 @@ impl Account {
     }
 
     fn has_several_hosts(&self) -> bool {
-        self.given_back.len() > 1
+        self.hosts.len() > 1
+    }
+
+    /// Whether it is a bucket that gains tokens during a run.
+    fn refills(&self) -> bool {
+        self.definition.rule.is_bucket() && self.definition.rule.span() < HOUR
+    }
+
+    fn given_back_by_others(&self, host: usize) -> u64 {
+        self.hosts.iter().filter(|&(&other, _)| other != host).map(|(_, part)| part.given_back).sum()
     }
 
     fn was_over_limit(&self) -> bool {
@@ -223,7 +266,7 @@ impl Account {
     }
 
     fn note_peak(&mut self) {
-        let by_other_hosts = self.given_back.values().sum::<u64>() - self.given_back.values().min().unwrap_or(&0);
+        let by_other_hosts = self.hosts.keys().map(|&host| self.given_back_by_others(host)).max().unwrap_or(0);
         if self.most() + by_other_hosts + self.overlap > self.definition.rule.limit {
             self.over_limit_until = self.clock.now() + self.definition.rule.span() + LOCKOUT;
         }
