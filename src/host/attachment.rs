@@ -58,9 +58,13 @@ impl Host {
     /// Unlike any that another call, worker or host gets, but by chance.
     pub fn unique_number(&self) -> u64 {
         // Memory of a process's own is copied by a fork, serial and all.
-        let fields =
-            [self.segment.word(SERIAL).fetch_add(1, Relaxed), std::process::id().into(), time::monotonic_now()];
+        let fields = [self.next_serial(), std::process::id().into(), time::monotonic_now()];
         self.segment.seed.tag(&[fields.map(u64::to_le_bytes).as_flattened()])
+    }
+
+    /// One more than the last that any of the host's workers got. Each segment starts at a number of its own.
+    pub fn next_serial(&self) -> u64 {
+        self.segment.word(SERIAL).fetch_add(1, Relaxed).wrapping_add(self.segment.seed.tag(&[]))
     }
 
     /// Makes the next call look at the file.

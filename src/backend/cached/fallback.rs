@@ -46,7 +46,8 @@ impl Cached<'_> {
         debts.unsent.add(answer.charged, answer.reading.now);
         record.progress.admitted_by_fallback += answer.charged;
         if record.lineage == 0 {
-            record.lineage = self.context.host.unique_number() as u16 | 1;
+            // In turn, as so short a random number would now and then be the one that the key had before.
+            record.lineage = (self.context.host.next_serial() % u64::from(u16::MAX)) as u16 + 1;
         }
         answer.reading.generation = record.lineage;
         if action == Action::Credit

@@ -132,6 +132,21 @@ final class OwedRefundTest extends OutageTestCase
         self::assertSame(0, self::used($bucket));
     }
 
+    /** Each time is a chance for the two charges to be taken for those of one state. */
+    public function testARefundNeverTakesFromABucketThatHasBeenFullSince(): void
+    {
+        $bucket = new TokenBucketLimiter($this->storeOn(), 10, 1);
+        $this->breakRedis();
+        [$earlier, $losses] = [$bucket->attempt('key'), 0];
+        for ($this->now = 2; $this->now < 300_000; $this->now += 2) {
+            $later = $bucket->attempt('key');
+            $earlier->refund();
+            $losses += 1 - $bucket->peek('key')->used();
+            $earlier = $later;
+        }
+        self::assertSame(0, $losses);
+    }
+
     public function testABookingMakesADebtFinalThatTravelsWithIt(): void
     {
         $bucket = new TokenBucketLimiter($store = $this->storeOn(), 10, 1);
