@@ -82,7 +82,7 @@ final class WeirServiceProvider extends ServiceProvider
             Boundaries::follow(null);
         }
         if ($request === null && $app->runningInConsole()) {
-            $stores->isInConsole = true;
+            $stores->isInTest = $app->runningUnitTests();
             $app->booted(Setup::prepare(...));
             $this->publishes([self::CONFIG => $app->configPath('weir.php')], 'weir-config');
             self::addCommands();

@@ -191,6 +191,16 @@ final class StoreTest extends LaravelTestCase
         $this->get($path)->assertStatus(429);
     }
 
+    public function testATestThatTriesAnotherEnvironmentFirstLeavesNoCountForTheNext(): void
+    {
+        $url = Scratch::segment();
+        foreach (['one test', 'the next'] as $_) {
+            $this->reboot(['weir.url' => $url]);
+            $this->app['env'] = 'production';
+            $this->get($this->route('weir:1,1'))->assertOk();
+        }
+    }
+
     public function testTwoApplicationsDoNotShareCounts(): void
     {
         $url = Scratch::segment();

@@ -63,8 +63,6 @@ final class FailureLog
     {
         $prefix = Prefix::of(Internals::config()) . 'log:';
 
-        return app()->runningInConsole() && app()->runningUnitTests()
-            ? TestStores::make($prefix)
-            : new Store('local://', $prefix);
+        return app(Stores::class)->isInTest ? TestStores::make($prefix) : new Store('local://', $prefix);
     }
 }

@@ -32,7 +32,11 @@ final class Stores
 
     /** What the provider has bound `Weir\Store` to. */
     public ?Closure $binding = null;
-    public bool $isInConsole = false;
+    /**
+     * Whether a test has booted the application, whatever environment it goes on to try. Never behind a web server,
+     * where a store that ends with the request would limit nothing.
+     */
+    public bool $isInTest = false;
     /** Whether an application's test has called `Weir::disable()`. */
     public bool $limitsAreOff = false;
     /** @var Prepared As of the store that was last given. */
@@ -132,22 +136,19 @@ final class Stores
     private function ofTenant(?CacheStore $cache, bool $isRedisVariant): array
     {
         $setup = $this->setup;
-        // Never behind a web server, where a store that ends with the request would limit nothing. A test stays one
-        // when it goes on to try another environment.
-        $isInTest = $this->forTests !== null || $this->isInConsole && app()->runningUnitTests();
         $tenant = '';
         $connection = null;
         if ($setup['hasTenants'] && $isRedisVariant) {
             $tenant = ($this->tenants ??= new Tenant($this->loaded))->ofRedis(app(Redis::class), 'default');
         } elseif ($setup['hasTenants'] && $cache !== null) {
             $connection = ($this->tenants ??= new Tenant($this->loaded))->connection($cache);
-            $tenant = $this->tenants->ofCache($cache, $connection, $isInTest || $setup['hasOneStore']);
+            $tenant = $this->tenants->ofCache($cache, $connection, $this->isInTest || $setup['hasOneStore']);
         }
-        if (isset($this->places["{$tenant}{$connection}"]) && !$isInTest) {
+        if (isset($this->places["{$tenant}{$connection}"]) && !$this->isInTest) {
             return $this->places["{$tenant}{$connection}"];
         }
         $ending = $tenant === '' ? '' : substr(hash('sha256', $tenant), 0, 16) . ':';
-        if ($isInTest) {
+        if ($this->isInTest) {
             $store = ($this->forTests ??= new TestStores())->get($setup['prefix'] . $ending, $cache);
 
             return ['store' => $store, 'server' => null, 'tenantEnding' => $ending, 'isNew' => true];

@@ -5,7 +5,6 @@ declare(strict_types=1);
 namespace Weir\Laravel\Testing;
 
 use Closure;
-use Illuminate\Foundation\Application;
 use PHPUnit\Framework\Assert;
 use Weir\Internal\Part;
 use Weir\Laravel\ConfigurationException;
@@ -23,21 +22,19 @@ use Weir\Store;
  */
 final class TestControls
 {
-    private readonly bool $isInTest;
     /** @var array<string, list<Part>> By limiter. */
     private array $denials = [];
 
     public function __construct(
-        Application $app,
         public readonly Stores $stores,
-    ) {
-        $this->isInTest = $app->runningUnitTests() && $app->runningInConsole();
-    }
+    ) {}
 
     /** A line that was left in by mistake must not switch production's limits off. */
     public function inTest(): self
     {
-        return $this->isInTest ? $this : throw new ConfigurationException("Weir's testing aids work only in tests.");
+        return $this->stores->isInTest
+            ? $this
+            : throw new ConfigurationException("Weir's testing aids work only in tests.");
     }
 
     /** A test that needs Weir's own counts is skipped where Laravel's limiter stands in. */
@@ -69,7 +66,7 @@ final class TestControls
     /** Not a listener, which Event::fake() would silence. */
     public function noteDenial(string $limiter, Part $part): void
     {
-        if ($this->isInTest) {
+        if ($this->stores->isInTest) {
             $this->denials[$limiter][] = $part;
         }
     }
