@@ -52,14 +52,18 @@ final class DistanceTest extends WeirTestCase
                 parse_url($link->url, PHP_URL_PORT),
             );
         }
-        $names = static fn(Redis $node, SlowLink $link) => str_contains(
-            $node->call('CLUSTER', 'NODES'),
-            substr($link->url, strlen('redis://')),
-        );
-        foreach ($cluster->nodes as $node) {
-            array_map(static fn($link) => Scratch::waitUntil('the ports', static fn() => $names($node, $link)), $links);
+        // Redis 6.2 keeps its old port in its own line, so the store asks the replica, which serves no slot.
+        foreach ($cluster->nodes as $index => $node) {
+            foreach (array_diff_key($links, [$index => true]) as $link) {
+                $address = substr($link->url, strlen('redis://'));
+                Scratch::waitUntil('the ports', static fn() => str_contains($node->call('CLUSTER', 'NODES'), $address));
+            }
         }
-        $limiter = self::strict($cluster->store(timeoutSeconds: self::TIMEOUT, connectTimeoutSeconds: 10));
+        $limiter = self::strict($cluster->store(
+            url: "redis+cluster://127.0.0.1:{$cluster->nodes[3]->port}",
+            timeoutSeconds: self::TIMEOUT,
+            connectTimeoutSeconds: 10,
+        ));
         $limiter->peek($staying);
 
         foreach ([$target, $source, $cluster->nodes[0]] as $node) {
