@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! header       the words below
-//! owners       for each hash of an owner: how many entries it has, and until when paying them is paused
+//! owners       for each hash of an owner: how many entries there are, and until when one such owner pauses paying
 //! tags         sets of 16, of which a key has two to choose from
 //! places       for each tag: the owner, and the entry's rank and first block in one word
 //! blocks       a link and 15 words. An entry's first three are its length and its id
@@ -59,7 +59,7 @@ struct Parts<'a> {
     blocks: &'a [Block],
 }
 
-/// Its count of entries, and the end of its pause.
+/// Its count of entries, and the end of a pause XOR the owner who pauses, so that it holds up no other.
 type Owner = [AtomicU64; 2];
 /// Its owner, and its rank with its first block.
 type Place = [AtomicU64; 2];
@@ -102,14 +102,15 @@ impl<'a> DebtQueue<'a> {
     }
 
     pub fn is_paused(self) -> bool {
-        let [_, paused_until] = self.owner_words();
-        (1..=PAUSE).contains(&paused_until.load(Relaxed).wrapping_sub(time::monotonic_now()))
+        let [_, pause] = self.owner_words();
+        let until = pause.load(Relaxed) ^ self.owner;
+        (1..=PAUSE).contains(&until.wrapping_sub(time::monotonic_now()))
     }
 
     /// Spares calls the work of trying again at once.
     pub fn pause(self) {
-        let [_, paused_until] = self.owner_words();
-        paused_until.store(time::monotonic_now() + PAUSE, Relaxed);
+        let [_, pause] = self.owner_words();
+        pause.store((time::monotonic_now() + PAUSE) ^ self.owner, Relaxed);
     }
 
     pub fn lock(self, timeout: Micros) -> Result<LockedQueue<'a>, Failure> {

@@ -109,6 +109,20 @@ final class DebtQueueTest extends OutageTestCase
         self::assertSame(7, self::used($quota($this->elsewhere()), $key(4321)));
     }
 
+    public function testStoresThatOweNothingHoldUpNoPayment(): void
+    {
+        $limiter = new FixedWindowLimiter($store = $this->storeOn(), 10, 60);
+        $this->breakRedis();
+        $limiter->allow('key', 7);
+        $this->mendRedis($store);
+        // The queue tells 256 groups of stores apart without a lock, so some of these are in the debtor's group.
+        foreach (range(1, 1500) as $tenant) {
+            self::serveOtherKeys($this->storeOn(prefix: "tenant {$tenant}:"));
+        }
+        self::serveOtherKeys($store);
+        self::assertSame(7, self::used(new FixedWindowLimiter($this->elsewhere(), 10, 60)));
+    }
+
     public function testWhatMattersOutlastsMoreKeysThanTheHostCanRemember(): void
     {
         $store = $this->storeOn();
