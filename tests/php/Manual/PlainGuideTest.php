@@ -116,8 +116,9 @@ final class PlainGuideTest extends TestCase
     public function testDevicesThatLogInAtOnceGetNoBan(): void
     {
         // No password is checked until three of the eight have been turned away.
-        $denials = var_export(Scratch::folder() . '/denials', return: true);
-        $this->serveLogin("touch({$denials});
+        // The file is made here, as a worker's touch() could empty one that another has just made.
+        $denials = var_export(tempnam(Scratch::folder(), 'denials'), return: true);
+        $this->serveLogin("
             register_shutdown_function(fn () => http_response_code() === 429 && file_put_contents({$denials}, 'x', FILE_APPEND));
             function password_verify() { while (strlen(file_get_contents({$denials})) < 3) { usleep(5000); } return true; }");
 
