@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! header       the words below
-//! owners       for each hash of an owner: how many entries there are, and until when one such owner pauses paying
+//! owners       for each hash of an owner: how many entries there are, and the latest pause in paying them
 //! tags         sets of 16, of which a key has two to choose from
 //! places       for each tag: the owner, and the entry's rank and first block in one word
 //! blocks       a link and 15 words. An entry's first three are its length and its id
@@ -59,7 +59,8 @@ struct Parts<'a> {
     blocks: &'a [Block],
 }
 
-/// Its count of entries, and the end of a pause XOR the owner who pauses, so that it holds up no other.
+/// The count of entries, and the latest pause, of all the owners that have one hash. A pause is its end XOR its owner,
+/// so the others read it as no pause.
 type Owner = [AtomicU64; 2];
 /// Its owner, and its rank with its first block.
 type Place = [AtomicU64; 2];
